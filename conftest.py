@@ -1,0 +1,63 @@
+"""Keeps tests away from the user's Prefect set-up, and runs the examples in docstrings and the manual."""
+
+import os
+
+import pytest
+from sybil import Sybil
+from sybil.parsers.doctest import DocTestParser
+from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
+
+os.environ.setdefault("MPLBACKEND", "agg")
+pytest_collect_file = (
+    Sybil([PythonCodeBlockParser(), SkipParser()], patterns=["*.md"], fixtures=["example_folder"])
+    + Sybil([DocTestParser()], patterns=["nnscale_dask/*.py", "nnscale_dask/*/*.py"])
+).pytest()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.suffix == ".md":  # A page's examples build on each other.
+            item.add_marker(pytest.mark.xdist_group(item.path.name))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_prefect_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PREFECT_API")]:
+            patch.delenv(name)
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        yield
+
+
+@pytest.fixture
+def example_folder(request, tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.getbasetemp() / request.path.stem
+    folder.mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
+
+
+@pytest.fixture
+def client():
+    from nnscale_dask.jobs.cluster import ClusterSettings, connect
+
+    with connect(ClusterSettings(workers=2)) as client:
+        yield client
+
+
+@pytest.fixture
+def nnscale(capsys, tmp_path, monkeypatch):
+    """Run the command in this process, in an empty folder. Returns (exit code, stdout, stderr)."""
+    from nnscale_flows.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        code = 0
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run

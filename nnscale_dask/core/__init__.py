@@ -1,0 +1,1 @@
+"""Compiled kernels on NumPy arrays. They are serial and release the GIL; callers add threads."""

@@ -1,0 +1,52 @@
+"""The one place for Numba's options."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point, cached on disk between processes."""
+    # Numba notices edits to a kernel's own file only, and names cache files by __qualname__.
+    function.__qualname__ += f"_{_DIGEST}"
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package nor the home folder is writable.
+        return cast(Function, numba.njit(**options)(function))
+
+
+def _helper(function: Function, *, force_inline: bool) -> Function:
+    # Without the runtime (_nrt), passing an array costs no atomic reference count.
+    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compile_ = numba.njit(forceinline=force_inline, error_model="numpy", **options)
+    return cast(Function, compile_(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a small helper of kernels. It may not allocate or return arrays."""
+    return _helper(function, force_inline=True)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a large or rarely reached helper of kernels, under the rules of `inline`."""
+    return _helper(function, force_inline=False)
+
+
+def frozen(array: NDArray[Any], dtype: Any = np.float64) -> NDArray[Any]:
+    """A read-only C-ordered view or copy, so that a kernel compiles for one signature."""
+    view = np.ascontiguousarray(array, dtype=dtype).view()
+    view.flags.writeable = False
+    return view

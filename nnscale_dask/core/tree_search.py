@@ -1,0 +1,139 @@
+"""Exact nearest neighbours in a k-d tree."""
+
+import numpy as np
+
+from .distance import Metric, add_gap, key_of, offer_range
+from .jit import Floats, Integers, frozen, inline, kernel
+from .simd import item, lane_max, lane_sum, larger, load, prefetch, smaller, splat
+from .topk import TopK, clear, emit, new_lists
+from .tree import AXIS, BOX_WIDTH, CHILD, COPIES, START, STOP, Tree, build_tree
+
+_LOOK_AHEAD = 6
+_NODE_COST = 16  # Reaching a leaf costs about as much as this many points in it.
+
+
+def leaf_size_for(n_features: int) -> int:
+    return 64 if n_features <= 3 else 128
+
+
+def make_metric(power: float, period: Floats | float | None, n_features: int) -> Metric:
+    padded = np.zeros(0 if period is None else n_features + BOX_WIDTH)
+    if period is not None:
+        padded[:n_features] = period
+    return Metric(float(power), padded)
+
+
+@inline
+def box_key(boxes: Floats, node: int, query: Floats, metric: Metric) -> float:
+    """A lower bound on the key of every point in a node."""
+    width = boxes.shape[2]
+    keys = splat(0.0, BOX_WIDTH)
+    for feature in range(0, width, BOX_WIDTH):
+        position = load(query, feature, BOX_WIDTH)
+        below = load(boxes, 2 * node * width + feature, BOX_WIDTH) - position
+        above = position - load(boxes, (2 * node + 1) * width + feature, BOX_WIDTH)
+        gaps = larger(below, above)
+        if metric.period.size:
+            gaps = smaller(gaps, load(metric.period, feature, BOX_WIDTH) + smaller(below, above))
+        keys = add_gap(keys, larger(gaps, 0.0), metric.power)
+    return lane_max(keys) if metric.power == np.inf else lane_sum(keys)
+
+
+@inline
+def _search(
+    tree: Tree,
+    node: int,
+    query: Floats,
+    excluded_row: int,
+    metric: Metric,
+    top: TopK,
+    stack: Integers,
+    stack_keys: Floats,
+) -> int:
+    """Fill the first list of `top`, and return the work done, counted in points."""
+    nodes = tree.nodes
+    limit, height, work = np.inf, 0, 0
+    clear(top, 0)
+    while True:
+        child = nodes[np.uint64(node), CHILD]
+        while child > 0:
+            offset = item(query, nodes[np.uint64(node), AXIS]) - item(tree.splits, node)
+            node = child + (offset >= 0)
+            stack[np.uint64(height)] = child + (offset < 0)
+            # Across a periodic wall the far side may be nearer than the split.
+            stack_keys[np.uint64(height)] = 0.0 if metric.period.size else key_of(abs(offset), metric.power)
+            height += 1
+            child = nodes[np.uint64(node), CHILD]
+        work += _NODE_COST
+        if limit == np.inf or box_key(tree.boxes, node, query, metric) <= limit:
+            start, stop = nodes[node, START], nodes[node, STOP]
+            if child == COPIES:
+                stop = min(stop, start + top.k + 1)
+            limit = offer_range(tree.points, start, stop, query, excluded_row, metric, top, 0, limit)
+            work += stop - start
+        while True:
+            if not height:
+                return work
+            height -= 1
+            node = item(stack, height)
+            if item(stack_keys, height) <= limit and (
+                nodes[node, CHILD] <= 0 or box_key(tree.boxes, node, query, metric) <= limit
+            ):
+                break
+
+
+@kernel
+def search_tree(
+    tree: Tree,
+    queries: Floats,
+    order: Integers,
+    excluded: Integers,
+    rows_per_root: int,
+    metric: Metric,
+    distances: Floats,
+    rows: Integers,
+) -> int:
+    """Answer the queries listed in `order`, and return the work done, counted in points.
+
+    Query i searches root i // rows_per_root and, if `excluded` is not empty, skips row excluded[i].
+    """
+    n_features, k = queries.shape[1], distances.shape[1]
+    top = new_lists(1, k)
+    query = np.zeros(tree.boxes.shape[2])
+    stack, stack_keys = np.empty(tree.depth + 1, np.int64), np.empty(tree.depth + 1)
+    work = 0
+    for turn in range(len(order)):
+        upcoming = order[min(turn + _LOOK_AHEAD, len(order) - 1)]
+        prefetch(queries, upcoming * n_features)
+        prefetch(excluded, upcoming)
+        prefetch(distances, upcoming * k)
+        prefetch(rows, upcoming * k)
+        index = order[turn]
+        for feature in range(n_features):
+            query[feature] = queries[index, feature]
+        excluded_row = excluded[index] if excluded.size else -1
+        work += _search(tree, index // rows_per_root, query, excluded_row, metric, top, stack, stack_keys)
+        emit(top, 0, distances, rows, index)
+    return work
+
+
+def neighbors_within_sets(
+    points: Floats, set_size: int, n_queries: int, n_neighbors: int, metric: Metric
+) -> tuple[Floats, Integers]:
+    """Leave-one-out neighbours of the first `n_queries` points of each consecutive set.
+
+    Returns distances and rows of `points`, both of shape (sets * n_queries, n_neighbors).
+    """
+    points = frozen(points)
+    n_points, n_features = points.shape
+    tree = build_tree(points, leaf_size_for(n_features), np.arange(0, n_points + 1, set_size))
+    order, queries, own_rows = tree.points.rows[:n_points], points, np.arange(n_points)
+    if n_queries < set_size:
+        sets, members = np.divmod(order[order % set_size < n_queries], set_size)
+        order = sets * n_queries + members
+        own_rows = own_rows.reshape(-1, set_size)[:, :n_queries].ravel()
+        queries = frozen(points[own_rows])
+    distances = np.empty((len(order), n_neighbors))
+    rows = np.empty(distances.shape, np.int64)
+    search_tree(tree, queries, order, own_rows, n_queries, metric, distances, rows)
+    return distances, rows
