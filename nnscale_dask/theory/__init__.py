@@ -1,0 +1,17 @@
+"""Limits, coefficients and exact errors, all computed from the problem itself."""
+
+from .coefficients import NoCoefficientError, coefficient, sample_size
+from .exact import exact_error
+from .limits import bayes_error, cover_hart_bounds, error_limit
+from .mise import parzen_mise
+
+__all__ = [
+    "NoCoefficientError",
+    "bayes_error",
+    "coefficient",
+    "cover_hart_bounds",
+    "error_limit",
+    "exact_error",
+    "parzen_mise",
+    "sample_size",
+]

@@ -1,0 +1,79 @@
+"""Errors with infinitely many samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..problems.base import Floats, Problem
+from .election import elect
+from .quadrature import informative_nodes, unwrap
+
+_BATCH = 2**16
+_BATCHES = 64
+
+
+class Limit(NamedTuple):
+    value: float
+    standard_error: float
+
+
+def limiting_loss(posterior: Floats, n_neighbors: int | None) -> Floats:
+    """The chance of an error at each point, for k-NN or, given None, the Bayes classifier."""
+    if n_neighbors is None:
+        return 1 - posterior.max(axis=1)
+    return 1 - np.einsum("ij,ij->i", posterior, elect(posterior, n_neighbors))
+
+
+def find_limit(problem: Problem, n_features: int, n_neighbors: int | None, seed: int = 0) -> Limit:
+    """By quadrature where the problem allows, else from four million draws."""
+    if not problem.provides("posterior"):
+        raise ValueError(f"{type(problem).__name__} has no posterior method, so its limit is unknown.")
+    problem, n_features = unwrap(problem, n_features)
+    # On a grid of two or more dimensions, the kink of the Bayes loss costs more digits than it shows.
+    has_hidden_kink = n_neighbors is None and getattr(problem, "n_informative", 1) > 1
+    if not has_hidden_kink and (grid := informative_nodes(problem)):
+        nodes, volumes = grid
+        mass = volumes * problem.density(nodes)
+        return Limit(float(np.sum(mass * limiting_loss(problem.posterior(nodes), n_neighbors))), 0.0)
+    rng = np.random.default_rng(seed)
+    n_features = getattr(problem, "n_informative", n_features)
+    batches = (problem.sample_points(rng, _BATCH, n_features) for _ in range(_BATCHES))
+    means = [limiting_loss(problem.posterior(points), n_neighbors).mean() for points in batches]
+    return Limit(float(np.mean(means)), float(np.std(means, ddof=1) / np.sqrt(_BATCHES)))
+
+
+def check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, but got {count!r}.")
+
+
+def bayes_error(problem: Problem, n_features: int = 1) -> float:
+    """The least error that any classifier can have: E[1 - max eta].
+
+    It is exact for a problem with one informative feature, and otherwise a Monte Carlo estimate
+    with a standard error of about 1e-4. `n_features` matters only for a user's own problem.
+    """
+    return find_limit(problem, n_features, None).value
+
+
+def error_limit(problem: Problem, n_features: int = 1, n_neighbors: int = 1) -> float:
+    """P_inf of k-NN, for any k and number of classes, with tied votes split evenly.
+
+    It is found by quadrature for up to three informative features, and otherwise by Monte Carlo.
+
+    Examples
+    --------
+    >>> from nnscale_dask.problems import GaussianPair
+    >>> round(error_limit(GaussianPair(mu=1)), 5)
+    0.2248
+    """
+    check_counts(n_features=n_features, n_neighbors=n_neighbors)
+    return find_limit(problem, n_features, n_neighbors).value
+
+
+def cover_hart_bounds(bayes_error: float, n_classes: int = 2) -> tuple[float, float]:
+    """The range of the 1-NN limit: P_B to P_B (2 - C P_B / (C - 1)) (Cover and Hart, 1967)."""
+    if n_classes < 2 or not 0 <= bayes_error <= 1 - 1 / n_classes + 1e-12:
+        raise ValueError("n_classes must be 2 or more, and bayes_error from 0 to 1 - 1/n_classes.")
+    return bayes_error, bayes_error * (2 - n_classes * bayes_error / (n_classes - 1))
