@@ -1,0 +1,104 @@
+"""Names and shapes of the curve Dataset, which studies and tables share."""
+
+import json
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+FORMAT_VERSION = 1
+CELL = ("rule", "n_features", "n_samples")
+CURVE = ("rule", "n_features")
+_PACKAGES = ("nnscale-dask", "numpy", "scipy", "numba", "dask", "xarray", "zarr")
+
+
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    long_name: str
+    blank: Any = np.nan
+
+
+COORDINATES = {
+    "rule": "classification or density rule",
+    "n_features": "number of features, n",
+    "n_samples": "number of reference samples, M",
+}
+MEASURED = {
+    "error": Variable(CELL, "error rate, or integrated squared error of a density"),
+    "error_se": Variable(CELL, "standard error of error"),
+}
+SIMULATED = {
+    "excess": Variable(CELL, "error minus error_limit"),
+    "excess_se": Variable(CELL, "standard error of excess"),
+    "n_replicates": Variable(CELL, "independent reference sets averaged", 0),
+    "capped": Variable(CELL, "whether max_units cut the cell short", False),
+    "target_met": Variable(CELL, "whether the standard error is within the target", False),
+}
+THEORY = {
+    "error_exact": Variable(CELL, "error by quadrature"),
+    "error_limit": Variable(CURVE, "error with infinitely many samples"),
+    "error_limit_se": Variable(CURVE, "standard error of error_limit; zero if found by quadrature"),
+    "bayes_error": Variable(("n_features",), "error of the Bayes classifier"),
+    "exponent_theory": Variable(CURVE, "theoretical exponent; -2/n for a fixed k"),
+    "coefficient_theory": Variable(CURVE, "theoretical coefficient, a"),
+    "correction_exponent": Variable(CURVE, "spacing between the exponents of higher-order terms"),
+    "has_tails": Variable(CURVE, "whether unbounded tails add terms that no power series holds", False),
+    "theory_note": Variable(CURVE, "why the law cannot hold; empty if it can", ""),
+}
+
+
+def _with_interval(name: str, long_name: str) -> dict[str, Variable]:
+    return {
+        name: Variable(CURVE, long_name),
+        f"{name}_low": Variable(CURVE, f"lower end of the interval of {name}"),
+        f"{name}_high": Variable(CURVE, f"upper end of the interval of {name}"),
+    }
+
+
+FITTED = {
+    **_with_interval("exponent", "exponent of M, fitted freely"),
+    **_with_interval("coefficient", "coefficient a, fitted at the theoretical exponent"),
+    **_with_interval("fitted_limit", "limit of the error, where it was fitted"),
+    "follows_law": Variable(CURVE, "whether the curve is shown to follow the law", False),
+    "fit_note": Variable(CURVE, "the verdict in words", "not fitted yet"),
+    "fit_p_value": Variable(CURVE, "chi-squared goodness of fit"),
+    "fit_n_terms": Variable(CURVE, "terms of the fitted series", 0),
+    "fit_min_samples": Variable(CURVE, "smallest size in the fit", 0),
+    "error_fit": Variable(CELL, "fitted error, over the sizes in the fit"),
+    "local_slope": Variable(CELL, "log-log slope of the excess around each size"),
+    "local_slope_se": Variable(CELL, "standard error of local_slope"),
+}
+
+
+def new_curve(rules: Sequence[str], n_features: Iterable[int], n_samples: Iterable[int]) -> xr.Dataset:
+    # Object arrays become Zarr's standard strings, which plain xarray reads without a warning.
+    values = np.array(rules, object), np.array(n_features, np.int64), np.array(n_samples, np.int64)
+    labels = zip(COORDINATES.items(), values, strict=True)
+    curve = xr.Dataset(coords={name: (name, axis, {"long_name": text}) for (name, text), axis in labels})
+    return with_blanks(curve, MEASURED)
+
+
+def with_blanks(dataset: xr.Dataset, variables: dict[str, Variable]) -> xr.Dataset:
+    """A copy in which `variables` hold their not-yet-computed values."""
+    blanks = {}
+    for name, (dims, long_name, blank) in variables.items():
+        values = np.full(
+            [dataset.sizes[dim] for dim in dims], blank, object if isinstance(blank, str) else None
+        )
+        blanks[name] = xr.Variable(dims, values, {"long_name": long_name})
+    return dataset.assign(blanks)
+
+
+def provenance(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of every result. Nested values are JSON text, so that netCDF export works."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "spec": json.dumps(spec),
+        "versions": json.dumps(_VERSIONS),
+    }
+
+
+_VERSIONS = {package: version(package) for package in _PACKAGES}
