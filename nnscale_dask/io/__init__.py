@@ -1,0 +1,1 @@
+"""Tables in; stores in and out."""

@@ -1,0 +1,1 @@
+"""Resumable jobs, their one runner, and the cluster."""

@@ -1,0 +1,101 @@
+"""Learning curves as figures."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ..schema import CURVE
+
+# The Okabe-Ito colours, less yellow; markers differ too, for print.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "osD^vP*Xph<"
+
+
+def each_curve(dataset: xr.Dataset) -> Iterator[tuple[str, xr.Dataset, dict[str, Any]]]:
+    """The label, data and plot style of every rule and dimension."""
+    dataset = dataset.expand_dims([dim for dim in CURVE if dim not in dataset.dims])
+    styles = zip(cycle(COLOURS), cycle(_MARKERS))
+    for rule, n_features in np.ndindex(*(dataset.sizes[dim] for dim in CURVE)):
+        row = dataset.isel(rule=rule, n_features=n_features)
+        parts = [row.rule.item()] * (dataset.sizes["rule"] > 1 or dataset.sizes["n_features"] == 1)
+        parts += [f"n = {row.n_features.item()}"] * (dataset.sizes["n_features"] > 1)
+        colour, marker = next(styles)
+        yield ", ".join(parts), row, {"color": colour, "marker": marker, "markersize": 4.5}
+
+
+def _draw(ax: Axes, label: str, row: xr.Dataset, style: dict[str, Any], shows_excess: bool) -> None:
+    sizes, limit = row.n_samples.values, row.error_limit.item() if shows_excess else 0.0
+    values = row.error.values - limit
+    errors = (row.excess_se if shows_excess and "excess_se" in row else row.error_se).values
+    if "exponent" in row and np.isfinite(row.exponent):
+        label += f": exponent {row.exponent.item():.2f}".replace("-", "\N{MINUS SIGN}")
+        label += "" if row.follows_law else " (law not confirmed)"
+    joined = "none" if "error_fit" in row else "-"
+    ax.errorbar(
+        sizes, np.where(values > 0, values, np.nan), 2 * errors, ls=joined, capsize=3, label=label, **style
+    )
+    if (values < 0).any():
+        ax.errorbar(sizes, np.where(values < 0, -values, np.nan), 2 * errors, ls="none", mfc="white", **style)
+    colour = style["color"]
+    if "error_fit" in row:
+        ax.plot(sizes, abs(row.error_fit.values - limit), color=colour, lw=1.4)
+    if "error_exact" in row:
+        ax.plot(sizes, abs(row.error_exact.values - limit), color=colour, lw=3.5, alpha=0.2)
+    if shows_excess and "exponent_theory" in row and np.isfinite(values).any():
+        last = np.flatnonzero(np.isfinite(values))[-1]
+        near = sizes[(sizes >= sizes[last] / 1000) & (sizes <= sizes[last])]
+        ax.plot(
+            near,
+            abs(values[last]) * (near / sizes[last]) ** row.exponent_theory.item(),
+            ":",
+            color=colour,
+            lw=1.2,
+        )
+
+
+def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """Draw every curve on log-log axes, with bars of two standard errors, fits and theory.
+
+    Where the limit is known it shows the excess over it, as the paper's Figure 2 does; a hollow
+    marker is a negative excess.
+    """
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    curve = curve.compute()
+    shows_excess = "error_limit" in curve and bool(curve.error_limit.notnull().all())
+    for label, row, style in each_curve(curve):
+        _draw(ax, label, row, style, shows_excess)
+    has_size = any(np.any(np.asarray(line.get_ydata(), float) > 0) for line in ax.lines)
+    ax.set(xscale="log", xlabel="Reference samples, M")
+    ax.set(
+        yscale="log" if has_size else "linear", ylabel="Error above its limit" if shows_excess else "Error"
+    )
+    ax.grid(alpha=0.25)
+    keys = {
+        "error_fit": Line2D([], [], color="grey", lw=1.4, label="fit"),
+        "error_exact": Line2D([], [], color="grey", lw=3.5, alpha=0.3, label="exact"),
+        "exponent_theory": Line2D([], [], color="grey", ls=":", label="theoretical slope"),
+    }
+    shown = [line for name, line in keys.items() if name in curve and curve[name].notnull().any()]
+    ax.legend(handles=ax.get_legend_handles_labels()[0] + shown, fontsize="small", frameon=False)
+    return ax
+
+
+def save_curves(curve: xr.Dataset, path: str | PathLike[str]) -> None:
+    """One panel per rule."""
+    n_rules = curve.sizes["rule"]
+    n_columns = min(n_rules, 2)
+    n_rows = -(-n_rules // n_columns)
+    figure = Figure((7 * n_columns, 5 * n_rows), layout="constrained")
+    for index, rule in enumerate(curve.rule.values):
+        plot_curve(curve.isel(rule=[index]), figure.add_subplot(n_rows, n_columns, index + 1)).set_title(rule)
+    figure.savefig(path, dpi=120)

@@ -1,0 +1,1 @@
+"""Monte Carlo estimates of one cell of a study, and when to stop."""

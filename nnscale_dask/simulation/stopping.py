@@ -1,0 +1,123 @@
+"""How many replicates a cell gets.
+
+A pilot stream, doubled until it can tell, fixes the size of the main stream and is then thrown
+away. The main stream never looks at its own values, so its mean and variance are unbiased.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..problems.base import Floats
+from .cell import Cell
+
+PILOT, MAIN = 0, 1
+SUMS = ("blocks", "sum", "sum_of_squares", "sum_of_cubes", "sum_of_fourth_powers")
+_MAIN_PER_PILOT = 14  # The pilot stops once the main stream is at most this many times its size.
+_SAFETY_Z = 3.5
+_FEWEST_TRIALS = 400  # A plain trial is 0 or 1, so its mean needs more replicates to look normal.
+
+Sums = Callable[[int, int], Floats]  # (stream, slot) -> the stored SUMS, NaN if there are none
+
+
+class Segment(NamedTuple):
+    """The blocks of one unit."""
+
+    stream: int
+    slot: int
+    first_block: int
+    n_blocks: int
+
+
+class Estimate(NamedTuple):
+    mean: float
+    standard_error: float
+    n_replicates: int
+    kurtosis: float
+
+
+class Plan(NamedTuple):
+    stream: int  # The stream that has work to do, or MAIN when none has.
+    n_blocks: int  # The size it is to reach.
+    expected_blocks: int  # Both streams in the end, as far as can be told.
+    is_capped: bool
+
+
+def segments(cell: Cell, stream: int, n_blocks: int) -> Iterator[Segment]:
+    """Units depend on the cell alone, except that the main stream's last may be short."""
+    slot, start = 0, 0
+    while start < n_blocks:
+        length = min(cell.blocks_per_unit, n_blocks - start)
+        if stream == PILOT:
+            length = min(length, max(start, _first_pilot_blocks(cell)))
+        yield Segment(stream, slot, start, length)
+        slot, start = slot + 1, start + length
+
+
+def _fewest_blocks(cell: Cell) -> int:
+    return math.ceil(cell.spec.min_replicates / cell.sets_per_block)
+
+
+def _first_pilot_blocks(cell: Cell) -> int:
+    return 2 ** math.ceil(math.log2(math.ceil(max(4, cell.spec.min_replicates / 4) / cell.sets_per_block)))
+
+
+def most_blocks(cell: Cell) -> int:
+    return max(cell.spec.max_units * cell.blocks_per_unit, _fewest_blocks(cell))
+
+
+def most_slots(max_units: int, min_replicates: int) -> int:
+    """Room for either stream; a pilot has at most one short unit per bit of `blocks_per_unit`."""
+    return max(max_units, min_replicates) + 32
+
+
+def estimate(cell: Cell, sums: Sums, stream: int, n_blocks: int) -> Estimate | None:
+    """From the first `n_blocks` of a stream; None if some are missing."""
+    total = np.zeros(len(SUMS))
+    for segment in segments(cell, stream, n_blocks):
+        stored = sums(stream, segment.slot)
+        if stored[0] != segment.n_blocks:
+            return None
+        total += stored
+    count = n_blocks * cell.sets_per_block
+    mean, square, cube, fourth = (total[1:] / count).tolist()
+    variance = max(square - mean**2, 0.0)
+    central_fourth = fourth - 4 * mean * cube + 6 * mean**2 * square - 3 * mean**4
+    kurtosis = min(max(central_fourth / variance**2, 3), count) if variance**2 else 3
+    return Estimate(mean, math.sqrt(variance / (count - 1)), count, kurtosis)
+
+
+def target(cell: Cell, excess: float) -> float:
+    return max((cell.spec.target_rse or 0) * excess, cell.spec.target_se or 0)
+
+
+def _replicates_needed(cell: Cell, pilot: Estimate, baseline: float, z: float) -> float:
+    """With z standard errors to spare on the variance and on the excess."""
+    count, relative = pilot.n_replicates, cell.spec.target_rse or 0
+    variance = pilot.standard_error**2 * count * math.exp(z * math.sqrt(1.1 * (pilot.kurtosis - 1) / count))
+    excess = abs(pilot.mean - baseline)
+    excess -= z * math.hypot(pilot.standard_error, min(relative, 0.1) * excess)
+    is_trial = cell.is_plain and not cell.rule.estimates_density
+    allowed = target(cell, excess) ** 2 if excess > 0 else target(cell, 0) ** 2
+    needed = (variance + is_trial * z / count) / allowed if allowed else math.inf
+    return max(needed, is_trial * _FEWEST_TRIALS)
+
+
+def plan(cell: Cell, sums: Sums, baseline: float) -> Plan:
+    """Replay the pilot as far as it is stored. The excess is the mean score less `baseline`."""
+    fewest, most = _fewest_blocks(cell), most_blocks(cell)
+    pilot_blocks, likely = _first_pilot_blocks(cell), fewest
+    while pilot := estimate(cell, sums, PILOT, pilot_blocks):
+        if pilot.mean == pilot.standard_error == 0 and not cell.is_plain:
+            most = max(fewest, cell.blocks_per_unit)  # Every score is zero, as for identical classes.
+        safe, hopeful = (
+            _replicates_needed(cell, pilot, baseline, z) / cell.sets_per_block for z in (_SAFETY_Z, 0)
+        )
+        main_blocks = max(fewest, math.ceil(min(safe, most)))
+        if pilot_blocks * _MAIN_PER_PILOT >= main_blocks:
+            return Plan(MAIN, main_blocks, pilot_blocks + main_blocks, safe > most)
+        likely = max(fewest, math.ceil(min(1.8 * hopeful, safe, most)))
+        pilot_blocks *= 2
+    return Plan(PILOT, pilot_blocks, max(pilot_blocks, likely // 7) + likely, False)

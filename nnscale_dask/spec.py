@@ -1,0 +1,120 @@
+"""Validated settings of a study. Results depend on these alone."""
+
+import sys
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from .rules import Rule, parse_rule
+
+MAX_CELLS = 20_000
+MAX_UNITS = 50_000_000  # Cells times the cap of each.
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """Build settings, or raise a one-line ValueError."""
+    try:
+        return model(**values)
+    except ValidationError as error:
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    key = fault["loc"][0] if fault["loc"] else ""
+    if fault["type"] == "extra_forbidden":
+        raise ValueError(f"Unknown key {key!r}. The keys are: {', '.join(model.model_fields)}.")
+    if fault["type"] == "missing":
+        raise ValueError(f"The key {key!r} is missing; add it.")
+    if fault["type"] == "value_error":
+        raise ValueError(str(fault["ctx"]["error"]))
+    raise ValueError(f"{key}: {fault['msg'][0].lower()}{fault['msg'][1:]}, but got {fault['input']!r:.60}.")
+
+
+def _ascending(values: list[int]) -> list[int]:
+    return sorted(set(values))
+
+
+def _canonical(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(parse_rule(name).name for name in names))
+
+
+Sizes = Annotated[
+    list[Annotated[int, Field(ge=1, le=10**10)]], Field(min_length=1), AfterValidator(_ascending)
+]
+RuleNames = Annotated[list[str], Field(min_length=1), AfterValidator(_canonical)]
+
+
+class StudySpec(Settings):
+    """A grid of rules, dimensions and reference-set sizes, and how precisely to measure each cell."""
+
+    problem: dict[str, Any] = Field(description="The problem's name, or module:Class, and its parameters.")
+    n_features: Annotated[list[Annotated[int, Field(ge=1, le=4096)]], AfterValidator(_ascending)] = Field(
+        min_length=1, description="Dimensions."
+    )
+    n_samples: Sizes = Field(description="Reference-set sizes.")
+    rules: RuleNames = Field(["1-NN"], description="For example 1-NN, 3-NN(p=1), sqrt-NN, parzen.")
+    target_rse: float | None = Field(None, gt=0, lt=1, description="Standard error as a share of the excess.")
+    target_se: float | None = Field(
+        None, gt=0, description="Absolute standard error. Either target ends a cell."
+    )
+    seed: int = Field(0, ge=0)
+    method: Literal["auto", "low-variance", "bernoulli"] = "auto"
+    max_units: int = Field(60, ge=1, description="The cap on each cell's work, in units.")
+    unit_seconds: float = Field(1.0, ge=0.001, le=3600, description="A unit's nominal CPU time.")
+    min_replicates: int = Field(32, ge=4, le=100_000, description="The fewest reference sets in a cell.")
+    max_set_values: int = Field(
+        2**24, ge=256, description="A reference set with more numbers than this is searched in Dask chunks."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_target(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("target_se") is None and values.get("target_rse") is None:
+            return values | {"target_rse": 0.01}
+        return values
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        n_cells = len(self.rules) * len(self.n_features) * len(self.n_samples)
+        if n_cells > MAX_CELLS:
+            raise ValueError(
+                f"The grid has {n_cells:,} cells, and the limit is {MAX_CELLS:,}. Split the study."
+            )
+        if n_cells * max(self.max_units, self.min_replicates) > MAX_UNITS:
+            raise ValueError(
+                f"The grid allows more than {MAX_UNITS:,} units. Lower max_units and raise unit_seconds."
+            )
+        return self
+
+    @property
+    def parsed_rules(self) -> list[Rule]:
+        return [parse_rule(name) for name in self.rules]
+
+
+def presets() -> dict[str, Path]:
+    folder = Path(str(resources.files("nnscale_dask.presets")))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load_spec(source: str, *, quick: bool = False, **overrides: Any) -> StudySpec:
+    """Read a preset by name, or a TOML file. `quick` applies the file's [quick] table."""
+    path = presets().get(source, Path(source))
+    if not path.is_file():
+        raise ValueError(f"{source} is neither a spec file nor a preset ({', '.join(presets())}).")
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{source} is not valid TOML in UTF-8: {error}.") from None
+    reductions = values.pop("quick", None)
+    if quick and not isinstance(reductions, dict):
+        raise ValueError(f"{source} has no [quick] table. Add one with the keys to change, or drop --quick.")
+    # As for a script, modules beside the spec can be imported.
+    sys.path.append(str(path.resolve().parent))
+    given = {key: value for key, value in overrides.items() if value is not None}
+    return validated(StudySpec, values | (reductions if quick else {}) | given)

@@ -1,0 +1,45 @@
+"""Running `nnscale` as a user would."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import xarray as xr
+
+NNSCALE = str(Path(sys.executable).with_name("nnscale"))
+
+
+def start(*arguments, **options):
+    command = [NNSCALE, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def finish(process, timeout=240):
+    out, err = process.communicate(timeout=timeout)
+    assert process.returncode == 0, err
+    return out, err
+
+
+def wait_until(condition, timeout=180):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def assert_same_stores(first, second):
+    xr.testing.assert_identical(*(xr.open_datatree(path, engine="zarr").load() for path in (first, second)))
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
