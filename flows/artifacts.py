@@ -1,0 +1,59 @@
+"""Prefect artifacts, sent from a side thread so that a slow or lost server never holds up the work."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+from prefect import artifacts
+
+from nnscale_dask.jobs.runner import Progress
+
+from .display import time_left
+
+_UPDATE_SECONDS = 3
+_PATIENCE_SECONDS = 5
+
+
+def _in_background(send: Callable[[], Any]) -> threading.Thread:
+    def guarded() -> None:
+        with suppress(Exception):
+            send()
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(guarded,), daemon=True)
+    thread.start()
+    return thread
+
+
+def publish_link(url: str) -> None:
+    _in_background(lambda: artifacts.create_link_artifact(url, "Dask dashboard", key="dask-dashboard"))
+
+
+def publish_table(key: str, rows: list[dict[str, str]], description: str) -> None:
+    _in_background(lambda: artifacts.create_table_artifact(rows, key, description)).join(_PATIENCE_SECONDS)
+
+
+class ProgressArtifact:
+    def __init__(self) -> None:
+        self._latest = Progress(0.0, "starting", None)
+        self._ended = threading.Event()
+
+    def __enter__(self) -> Self:
+        self._sender = _in_background(self._keep_sending)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._sender.join(_PATIENCE_SECONDS)
+
+    def update(self, progress: Progress) -> None:
+        self._latest = progress
+
+    def _keep_sending(self) -> None:
+        artifact: Any = artifacts.create_progress_artifact(0, "progress")
+        is_last = False
+        while not is_last:
+            is_last = self._ended.wait(_UPDATE_SECONDS)
+            fraction, detail, seconds = self._latest
+            artifacts.update_progress_artifact(artifact, 100 * fraction, f"{detail}, {time_left(seconds)}")

@@ -1,0 +1,58 @@
+"""Reaching Prefect from the command: the user's server if one is configured, else a temporary one."""
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .display import note
+
+# Its input closes when this process ends, even by kill -9, which would otherwise orphan the server.
+_REAPER = "import os, sys; sys.stdin.read() or os.kill(int(sys.argv[1]), 15)"
+
+
+def _start_temporary_server(while_waiting: Callable[[], Any]) -> str:
+    """Prefect stops it at exit, once the last logs are sent."""
+    from prefect.server.api.server import SubprocessASGIServer
+
+    server = SubprocessASGIServer()
+
+    def watch() -> None:
+        while not server.server_process:
+            time.sleep(0.01)
+        command = [sys.executable, "-S", "-c", _REAPER, str(server.server_process.pid)]
+        reaper = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        atexit.register(reaper.communicate, b"a normal exit")
+        while_waiting()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    server.start()
+    watcher.join()
+    return server.api_url
+
+
+@contextmanager
+def prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
+    """`while_waiting` uses the seconds that a temporary server takes to start."""
+    # Logs still reach the server; the console is left to progress and results.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    from prefect import get_client
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    if PREFECT_API_URL.value():
+        with get_client(sync_client=True) as client:
+            if client.api_healthcheck():
+                raise ValueError(
+                    "The configured Prefect server does not answer. Start it, or pass --no-prefect."
+                )
+        yield
+        return
+    note("Starting a temporary Prefect server (--no-prefect skips it) ...")
+    with temporary_settings({PREFECT_API_URL: _start_temporary_server(while_waiting)}):
+        yield

@@ -1,0 +1,28 @@
+"""The flow of a Monte Carlo study."""
+
+from prefect import flow
+
+from nnscale_dask.jobs.cluster import ClusterSettings
+from nnscale_dask.jobs.study import Study
+from nnscale_dask.report.study_text import fit_table
+from nnscale_dask.spec import StudySpec, load_spec
+
+from .artifacts import publish_table
+from .tasks import run_stages
+
+
+@flow(persist_result=False)
+def simulate(
+    store: str, spec: StudySpec | str = "paper", cluster: ClusterSettings = ClusterSettings()
+) -> str:
+    """Measure a grid of error rates and fit the power law. Running it again resumes it.
+
+    Args:
+        store: Where to write the Zarr store.
+        spec: The grid; or a preset's name, or a spec file.
+        cluster: Where Dask runs.
+    """
+    grid = load_spec(spec) if isinstance(spec, str) else spec
+    study = run_stages(lambda: Study(grid, store), cluster, "fit-power-law")
+    publish_table("power-law", fit_table(study), "Fitted exponents beside theory")
+    return store
