@@ -5,17 +5,18 @@ Searches compare keys, the distances before their root is taken.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .jit import Floats, Integers, inline, subroutine
+from .jit import Floats, Integers, inline, kernel, subroutine
 from .simd import (
     Lanes,
     bits,
     item,
     lane_min,
-    lane_numbers,
+    lanes_of,
     larger,
     load,
     lowest_bit,
@@ -23,13 +24,16 @@ from .simd import (
     select,
     smaller,
     splat,
+    square_root,
 )
-from .topk import TopK, offer, worst
+from .topk import BATCH, TopK, offer, offer_batch
 from .vector_math import raise_to
 
-BLOCK = 32  # Points per step. Column arrays need this much padding at their end.
+BLOCK = BATCH  # Points per step. Column arrays need this much padding at their end.
+LINE = 8  # Points per cache line. Steps start on one.
 _KEY_SLACK = 1 + 1e-7  # Covers the rounding of any bound or approximate key.
 _SMALLEST_SAFE_KEY = 1e-280
+_LONGEST_PICKY_LIST = 3  # For longer lists, finding the nearest of a block first costs more than it saves.
 
 
 class Metric(NamedTuple):
@@ -49,6 +53,14 @@ class Columns(NamedTuple):
 def padded_length(n_points: int) -> int:
     """An odd number of cache lines, so that features do not evict one another."""
     return ((n_points + BLOCK) // 8 + 1 | 1) * 8
+
+
+@kernel
+def all_finite(points: NDArray[Any]) -> bool:
+    faults = 0
+    for index in range(points.size):
+        faults |= not abs(item(points, index)) < np.inf
+    return not faults
 
 
 @inline
@@ -119,6 +131,14 @@ def _careful_distance(values: Floats, position: int, query: Floats, metric: Metr
 
 
 @inline
+def _is_final(keys: Lanes, power: float) -> Lanes:
+    """Whether a key, or its square root, is the distance; otherwise only the careful one is."""
+    is_plain = power == 1 or power == np.inf
+    floor = -1.0 if is_plain else _SMALLEST_SAFE_KEY if power == 2 else np.inf
+    return (floor < keys) & (keys < np.inf)
+
+
+@inline
 def offer_range(
     points: Columns,
     start: int,
@@ -127,34 +147,36 @@ def offer_range(
     excluded_row: int,
     metric: Metric,
     top: TopK,
-    base: int,
-    limit: float,
+    slot: int,
 ) -> float:
-    """Offer the points in [start, stop) whose key is within `limit`; return the new limit."""
+    """Offer the points in [start, stop) to a list. Returns the largest key that can still enter it."""
     power = metric.power
-    for block in range(start, stop, BLOCK):
+    limit = key_limit(item(top.bounds, slot), power)
+    for block in range(start & -LINE, stop, BLOCK):
         keys = block_keys(points.values, block, query, metric)
-        waiting = bits(keys <= limit) & ((1 << min(stop - block, BLOCK)) - 1)
+        waiting = bits(keys <= limit) & ((1 << min(stop - block, BLOCK)) - (1 << max(start - block, 0)))
         if not waiting:
             continue
-        is_excluded = load(points.rows, block, BLOCK) == excluded_row
-        waiting &= ~bits(is_excluded)
-        keys = select(is_excluded, np.inf, select(lane_numbers(BLOCK) < stop - block, keys, np.inf))
+        waiting &= ~bits(load(points.rows, block, BLOCK) == excluded_row)
+        final = bits(_is_final(keys, power))
+        if top.k > _LONGEST_PICKY_LIST and waiting & final:
+            offer_batch(
+                top, slot, square_root(keys) if power == 2 else keys, points.rows, block, waiting & final
+            )
+            limit = key_limit(item(top.bounds, slot), power)
+            waiting &= ~final
         while waiting:
             # Nearest first, which tightens the limit soonest.
-            key = lane_min(keys)
+            key = lane_min(select(lanes_of(waiting, BLOCK), keys, np.inf))
             lane = lowest_bit(bits(keys == key) & waiting)
-            if power == 2 and _SMALLEST_SAFE_KEY < key < np.inf:
-                distance = math.sqrt(key)
-            elif power == 1 or power == np.inf:
-                distance = key
+            if final >> lane & 1:
+                distance = math.sqrt(key) if power == 2 else key
             else:
                 distance = _careful_distance(points.values, block + lane, query, metric)
-            offer(top, base, distance, item(points.rows, block + lane))
+            offer(top, slot, distance, item(points.rows, block + lane))
             if top.k == 1 and power == 2:  # The same limit, without waiting for the root.
                 limit = min(limit, max(key * _KEY_SLACK, _SMALLEST_SAFE_KEY))
             else:
-                limit = min(limit, key_limit(worst(top, base), power))
-            keys = select(lane_numbers(BLOCK) == lane, np.inf, keys)
+                limit = key_limit(item(top.bounds, slot), power)
             waiting &= bits(keys <= limit) & ~(1 << lane)
     return limit

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+SPARE = 16
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
@@ -50,3 +51,13 @@ def frozen(array: NDArray[Any], dtype: Any = np.float64) -> NDArray[Any]:
     view = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
+
+
+@kernel
+def aligned(buffer: NDArray[Any]) -> NDArray[Any]:
+    """All but SPARE items of a flat buffer, from a cache line on, so that no vector load spans two."""
+    skip = (64 - np.int64(buffer.ctypes.data) % 64) % 64 // buffer.itemsize
+    return buffer[skip : skip + len(buffer) - SPARE]
+
+
+plain_int: Any = np.int64  # Numba would compile a callee once more for every literal passed to it.

@@ -54,7 +54,7 @@ def _suffix(vector: Vector) -> str:
     return f"v{vector.width}{vector.dtype.name[0]}{vector.dtype.bitwidth}"
 
 
-def _widen(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def widen(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     if isinstance(given, Vector):
         return value
     empty = context.get_value_type(vector)(ir.Undefined)
@@ -72,7 +72,7 @@ def _lanewise(function: Any, on_floats: Any, on_integers: Any, *, compares: bool
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = next(given for given in signature.args if isinstance(given, Vector))
         pairs = zip(values, signature.args, strict=True)
-        operands = [_widen(context, builder, value, given, vector) for value, given in pairs]
+        operands = [widen(context, builder, value, given, vector) for value, given in pairs]
         operation = on_floats if isinstance(vector.dtype, types.Float) else on_integers
         return operation(builder, *operands)
 
@@ -98,7 +98,7 @@ _lanewise(operator.and_, None, _Builder.and_)
 _lanewise(operator.or_, None, _Builder.or_)
 _lanewise(operator.lshift, None, _Builder.shl)
 _lanewise(operator.rshift, None, _Builder.ashr)
-for _function, _symbol in {operator.lt: "<", operator.le: "<=", operator.eq: "=="}.items():
+for _function, _symbol in {operator.lt: "<", operator.gt: ">", operator.le: "<=", operator.eq: "=="}.items():
     _emitters = _comparison("fcmp_ordered", _symbol), _comparison("icmp_signed", _symbol)
     _lanewise(_function, *_emitters, compares=True)
 
@@ -119,7 +119,7 @@ _lanewise(smaller, _choice("<"), None)
 def splat(_: Any, value: Any, width: Any) -> Any:
     """`value` in every lane."""
     vector = Vector(types.unliteral(value), width.literal_value)
-    return vector(value, width), lambda c, b, _, args: _widen(c, b, args[0], value, vector)
+    return vector(value, width), lambda c, b, _, args: widen(c, b, args[0], value, vector)
 
 
 @primitive
@@ -168,8 +168,8 @@ def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     vector = chosen if isinstance(chosen, Vector) else otherwise
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        first = _widen(context, builder, args[1], chosen, vector)
-        return builder.select(args[0], first, _widen(context, builder, args[2], otherwise, vector))
+        first = widen(context, builder, args[1], chosen, vector)
+        return builder.select(args[0], first, widen(context, builder, args[2], otherwise, vector))
 
     return vector(mask, chosen, otherwise), emit
 
@@ -180,7 +180,7 @@ def fma(_: Any, first: Any, second: Any, addend: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = zip(args, signature.args, strict=True)
-        operands = [_widen(context, builder, value, given, first) for value, given in pairs]
+        operands = [widen(context, builder, value, given, first) for value, given in pairs]
         return call_llvm(builder, f"llvm.fmuladd.{_suffix(first)}", args[0].type, *operands)
 
     return first(first, second, addend), emit
@@ -210,6 +210,7 @@ def _reduction(combine: Any) -> Any:
 
 magnitude = _unary("fabs")
 rounded = _unary("rint")
+square_root = _unary("sqrt")
 lane_sum = _reduction(_Builder.fadd)
 lane_min = _reduction(_choice("<"))
 lane_max = _reduction(_choice(">"))
@@ -219,6 +220,8 @@ lane_max = _reduction(_choice(">"))
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """The same values in another lane type."""
     source, result = vector.dtype, Vector(dtype.instance_type, vector.width)
+    if source == result.dtype:
+        return result(vector, dtype), lambda _, __, ___, args: args[0]
     if isinstance(source, types.Integer):
         operation = _Builder.sitofp if isinstance(result.dtype, types.Float) else _Builder.trunc
     elif isinstance(result.dtype, types.Integer):
@@ -254,8 +257,56 @@ def bits(_: Any, mask: Any) -> Any:
 
 
 @primitive
+def lanes_of(_: Any, value: Any, width: Any) -> Any:
+    """The inverse of `bits`."""
+    mask = Vector(types.boolean, width.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.bitcast(builder.trunc(args[0], ir.IntType(mask.width)), context.get_value_type(mask))
+
+    return mask(types.int64, width), emit
+
+
+@primitive
+def bit_count(_: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@primitive
 def lowest_bit(_: Any, value: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.true_bit)
 
     return types.int64(types.int64), emit
+
+
+@primitive
+def transpose_tile(
+    _: Any, target: Any, offset: Any, stride: Any, source: Any, rows: Any, first: Any, column: Any
+) -> Any:
+    """Store source[rows[first:first + 8], column:column + 8] transposed, as float64, `stride` apart."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        width = builder.extract_value(context.make_array(source)(context, builder, args[3]).shape, 1)
+        narrow, wide = (context.get_value_type(Vector(dtype, 8)) for dtype in (source.dtype, types.float64))
+        lines = []
+        for step in map(width.type, range(8)):
+            row = builder.load(address(context, builder, rows, args[4], builder.add(args[5], step)))
+            pointer = address(
+                context, builder, source, args[3], builder.add(builder.mul(row, width), args[6])
+            )
+            lines.append(
+                builder.fpext(builder.load(builder.bitcast(pointer, narrow.as_pointer()), align=1), wide)
+            )
+        for _ in range(3):  # Three perfect shuffles transpose eight lines.
+            halves = (0, 8, 1, 9, 2, 10, 3, 11), (4, 12, 5, 13, 6, 14, 7, 15)
+            lines = [
+                shuffle(builder, lines[line], lines[line + 4], half) for line in range(4) for half in halves
+            ]
+        for step, line in zip(map(width.type, range(8)), lines, strict=True):
+            pointer = address(
+                context, builder, target, args[0], builder.add(args[1], builder.mul(args[2], step))
+            )
+            builder.store(line, builder.bitcast(pointer, wide.as_pointer()), align=1)
+
+    return types.void(target, types.intp, types.intp, source, rows, types.intp, types.intp), emit

@@ -1,13 +1,15 @@
 """Building k-d trees. One `Tree` may hold several, over consecutive ranges of the rows."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .distance import BLOCK, Columns, padded_length
-from .jit import Floats, Integers, inline, kernel, subroutine
+from .jit import SPARE, Floats, Integers, aligned, inline, kernel, subroutine
 from .simd import item, lane_max, lane_min, lane_numbers, larger, load, select, smaller, splat
+from .threads import in_parts
 
 START, STOP, CHILD, AXIS, DEPTH = range(5)  # Columns of `Tree.nodes`.
 LEAF, COPIES = 0, -1  # CHILD of a leaf, and of a large leaf of equal points in row order.
@@ -146,35 +148,65 @@ def _fill_boxes(values: Floats, nodes: Integers, boxes: Floats) -> None:
 
 
 @kernel
-def _transpose(reference: NDArray[Any], values: Floats) -> None:
-    for start in range(0, len(reference), BLOCK):
+def _transpose(reference: NDArray[Any], points: Columns, first: int, last: int) -> None:
+    for start in range(first, last, BLOCK):
+        block = range(start, min(start + BLOCK, last))
+        for row in block:
+            points.rows[np.uint64(row)] = row
         for feature in range(reference.shape[1]):
-            for row in range(start, min(start + BLOCK, len(reference))):
-                values[feature, np.uint64(row)] = item(reference, row * reference.shape[1] + feature)
+            for row in block:
+                points.values[feature, np.uint64(row)] = item(reference, row * reference.shape[1] + feature)
 
 
-def build_tree(reference: NDArray[Any], leaf_size: int, bounds: Integers | None = None) -> Tree:
-    """One tree for each range [bounds[i], bounds[i + 1]) of the rows; by default one for all."""
-    n_rows, n_features = reference.shape
-    if bounds is None:
-        bounds = np.array([0, n_rows])
-    length = padded_length(n_rows)
-    points = Columns(np.empty((n_features, length)), np.arange(length))
-    points.values[:, n_rows:] = 0
-    _transpose(reference, points.values)
-
-    n_nodes, node = len(bounds) - 1, 0
-    nodes, splits = np.zeros((n_nodes, 5), np.int64), np.zeros(n_nodes)
-    nodes[:, START], nodes[:, STOP] = bounds[:-1], bounds[1:]
+def _grow(points: Columns, roots: Integers, leaf_size: int) -> tuple[Integers, Floats]:
+    nodes, splits, n_nodes, node = roots, np.zeros(len(roots)), len(roots), 0
+    room = 4 * int(np.sum(roots[:, STOP] - roots[:, START])) // leaf_size + 2
     pending = np.empty((2, _SWAP_BATCH + 1), np.int64)
     while node < n_nodes:
-        room = 4 * n_rows // leaf_size + 2
         nodes = np.concatenate([nodes, np.zeros((room, 5), np.int64)])
         splits = np.concatenate([splits, np.zeros(room)])
         n_nodes, node = _split_nodes(points, nodes, splits, n_nodes, node, leaf_size, pending)
-    nodes = nodes[:n_nodes]
+    return nodes[:n_nodes], splits[:n_nodes]
+
+
+def _grow_on_threads(
+    points: Columns, roots: Integers, leaf_size: int, n_threads: int
+) -> tuple[Integers, Floats]:
+    """Grow the top, then graft on subtrees grown apart. The splits are those of one thread."""
+    nodes, splits = _grow(points, roots, max(leaf_size, int(roots[-1, STOP] * 0.75) // n_threads))
+    buds = np.flatnonzero(nodes[:, CHILD] == LEAF)
+    with ThreadPoolExecutor(n_threads) as pool:
+        subtrees = list(pool.map(lambda bud: _grow(points, nodes[[bud]], leaf_size), buds))
+    n_nodes = len(nodes)
+    for bud, (subtree, subtree_splits) in zip(buds, subtrees, strict=True):
+        subtree[subtree[:, CHILD] > 0, CHILD] += n_nodes - 1
+        nodes[bud], splits[bud] = subtree[0], subtree_splits[0]
+        n_nodes += len(subtree) - 1
+    return (
+        np.concatenate([nodes, *(subtree[1:] for subtree, _ in subtrees)]),
+        np.concatenate([splits, *(values[1:] for _, values in subtrees)]),
+    )
+
+
+def build_tree(
+    reference: NDArray[Any], leaf_size: int, bounds: Integers | None = None, n_threads: int = 1
+) -> Tree:
+    """One tree for each range [bounds[i], bounds[i + 1]) of the rows; by default one for all."""
+    n_rows, n_features = reference.shape
+    length = padded_length(n_rows)
+    values = aligned(np.empty(n_features * length + SPARE)).reshape(n_features, length)
+    points = Columns(values, np.empty(length, np.int64))
+    points.values[:, n_rows:] = points.rows[n_rows:] = 0
+    in_parts(lambda *span: _transpose(reference, points, *span), n_rows, n_threads, 1e-9 * reference.size)
+
+    roots = np.zeros((1 if bounds is None else len(bounds) - 1, 5), np.int64)
+    roots[:, START], roots[:, STOP] = (0, n_rows) if bounds is None else (bounds[:-1], bounds[1:])
+    if n_threads > 1 and bounds is None and reference.size > 100_000:
+        nodes, splits = _grow_on_threads(points, roots, leaf_size, n_threads)
+    else:
+        nodes, splits = _grow(points, roots, leaf_size)
     for start, stop in nodes[nodes[:, CHILD] == COPIES, :CHILD]:
         points.rows[start:stop].sort()
-    boxes = np.zeros((n_nodes, 2, -(-n_features // BOX_WIDTH) * BOX_WIDTH))
+    boxes = np.zeros((len(nodes), 2, -(-n_features // BOX_WIDTH) * BOX_WIDTH))
     _fill_boxes(points.values, nodes, boxes)
-    return Tree(points, nodes, splits, boxes, int(nodes[-1, DEPTH]))
+    return Tree(points, nodes, splits, boxes, int(nodes[:, DEPTH].max()))

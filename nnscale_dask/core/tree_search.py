@@ -3,12 +3,14 @@
 import numpy as np
 
 from .distance import Metric, add_gap, key_of, offer_range
-from .jit import Floats, Integers, frozen, inline, kernel
+from .jit import Floats, Integers, inline, kernel, plain_int
 from .simd import item, lane_max, lane_sum, larger, load, prefetch, smaller, splat
+from .threads import in_parts
 from .topk import TopK, clear, emit, new_lists
-from .tree import AXIS, BOX_WIDTH, CHILD, COPIES, START, STOP, Tree, build_tree
+from .tree import AXIS, BOX_WIDTH, CHILD, COPIES, START, STOP, Tree
 
 _LOOK_AHEAD = 6
+_PLACE_POINTS = 32
 _NODE_COST = 16  # Reaching a leaf costs about as much as this many points in it.
 
 
@@ -69,7 +71,7 @@ def _search(
             start, stop = nodes[node, START], nodes[node, STOP]
             if child == COPIES:
                 stop = min(stop, start + top.k + 1)
-            limit = offer_range(tree.points, start, stop, query, excluded_row, metric, top, 0, limit)
+            limit = offer_range(tree.points, start, stop, query, excluded_row, metric, top, 0)
             work += stop - start
         while True:
             if not height:
@@ -117,23 +119,39 @@ def search_tree(
     return work
 
 
-def neighbors_within_sets(
-    points: Floats, set_size: int, n_queries: int, n_neighbors: int, metric: Metric
-) -> tuple[Floats, Integers]:
-    """Leave-one-out neighbours of the first `n_queries` points of each consecutive set.
+@inline
+def home_leaf(tree: Tree, node: int, queries: Floats, index: int) -> int:
+    while tree.nodes[np.uint64(node), CHILD] > 0:
+        value = item(queries, index * queries.shape[1] + tree.nodes[np.uint64(node), AXIS])
+        node = tree.nodes[np.uint64(node), CHILD] + (value >= item(tree.splits, node))
+    return node
 
-    Returns distances and rows of `points`, both of shape (sets * n_queries, n_neighbors).
-    """
-    points = frozen(points)
-    n_points, n_features = points.shape
-    tree = build_tree(points, leaf_size_for(n_features), np.arange(0, n_points + 1, set_size))
-    order, queries, own_rows = tree.points.rows[:n_points], points, np.arange(n_points)
-    if n_queries < set_size:
-        sets, members = np.divmod(order[order % set_size < n_queries], set_size)
-        order = sets * n_queries + members
-        own_rows = own_rows.reshape(-1, set_size)[:, :n_queries].ravel()
-        queries = frozen(points[own_rows])
-    distances = np.empty((len(order), n_neighbors))
-    rows = np.empty(distances.shape, np.int64)
-    search_tree(tree, queries, order, own_rows, n_queries, metric, distances, rows)
-    return distances, rows
+
+@kernel
+def _locate(tree: Tree, queries: Floats, places: Integers, start: int, stop: int) -> None:
+    for index in range(start, stop):
+        places[index] = tree.nodes[home_leaf(tree, plain_int(0), queries, index), START] // _PLACE_POINTS
+
+
+@kernel
+def _counting_order(places: Integers, n_places: int) -> Integers:
+    ends, order = np.zeros(n_places + 1, np.int64), np.empty_like(places)
+    for place in places:
+        ends[place + 1] += 1
+    for place in range(n_places):
+        ends[place + 1] += ends[place]
+    for index, place in enumerate(places):
+        order[ends[place]] = index
+        ends[place] += 1
+    return order
+
+
+def leaf_order(tree: Tree, queries: Floats, n_threads: int) -> Integers:
+    """The queries in the order of the leaves they fall in."""
+    places = np.arange(len(queries))
+    if len(queries) < 64:
+        return places
+    in_parts(
+        lambda *span: _locate(tree, queries, places, *span), len(queries), n_threads, 6e-8 * len(queries)
+    )
+    return _counting_order(places, len(tree.points.rows) // _PLACE_POINTS + 1)

@@ -78,3 +78,10 @@ def expected_wins(voters: Floats) -> Floats:
     wins = np.empty((n_queries, n_classes))
     _elect(np.array(voters, order="C"), _tallies(k, n_classes), wins)
     return wins
+
+
+def class_totals(labels: Integers, weights: Floats | None, n_classes: int) -> Floats:
+    """Per row of `labels`, the summed weight (by default the count) of each class."""
+    slots = labels + n_classes * np.arange(len(labels))[:, None]
+    totals = np.bincount(slots.ravel(), None if weights is None else weights.ravel(), len(labels) * n_classes)
+    return totals.astype(float).reshape(-1, n_classes)

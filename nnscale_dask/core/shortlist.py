@@ -1,0 +1,95 @@
+"""Candidates that passed a screen, held until their bounds show that an exact distance is needed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .direct_scan import gather, new_columns, offer_block
+from .distance import BLOCK, Columns, Metric
+from .jit import Floats, Integers, inline, kernel, plain_int, subroutine
+from .topk import TopK, clear, new_lists, offer, prune
+
+
+class Shortlists(NamedTuple):
+    """One for each slot of a tile of queries."""
+
+    exact: TopK
+    uppers: TopK  # The k smallest upper bounds.
+    reach: Floats  # No neighbour is farther than this.
+    counts: Integers
+    bounds: Floats  # (slot, candidate, lower or upper)
+    rows: Integers
+    block: Columns
+    work: Integers  # Candidates seen, and exact distances found.
+
+
+@inline
+def capacity_for(k: int) -> int:
+    return 16 * k + 256
+
+
+@kernel
+def new_shortlists(n_slots: int, k: int, n_features: int) -> Shortlists:
+    return Shortlists(
+        new_lists(n_slots, k),
+        new_lists(n_slots, k),
+        np.empty(n_slots),
+        np.empty(n_slots, np.int64),
+        np.empty((n_slots, capacity_for(k), 2)),
+        np.empty((n_slots, capacity_for(k)), np.int64),
+        new_columns(n_features, plain_int(BLOCK)),
+        np.zeros(2, np.int64),
+    )
+
+
+@inline
+def reset(lists: Shortlists, slot: int) -> None:
+    clear(lists.exact, slot)
+    clear(lists.uppers, slot)
+    lists.reach[slot], lists.counts[slot] = np.inf, 0
+
+
+@subroutine
+def recheck(lists: Shortlists, slot: int, reference: NDArray[Any], query: Floats, metric: Metric) -> None:
+    """Empty a shortlist into the exact list. The likeliest go first, which rules out many others."""
+    prune(lists.uppers, slot)
+    lists.reach[slot] = min(lists.reach[slot], lists.uppers.bounds[slot])
+    likely, n_candidates = lists.reach[slot], lists.counts[slot]
+    count = plain_int(0)
+    for turn in range(2 * n_candidates):
+        is_first_round = turn < n_candidates
+        index = turn if is_first_round else turn - n_candidates
+        lists.block.rows[count] = lists.rows[slot, index]
+        is_due = (lists.bounds[slot, index, 1] <= likely) == is_first_round
+        count += is_due & (lists.bounds[slot, index, 0] <= lists.reach[slot])
+        if count == BLOCK or (count and index == n_candidates - 1):
+            gather(reference, count, lists.block)
+            offer_block(lists.block, count, query, plain_int(-1), metric, lists.exact, slot)
+            prune(lists.exact, slot)
+            lists.reach[slot] = min(lists.reach[slot], lists.exact.bounds[slot])
+            lists.work[1] += count
+            count = 0
+    lists.counts[slot] = 0
+
+
+@inline
+def admit(lists: Shortlists, slot: int, row: int, lower: float, upper: float) -> bool:
+    """Add a candidate. True means that the list is crowded, and needs a recheck."""
+    lists.work[0] += 1
+    count = lists.counts[slot]
+    lists.bounds[slot, count, 0], lists.bounds[slot, count, 1], lists.rows[slot, count] = lower, upper, row
+    lists.counts[slot] = count + 1
+    if upper < lists.reach[slot]:
+        offer(lists.uppers, slot, upper, row)
+        lists.reach[slot] = min(lists.reach[slot], lists.uppers.bounds[slot])
+    if count + 1 < lists.rows.shape[1]:
+        return False
+    kept = 0
+    for index in range(count + 1):
+        lower, upper = lists.bounds[slot, index, 0], lists.bounds[slot, index, 1]
+        lists.bounds[slot, kept, 0], lists.bounds[slot, kept, 1] = lower, upper
+        lists.rows[slot, kept] = lists.rows[slot, index]
+        kept += lower <= lists.reach[slot]
+    lists.counts[slot] = kept
+    return 4 * kept > 3 * count

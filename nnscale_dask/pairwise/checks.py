@@ -1,0 +1,159 @@
+"""Checks at the public edge. Each error names its cause and remedy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.distance import all_finite
+from ..core.jit import frozen
+
+
+def is_lazy(array: Any) -> bool:
+    return hasattr(array, "dask") and hasattr(array, "chunks")
+
+
+def as_table(points: Any, name: str) -> Any:
+    """A 2-D NumPy or Dask array of real numbers. A 1-D array is one feature."""
+    if hasattr(points, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix. Pass {name}.toarray().")
+    if hasattr(points, "to_dask_array"):
+        points = points.to_dask_array(lengths=True)
+    elif hasattr(points, "dims"):
+        points = points.data
+    elif hasattr(points, "store_path"):  # A Zarr array.
+        import dask.array
+
+        points = dask.array.from_zarr(points)
+    if not is_lazy(points):
+        points = np.ma.filled(points.astype(float), np.nan) if np.ma.is_masked(points) else np.asarray(points)
+        if points.dtype == object:
+            try:
+                points = points.astype(float)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{name} must hold real numbers only: {error}.") from None
+    elif np.isnan(points.shape).any():
+        points = points.copy().compute_chunk_sizes()
+    if points.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but its dtype is {points.dtype}.")
+    if points.ndim not in (1, 2):
+        raise ValueError(f"{name} must have the shape (rows, features), but has {points.shape}.")
+    if not points.size:
+        raise ValueError(
+            f"{name} has no {'features' if len(points) else 'rows'}: its shape is {points.shape}."
+        )
+    return points[:, None] if points.ndim == 1 else points
+
+
+def as_pair(reference: Any, queries: Any) -> tuple[Any, Any]:
+    reference = as_table(reference, "reference")
+    if queries is not None:
+        queries = as_table(queries, "queries")
+        if queries.shape[1] != reference.shape[1]:
+            raise ValueError(
+                f"queries has {queries.shape[1]} columns and reference has {reference.shape[1]}. "
+                "Give both as (rows, features) with the same features."
+            )
+    return reference, queries
+
+
+def finite_points(points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
+    """As float32 where that loses nothing, else float64."""
+    is_narrow = points.dtype.itemsize <= (4 if points.dtype.kind == "f" else 2)
+    with np.errstate(over="ignore"):
+        points = frozen(points, np.float32 if is_narrow else np.float64)
+    if not all_finite(points):
+        row, column = np.argwhere(~np.isfinite(points))[0]
+        raise ValueError(
+            f"{name} has {points[row, column]} in row {first_row + row}, column {column} (counted from 0). "
+            "Remove the row or fill in the value."
+        )
+    return points
+
+
+def check_n_neighbors(n_neighbors: Any, n_rows: int, *, leaves_one_out: bool) -> int:
+    if isinstance(n_neighbors, bool) or not isinstance(n_neighbors, int | np.integer) or n_neighbors < 1:
+        raise ValueError(f"n_neighbors must be a whole number of at least 1, but got {n_neighbors!r}.")
+    if n_neighbors > n_rows - leaves_one_out:
+        raise ValueError(
+            f"n_neighbors is {n_neighbors}, but the reference has only {n_rows} rows"
+            f"{', and one is left out' * leaves_one_out}. Lower n_neighbors."
+        )
+    return int(n_neighbors)
+
+
+def positive_per_feature(
+    values: Any, name: str, n_features: int, *, allows_infinity: bool = False
+) -> NDArray[Any]:
+    """A scalar or one value per feature, as an array of the same shape."""
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if array.shape not in ((), (n_features,)):
+        raise ValueError(
+            f"{name} must be one number or one per feature ({n_features}), but has shape {array.shape}."
+        )
+    if not np.all((array > 0) & (allows_infinity | np.isfinite(array))):
+        raise ValueError(f"{name} must be positive and finite, but got {values!r:.80}.")
+    return array
+
+
+def as_column(values: Any, name: str, n_rows: int) -> Any:
+    """A NumPy or Dask array with one value per reference row."""
+    if hasattr(values, "to_dask_array"):
+        values = values.to_dask_array(lengths=True)
+    values = values.data if hasattr(values, "dims") else values
+    if not is_lazy(values):
+        values = np.asarray(values)
+    elif np.isnan(values.shape).any():
+        values = values.copy().compute_chunk_sizes()
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have one value per reference row ({n_rows}), but has shape {values.shape}."
+        )
+    return values
+
+
+def checked_weights(weights: NDArray[Any], first_row: int = 0) -> NDArray[np.float64]:
+    weights = np.asarray(weights, float)
+    if not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
+        row = is_valid.argmin()
+        raise ValueError(
+            f"weights must be finite and not negative, but row {first_row + row} has {weights[row]}."
+        )
+    return weights
+
+
+def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
+    try:
+        found = np.unique(labels) if labels.dtype != object else np.array(sorted(set(labels)), object)
+        if not any(label is None or label != label for label in found):
+            return found
+    except TypeError:
+        pass
+    raise ValueError("labels has missing values, or mixes text with numbers. Drop or relabel those rows.")
+
+
+def find_classes(labels: Any) -> NDArray[Any]:
+    if not is_lazy(labels):
+        return _distinct(labels)
+    import dask
+
+    return _distinct(np.concatenate(dask.compute(*map(dask.delayed(_distinct), labels.to_delayed()))))
+
+
+def class_numbers(labels: NDArray[Any], classes: NDArray[Any], first_row: int = 0) -> NDArray[np.int64]:
+    """Each label's position in `classes`."""
+    if labels.dtype == object or classes.dtype == object:
+        positions = {label: position for position, label in enumerate(classes.tolist())}
+        numbers = np.fromiter((positions.get(label, 0) for label in labels.tolist()), np.int64, len(labels))
+    else:
+        order = np.argsort(classes)
+        numbers = order[np.searchsorted(classes, labels, sorter=order).clip(max=len(classes) - 1)]
+    if not (is_known := classes[numbers] == labels).all():
+        row = is_known.argmin()
+        raise ValueError(
+            f"Row {first_row + row} has the label {labels[row]}, which is not in classes. Add it."
+        )
+    return numbers

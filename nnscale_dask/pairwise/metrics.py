@@ -1,0 +1,66 @@
+"""Named metrics, each reduced to a Minkowski distance between prepared points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.jit import Floats, frozen
+from .checks import finite_points, positive_per_feature
+
+_POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf, "cosine": 2.0, "minkowski": None}
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+
+
+def unit_rows(points: NDArray[Any]) -> Floats:
+    """Each row at length one. A row of zeros stays zero."""
+    exponents = np.frexp(np.maximum(points.max(axis=1), -points.min(axis=1)))[1]
+    scaled = np.ldexp(points, -exponents[:, None], dtype=float, order="C")  # Exact, and no square overflows.
+    norms = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+    scaled /= np.where(norms > 0, norms, 1)[:, None]
+    return scaled
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    power: float = 2.0
+    period: Floats | None = None
+    is_cosine: bool = False
+
+    @classmethod
+    def named(cls, metric: str, p: float | None, period: Any, n_features: int) -> "Space":
+        name = _ALIASES.get(metric, metric) if isinstance(metric, str) else None
+        if name not in _POWERS:
+            raise ValueError(f"Unknown metric {metric!r}. Use one of {', '.join(_POWERS)}.")
+        power = _POWERS[name] or (2.0 if p is None else p)
+        if p is not None and p != power and name != "minkowski":
+            raise ValueError(f"p = {p} does not go with the {name} metric. Pass metric='minkowski'.")
+        if not (isinstance(power, int | float | np.number) and power >= 1):
+            raise ValueError(f"p must be a number from 1 to infinity, but got {p!r}.")
+        if period is not None:
+            if name == "cosine":
+                raise ValueError("The cosine metric has no period. Drop one of the two.")
+            period = np.broadcast_to(
+                positive_per_feature(period, "period", n_features, allows_infinity=True), n_features
+            )
+        return cls(float(power), period, name == "cosine")
+
+    def prepare(self, points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
+        points = finite_points(points, name, first_row)
+        if self.period is not None:
+            return frozen(
+                np.mod(points, self.period, out=points.astype(float), where=np.isfinite(self.period))
+            )
+        if self.is_cosine:
+            if not (has_direction := points.any(axis=1)).all():
+                raise ValueError(
+                    f"Row {first_row + has_direction.argmin()} of {name} is all zeros, so it has no cosine "
+                    "distance. Remove it, or use another metric."
+                )
+            return frozen(unit_rows(points))
+        return points
+
+    def report(self, distances: Floats) -> Floats:
+        """1 - cos is half the squared distance between unit rows, which keeps its digits near zero."""
+        return distances * distances / 2 if self.is_cosine else distances

@@ -1,0 +1,161 @@
+"""Class posteriors by a vote of neighbours or of windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.ballots import count_at, tally
+from ..core.jit import Floats, Integers, frozen
+from ..core.topk import NO_ROW
+from .checks import class_numbers
+from .index import NO_ROWS, NeighborIndex
+from .metrics import Space
+from .neighbors import Neighbors, merge_with_payload
+from .parzen import Density
+from .reduction import Arrays, Pairing
+
+_SLICE_VALUES = 2**21
+
+
+class Ballots(NamedTuple):
+    """The k nearest, and per class every point at exactly the k-th distance, listed or not."""
+
+    distances: Floats
+    classes: Integers
+    at_edge: Integers
+
+    def posteriors(self) -> Floats:
+        return tally(*(frozen(array, array.dtype) for array in self))
+
+    def counts_at(self, edges: Floats) -> Integers:
+        listed = count_at(
+            frozen(self.distances), frozen(self.classes, np.int64), frozen(edges), self.at_edge.shape[1]
+        )
+        return np.where((edges == self.distances[:, -1])[:, None], self.at_edge, listed)
+
+
+def distinct_rows(points: NDArray[Any]) -> tuple[Integers, Integers]:
+    """The first row of each distinct point, and for every row its point's number."""
+    records = np.ascontiguousarray(points + 0.0)  # Adding zero turns -0.0 into 0.0.
+    _, firsts, numbers = np.unique(
+        records.view(f"V{records[0].nbytes}").ravel(), return_index=True, return_inverse=True
+    )
+    return firsts, numbers
+
+
+class VotingIndex:
+    def __init__(self, reference: NDArray[Any], numbers: Integers, n_classes: int, space: Space) -> None:
+        self.index, self.numbers, self.n_classes = NeighborIndex(reference, space), numbers, n_classes
+
+    @cached_property
+    def _without_copies(self) -> tuple[NeighborIndex, Any]:
+        """Distinct points, and how many rows of each class lie on each."""
+        from scipy import sparse
+
+        reference = self.index.reference
+        firsts, points = distinct_rows(reference)
+        counts = sparse.csr_array(
+            (np.ones_like(points), (points, self.numbers)), (len(firsts), self.n_classes)
+        )
+        return NeighborIndex(frozen(reference[firsts], reference.dtype), self.index.space), counts
+
+    def _listed(
+        self, queries: NDArray[Any], k: int, width: int, excluded: Integers, n_threads: int
+    ) -> tuple[Ballots, Any]:
+        """Ballots from lists of `width`, and which of them a tie outruns."""
+        distances, rows = self.index.search(queries, width, excluded, n_threads)
+        classes, edges = self.numbers.take(rows, mode="clip"), distances[:, k - 1]
+        at_edge = count_at(frozen(distances), frozen(classes, np.int64), frozen(edges), self.n_classes)
+        return Ballots(distances[:, :k], classes[:, :k], at_edge), (distances[:, -1] == edges) & (
+            rows[:, -1] != NO_ROW
+        )
+
+    def _count_long_ties(self, queries: NDArray[Any], edges: Floats, width: int, n_threads: int) -> Integers:
+        from scipy import sparse
+
+        index, counts = self._without_copies
+        at_edge, step = np.empty((len(queries), self.n_classes), np.int64), max(1, _SLICE_VALUES // width)
+        for part in (slice(start, start + step) for start in range(0, len(queries), step)):
+            chosen = frozen(queries[part], queries.dtype)
+            distances, points = index.search(chosen, min(width, len(index.reference)), n_threads=n_threads)
+            is_tied = distances == edges[part, None]
+            entries = np.ones(is_tied.sum(), np.int64), (np.nonzero(is_tied)[0], points[is_tied])
+            at_edge[part] = (sparse.csr_array(entries, (len(chosen), counts.shape[0])) @ counts).toarray()
+            if width < len(index.reference) and (goes_on := distances[:, -1] <= edges[part]).any():
+                at_edge[part][goes_on] = self._count_long_ties(
+                    chosen[goes_on], edges[part][goes_on], 8 * width, n_threads
+                )
+        return at_edge
+
+    def ballots(
+        self, queries: NDArray[Any], k: int, excluded: Integers = NO_ROWS, n_threads: int = 1
+    ) -> Ballots:
+        ballots, is_open = self._listed(queries, k, k + 1, excluded, n_threads)
+        if is_open.any():
+            tied = np.flatnonzero(is_open)
+            own = excluded[tied] if excluded.size else excluded
+            longer, is_open = self._listed(
+                frozen(queries[tied], queries.dtype), k, 2 * k + 14, own, n_threads
+            )
+            ballots.at_edge[tied] = longer.at_edge
+            if (tied := tied[is_open]).size:
+                edges = ballots.distances[tied, -1]
+                ballots.at_edge[tied] = self._count_long_ties(queries[tied], edges, 4 * k + 60, n_threads)
+                if excluded.size:
+                    counted_itself = tied[(edges == 0) & (excluded[tied] >= 0)]
+                    ballots.at_edge[counted_itself, self.numbers[excluded[counted_itself]]] -= 1
+        return ballots
+
+
+@dataclass(frozen=True, eq=False)
+class NeighborVotes(Neighbors):
+    """Its one column is the labels."""
+
+    classes: NDArray[Any]
+    name = "knn_votes"
+
+    @property
+    def outputs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
+        return (((len(self.classes),), np.float64),)
+
+    @property
+    def values_per_query(self) -> int:
+        return 6 * self.k + 2 * len(self.classes)
+
+    def partial(self, pairing: Pairing) -> Arrays:
+        reference, queries = pairing.prepared(self.space.prepare)
+        numbers = class_numbers(pairing.columns[0], self.classes, pairing.reference_start)
+        index = VotingIndex(reference, numbers, len(self.classes), self.space)
+        return index.ballots(queries, self.k, pairing.own_rows(), pairing.n_threads)
+
+    def merge(self, first: Arrays, second: Arrays) -> Arrays:
+        distances, classes = merge_with_payload(first, second, self.k)
+        return (
+            distances,
+            classes,
+            Ballots(*first).counts_at(distances[:, -1]) + Ballots(*second).counts_at(distances[:, -1]),
+        )
+
+    def finalize(self, state: Arrays) -> Arrays:
+        return (Ballots(*state).posteriors(),)
+
+
+def window_posteriors(log_joint: Floats, priors: Floats) -> Floats:
+    """Classes lie along the last axis. A query outside every window gets the priors."""
+    peaks = log_joint.max(axis=-1, keepdims=True)
+    is_covered = peaks > -np.inf
+    joint = np.where(is_covered, np.exp(log_joint - np.where(is_covered, peaks, 0)), priors)
+    return joint / joint.sum(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WindowVotes(Density):
+    frequencies: Floats
+    name = "parzen_votes"
+
+    def finalize(self, state: Arrays) -> Arrays:
+        return (window_posteriors(super().finalize(state)[0], self.frequencies),)

@@ -1,0 +1,141 @@
+"""Reference rows arranged for window sums: a tree per group, in units of the bandwidth."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.distance import all_finite
+from ..core.jit import Floats, Integers, frozen
+from ..core.threads import in_parts
+from ..core.tree import build_tree
+from ..core.tree_search import leaf_order, make_metric
+from ..core.window_sums import EPANECHNIKOV, GAUSSIAN, HYPERCUBE, Window, sum_windows
+from .checks import positive_per_feature
+from .index import NO_ROWS
+
+WINDOWS = {"gaussian": GAUSSIAN, "epanechnikov": EPANECHNIKOV, "hypercube": HYPERCUBE}
+_LEAF_SIZE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class WindowShape:
+    kind: int
+    bandwidth: Floats  # A scalar, or one per feature.
+    scales: Floats  # Each multiplies the bandwidth, and gives a sum of its own.
+    n_features: int
+
+    @classmethod
+    def named(cls, window: str, bandwidth: Any, scales: Any, n_features: int) -> "WindowShape":
+        if not isinstance(window, str) or window not in WINDOWS:
+            raise ValueError(f"Unknown window {window!r}. Use one of {', '.join(WINDOWS)}.")
+        factors = np.atleast_1d(1.0 if scales is None else scales)
+        factors = positive_per_feature(factors, "scales", len(factors))
+        if not (factors.size and factors.min() > 1e-100 and factors.max() < 1e100):
+            raise ValueError("scales must hold at least one factor, each between 1e-100 and 1e100.")
+        return cls(
+            WINDOWS[window], positive_per_feature(bandwidth, "bandwidth", n_features), factors, n_features
+        )
+
+    def log_volumes(self) -> Floats:
+        """The integral of the window, with a peak of one, at each scale."""
+        n = self.n_features
+        unit = {
+            GAUSSIAN: n / 2 * math.log(2 * math.pi),
+            EPANECHNIKOV: n / 2 * math.log(math.pi) - math.lgamma(n / 2 + 2),
+            HYPERCUBE: 0.0,
+        }[self.kind]
+        return unit + np.log(np.broadcast_to(self.bandwidth, n)).sum() + n * np.log(self.scales)
+
+
+class WindowIndex:
+    """`groups` numbers each row's sum, from 0 to n_groups - 1. A period needs a scalar bandwidth."""
+
+    def __init__(
+        self,
+        reference: NDArray[Any],
+        shape: WindowShape,
+        groups: Integers | None = None,
+        n_groups: int = 1,
+        weights: Floats | None = None,
+        period: float | None = None,
+        n_threads: int = 1,
+    ) -> None:
+        n_rows, n_features = reference.shape
+        self.n_groups, self._shape = n_groups, shape
+        # Powers of two bring the bandwidth near one without rounding any coordinate.
+        widths, self._exponents = np.frexp(shape.bandwidth)
+        groups = np.zeros(n_rows, np.int64) if groups is None else groups
+        kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+        kept = kept[np.argsort(groups[kept].astype(np.min_scalar_type(n_groups)), kind="stable")]
+        sizes = np.bincount(groups[kept], minlength=n_groups)
+        self._present = np.flatnonzero(sizes)
+        if not len(kept):
+            return
+        points = self._in_units(
+            reference if len(self._present) == 1 and len(kept) == n_rows else reference[kept]
+        )
+        bounds = np.append(0, np.cumsum(sizes[self._present])) if len(self._present) > 1 else None
+        tree = build_tree(points, _LEAF_SIZE, bounds, n_threads)
+        rows = tree.points.rows
+        rows[:] = kept[rows]
+
+        reach = shape.scales * (1 if widths.ndim else widths)
+        edges = {GAUSSIAN: 0.5 / math.log(2) / reach**2, EPANECHNIKOV: reach**2, HYPERCUBE: reach / 2}[
+            shape.kind
+        ]
+        self._offsets = -np.log(edges) if shape.kind == EPANECHNIKOV else np.zeros(len(edges))
+        if widths.ndim:
+            tree.boxes[..., :n_features] /= widths
+            tree.boxes[:] += abs(tree.boxes) * np.array(
+                [[-1e-15], [1e-15]]
+            )  # Room for that division's rounding.
+        widths = widths if widths.ndim else np.zeros(0)
+        tree_weights = np.zeros(0)
+        if weights is not None:
+            self._offsets += np.log(weights.max())
+            tree_weights = weights[rows] / weights.max()
+            if shape.kind == GAUSSIAN:
+                tree_weights = np.log2(weights[rows]) - np.log2(weights.max())
+        box = None if period is None else np.ldexp(period, -self._exponents)
+        metric = make_metric(np.inf if shape.kind == HYPERCUBE else 2, box, n_features)
+        self._tree = tree
+        self._window = Window(
+            shape.kind, edges, widths, 1 / widths, metric, tree_weights, math.log2(len(kept))
+        )
+
+    def _in_units(self, points: NDArray[Any]) -> Floats:
+        with np.errstate(over="ignore"):
+            scaled = frozen(points * np.ldexp(1.0, -self._exponents, dtype=float).reshape(-1))
+        if not all_finite(scaled):
+            raise ValueError("The bandwidth is too small for these values: their ratio overflows. Raise it.")
+        return scaled
+
+    def log_sums(self, queries: NDArray[Any], excluded: Integers = NO_ROWS, n_threads: int = 1) -> Floats:
+        """log sum(weight * window with a peak of one), as (query, scale, group)."""
+        logs = np.full((len(queries), len(self._shape.scales), self.n_groups), -np.inf)
+        if not self._present.size:
+            return logs
+        queries = self._in_units(queries)
+        order = leaf_order(self._tree, queries, n_threads)
+
+        def add(start: int, stop: int) -> None:
+            tasks = np.array([(root, start, stop, group) for root, group in enumerate(self._present)])
+            sum_windows(self._tree, self._window, queries, order, excluded, tasks, logs)
+
+        seconds = 5e-11 * len(queries) * len(self._tree.points.rows) * (queries.shape[1] + 8 * logs.shape[1])
+        in_parts(add, len(queries), n_threads, min(seconds, len(queries) / 96))
+        return logs + self._offsets[:, None]
+
+    def log_sums_by_set(self, queries: Floats, excluded: Integers, n_sets: int) -> Floats:
+        """Where queries and groups fall into `n_sets` equal runs, each run's sums over its own groups only."""
+        per_set, n_columns = len(queries) // n_sets, self.n_groups // n_sets
+        sets, columns = np.divmod(self._present, n_columns)
+        tasks = np.column_stack([np.arange(len(sets)), sets * per_set, (sets + 1) * per_set, columns])
+        logs = np.full((len(queries), len(self._shape.scales), n_columns), -np.inf)
+        sum_windows(
+            self._tree, self._window, self._in_units(queries), np.arange(len(queries)), excluded, tasks, logs
+        )
+        return logs + self._offsets[:, None]
