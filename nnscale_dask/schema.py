@@ -1,4 +1,4 @@
-"""Names and shapes of the curve Dataset, which studies and tables share."""
+"""Names and shapes of every Dataset. Studies and tables share the one for curves."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -24,6 +24,8 @@ COORDINATES = {
     "rule": "classification or density rule",
     "n_features": "number of features, n",
     "n_samples": "number of reference samples, M",
+    "neighbor": "rank of the neighbour, nearest first",
+    "class": "class label",
 }
 MEASURED = {
     "error": Variable(CELL, "error rate, or integrated squared error of a density"),
@@ -72,11 +74,22 @@ FITTED = {
 }
 
 
+QUERIED = {
+    "distance": Variable(("query", "neighbor"), "distance to the neighbour"),
+    "row": Variable(("query", "neighbor"), "the neighbour's reference row, from 0; -1 until computed", -1),
+    "log_density": Variable(("query",), "natural log of the Parzen density"),
+    "posterior": Variable(("query", "class"), "probability of the class"),
+    "label": Variable(("query",), "predicted class, where posterior is not NaN", None),
+}
+DONE = Variable(("unit",), "1 once the unit's results are written", 0)
+SUMS = Variable(("cell", "stream", "unit", "sum"), "blocks done in a unit, and power sums of their scores")
+
+
 def new_curve(rules: Sequence[str], n_features: Iterable[int], n_samples: Iterable[int]) -> xr.Dataset:
     # Object arrays become Zarr's standard strings, which plain xarray reads without a warning.
     values = np.array(rules, object), np.array(n_features, np.int64), np.array(n_samples, np.int64)
-    labels = zip(COORDINATES.items(), values, strict=True)
-    curve = xr.Dataset(coords={name: (name, axis, {"long_name": text}) for (name, text), axis in labels})
+    labels = zip(CELL, values, strict=True)
+    curve = xr.Dataset(coords={name: (name, axis, {"long_name": COORDINATES[name]}) for name, axis in labels})
     return with_blanks(curve, MEASURED)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..schema import SUMS
 from .store import Store
 
 _GROUP, _ARRAY = "units", "units/sums"
@@ -26,10 +27,7 @@ class Ledger:
         store.set_attributes({"streams": ["pilot", "main"], "sums": list(sum_names)}, _GROUP)
         keys = list(dict.fromkeys([*store.group_attributes(_GROUP).get("cells", ()), *keys]))
         shape = len(keys), 2, -(-n_slots // _PAGE) * _PAGE, len(sum_names)
-        long_name = "blocks done in a unit, and power sums of their scores"
-        store.require_array(
-            _ARRAY, ("cell", "stream", "unit", "sum"), shape, (1, 1, _PAGE, shape[3]), long_name
-        )
+        store.require_array(_ARRAY, SUMS, shape, (1, 1, _PAGE, len(sum_names)))
         store.set_attributes({"cells": keys}, _GROUP)
 
     def _region(self, key: str, stream: int, slot: int) -> tuple[int, int, slice]:

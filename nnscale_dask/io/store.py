@@ -11,12 +11,11 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import filelock
-import numpy as np
 import xarray as xr
 import zarr
 from zarr.codecs import ZstdCodec
 
-from ..schema import FORMAT_VERSION
+from ..schema import FORMAT_VERSION, Variable
 
 Location = str | PathLike[str]
 _CHECKED = ZstdCodec(level=1, checksum=True)  # A torn chunk then fails loudly.
@@ -111,9 +110,9 @@ class Store:
             self._array(root, name)[...] = dataset[name].values
 
     def require_array(
-        self, name: str, dims: Sequence[str], shape: Sequence[int], chunks: Sequence[int], long_name: str
+        self, name: str, variable: Variable, shape: Sequence[int], chunks: Sequence[int], dtype: Any = float
     ) -> None:
-        """A float array that reads NaN until written. If it exists, it is resized."""
+        """An array that reads as the variable's blank until written. If it exists, it is resized."""
         root = self._group("a")
         if name in root:
             self._array(root, name).resize(tuple(shape))
@@ -122,11 +121,11 @@ class Store:
             name,
             shape=tuple(shape),
             chunks=tuple(chunks),
-            dtype=float,
-            fill_value=np.nan,
+            dtype=dtype,
+            fill_value=variable.blank,
             compressors=_CHECKED,
-            dimension_names=dims,
-            attributes={"long_name": long_name},
+            dimension_names=variable.dims,
+            attributes={"long_name": variable.long_name},
         )
 
     @staticmethod

@@ -64,7 +64,12 @@ class Job(ABC):
     def _conflict(self, stored: dict[str, Any]) -> str | None:
         """What keeps this job from resuming a store of its kind that has these attributes."""
         old, new = json.loads(stored["spec"]), json.loads(self.attributes["spec"])
-        return next((f"its {key} is {old.get(key)}" for key in new if old.get(key) != new[key]), None)
+        edited = (
+            "its input has changed"
+            if stored.get("input_stamps") != self.attributes.get("input_stamps")
+            else None
+        )
+        return next((f"its {key} is {old.get(key)}" for key in new if old.get(key) != new[key]), edited)
 
     def _check_store(self) -> None:
         if self.store and (stored := self.store.attributes()):
@@ -72,8 +77,7 @@ class Job(ABC):
             if conflict := self._conflict(stored) if is_same_kind else f"it is a {stored['kind']} store":
                 raise ValueError(f"{self.store} holds other results ({conflict}). Choose another path.")
 
-    @abstractmethod
-    def warm_up(self) -> None:
+    def warm_up(self) -> None:  # noqa: B027
         """Compile the kernels that workers will need, so that they find them in the cache."""
 
     def __enter__(self) -> Self:
@@ -125,11 +129,11 @@ def active_client() -> Any:
 def _threads(n_threads: int) -> Iterator[_Executor]:
     def submit(unit: Unit) -> Any:
         if hasattr(unit.work, "dask"):
-            return graphs.submit(unit.work.compute, scheduler="threads", num_workers=n_threads)
+            return graphs.submit(unit.work.compute, scheduler="threads", pool=functions)
         return functions.submit(unit.work)
 
-    # A graph uses every thread itself, so graphs take turns.
-    with ThreadPoolExecutor(n_threads) as functions, ThreadPoolExecutor(1) as graphs:
+    # The threads of `graphs` only wait; every task of theirs runs on `functions`.
+    with ThreadPoolExecutor(n_threads) as functions, ThreadPoolExecutor(n_threads) as graphs:
         yield _Executor(submit, lambda: n_threads + 1)
 
 

@@ -1,0 +1,149 @@
+"""nnscale neighbors, density and predict"""
+
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from ..display import say
+from .running import Output, RunOptions, print_json, run
+
+if TYPE_CHECKING:
+    from nnscale_dask.jobs.cluster import ClusterSettings
+
+Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Files:
+    """
+    Parameters
+    ----------
+    reference
+        The reference rows: Zarr, Parquet or .npy.
+    queries
+        The queries. Without them, each reference row is one and leaves itself out.
+    output
+        The Zarr store. Repeating the command resumes it.
+    target
+        The reference's label column (a name, a position from 1, or last), or label array in a Zarr group.
+    ignore
+        A column that is not a feature. May be repeated.
+    json
+        Print one JSON object.
+    """
+
+    reference: str
+    queries: str | None = None
+    _: KW_ONLY
+    output: Output = None
+    target: str | None = None
+    ignore: list[str] | None = None
+    json: bool = False
+
+
+@Parameter(name="*", group="Neighbours")
+@dataclass(frozen=True)
+class NeighborOptions:
+    """
+    Parameters
+    ----------
+    n_neighbors
+        How many neighbours.
+    metric
+        The distance.
+    p
+        The Minkowski power.
+    period
+        Wrap distances around a box of this size, or of one size per feature.
+    """
+
+    n_neighbors: Annotated[int, Parameter(alias="-k")] = 1
+    metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine"] = "euclidean"
+    p: Annotated[float | None, Parameter(alias="-p")] = None
+    period: Numbers = None
+
+
+@Parameter(name="*", group="Parzen windows")
+@dataclass(frozen=True)
+class WindowOptions:
+    """
+    Parameters
+    ----------
+    bandwidth
+        The Gaussian's standard deviation, the hypercube's side or the Epanechnikov radius; or one per feature.
+    window
+        The window's shape.
+    """
+
+    bandwidth: Numbers = None
+    window: Literal["gaussian", "hypercube", "epanechnikov"] = "gaussian"
+
+
+def _answer(kind: Any, files: Files, settings: dict[str, Any], options: RunOptions) -> None:
+    from nnscale_dask.jobs.queries import QueryJob, QuerySpec
+    from nnscale_dask.spec import validated
+
+    inputs = {
+        "reference": files.reference,
+        "queries": files.queries,
+        "target": files.target,
+        "ignore": files.ignore or [],
+    }
+    spec = validated(QuerySpec, inputs | settings)
+    job = QueryJob(kind, spec)
+    store = job.use_store(files.output, f"{Path(files.queries or files.reference).stem}-{kind}")
+
+    def flow(cluster: "ClusterSettings") -> None:
+        from .. import queries
+
+        getattr(queries, kind)(str(store), spec, cluster)
+
+    run(job, flow, options)
+    result = store.open()
+    if files.json:
+        print_json({"store": str(store), "variables": sorted(map(str, result)), "sizes": dict(result.sizes)})
+    else:
+        say(
+            f"Wrote {' and '.join(sorted(map(str, result)))} for {result.sizes['query']:,} queries to {store}"
+        )
+
+
+def neighbors(
+    files: Files, *, search: NeighborOptions = NeighborOptions(), options: RunOptions = RunOptions()
+) -> None:
+    """Find each query's exact nearest reference rows."""
+    _answer("neighbors", files, vars(search), options)
+
+
+def density(
+    files: Files, *, parzen: WindowOptions = WindowOptions(), options: RunOptions = RunOptions()
+) -> None:
+    """Estimate the log density at each query with a Parzen window."""
+    _answer("density", files, vars(parzen), options)
+
+
+def predict(
+    files: Files,
+    *,
+    labels: str | None = None,
+    method: Literal["knn", "parzen"] | None = None,
+    search: NeighborOptions = NeighborOptions(),
+    parzen: WindowOptions = WindowOptions(),
+    options: RunOptions = RunOptions(),
+) -> None:
+    """Classify each query, with the posterior of every class.
+
+    Parameters
+    ----------
+    labels
+        A file with the reference's labels, in place of --target.
+    method
+        By default knn, or parzen if a bandwidth is given.
+    """
+    method = method or ("parzen" if parzen != WindowOptions() else "knn")
+    if (parzen if method == "knn" else search) not in (WindowOptions(), NeighborOptions()):
+        raise ValueError(f"Some of these options do not apply to --method {method}. Drop them.")
+    _answer("predict", files, {"labels": labels, "method": method} | vars(search) | vars(parzen), options)

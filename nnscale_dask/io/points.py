@@ -1,0 +1,200 @@
+"""Arrays on disk, opened lazily: Zarr, Parquet and .npy. Workers read their own rows."""
+
+import hashlib
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .store import Location
+
+_CHUNK_BYTES = 2**25
+
+
+class Source(NamedTuple):
+    points: Any  # (rows, features)
+    names: Sequence[str] | None  # None where the format has no column names.
+    labels: Any = None
+
+
+def existing_path(location: Location) -> Path:
+    path = Path(location).expanduser().resolve()
+    if not path.exists():
+        raise ValueError(f"There is no file or folder at {location}. Check the path.")
+    return path
+
+
+def file_stamp(location: Location) -> str:
+    """Changes when any file at `location` is rewritten."""
+    path = existing_path(location)
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    facts = [(str(file.relative_to(path)), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def column_position(column: str | int, names: Sequence[str]) -> int:
+    """A name in any case, a position counted from 1, or "last"."""
+    text = str(column).strip()
+    for spell in (str, str.casefold) if isinstance(column, str) else ():
+        matches = [position for position, name in enumerate(names) if spell(name.strip()) == spell(text)]
+        if len(matches) > 1:
+            raise ValueError(
+                f"Several columns are named {text!r}. Give its position: one of {[m + 1 for m in matches]}."
+            )
+        if matches:
+            return matches[0]
+    if text.lower() == "last":
+        return len(names) - 1
+    if text.isdecimal() and 1 <= int(text) <= len(names):
+        return int(text) - 1
+    listed = ", ".join(names[:60]) + ", ..." * (len(names) > 60)
+    raise ValueError(
+        f"There is no column {text!r}. The columns are: {listed}. A position from 1, or last, works too."
+    )
+
+
+def _from_pieces(
+    readers: Sequence[Callable[[], Any]], sizes: Sequence[int], shape: Sequence[int], dtype: Any
+) -> Any:
+    import dask.array as da
+    from dask.task_spec import Task
+
+    name = f"read-{uuid.uuid4().hex}"
+    keys = [(name, piece, *[0] * len(shape)) for piece in range(len(readers))]
+    graph = {key: Task(key, read) for key, read in zip(keys, readers, strict=True)}
+    return da.Array(graph, name, (tuple(sizes), *((size,) for size in shape)), dtype)
+
+
+def _read_npy(path: Path, start: int, stop: int) -> NDArray[Any]:
+    return np.array(np.load(path, "r")[start:stop], order="C")
+
+
+def _open_npy(path: Path) -> Any:
+    array = np.load(path, "r")
+    if not array.size or not array.ndim:
+        return np.array(array)
+    starts = range(0, len(array), max(1, _CHUNK_BYTES // array[:1].nbytes))
+    sizes = np.diff([*starts, len(array)]).tolist()
+    readers = [partial(_read_npy, path, start, start + starts.step) for start in starts]
+    return _from_pieces(readers, sizes, array.shape[1:], array.dtype)
+
+
+def _open_zarr(path: Path, target: str | None) -> Source:
+    import dask.array as da
+    import zarr
+
+    node = zarr.open(path, mode="r")
+    if isinstance(node, zarr.Array):
+        return _split_matrix(da.from_zarr(node), target)
+    arrays = dict(sorted(node.arrays()))
+    matrices = [name for name, array in arrays.items() if array.ndim == 2]
+    if len(matrices) != 1:
+        raise ValueError(f"{path} holds {len(matrices)} two-dimensional arrays. Name one, as in {path}/NAME.")
+    labels = None
+    if target is not None:
+        labels = da.from_zarr(list(arrays.values())[column_position(target, list(arrays))])
+    return Source(da.from_zarr(arrays[matrices[0]]), None, labels)
+
+
+def _split_matrix(matrix: Any, target: str | None) -> Source:
+    if target is None or matrix.ndim != 2:
+        return Source(matrix, None)
+    position = column_position(target, [f"column{number + 1}" for number in range(matrix.shape[1])])
+    return Source(matrix[:, np.delete(np.arange(matrix.shape[1]), position)], None, matrix[:, position])
+
+
+def _read_row_group(path: str, group: int, columns: str | list[str], dtype: Any) -> NDArray[Any]:
+    from pyarrow import compute, parquet
+
+    names = [columns] if isinstance(columns, str) else columns
+    table = parquet.ParquetFile(path).read_row_group(group, names, use_threads=False)
+    if isinstance(columns, str):
+        if table[columns].null_count:
+            raise ValueError(f"The column {columns} of {path} has missing labels. Drop those rows.")
+        return np.asarray(table[columns].to_pandas(), dtype)
+    parts = [
+        compute.list_flatten(column).to_numpy().reshape(len(table), -1)
+        if hasattr(column.type, "value_field")
+        else column.cast("float64", safe=False).to_numpy()[:, None]
+        for column in table.select(names).columns
+    ]
+    return np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")
+
+
+def _open_parquet(
+    path: Path, target: str | None, ignored: Sequence[str], features: Sequence[str] | None
+) -> Source:
+    import pyarrow as pa
+    from pyarrow import dataset
+
+    table = dataset.dataset(path, format="parquet")
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    names = [name for name in table.schema.names if name not in index]
+    label = None if target is None else names[column_position(target, names)]
+    columns = feature_columns(names, label, ignored, features)
+    pieces = [
+        (file.path, group.id, group.num_rows) for file in table.get_fragments() for group in file.row_groups
+    ]
+    if not (pieces := [piece for piece in pieces if piece[2]]):
+        return Source(np.zeros((0, len(columns))), columns)
+    first, width, narrow = table.head(1, columns), 0, True
+    for name in columns:
+        kind = first[name].type
+        is_list = hasattr(kind, "value_field")
+        kind, width = kind.value_type if is_list else kind, width + (len(first[name][0]) if is_list else 1)
+        if not any(
+            test(kind)
+            for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+        ):
+            raise ValueError(f"The column {name} of {path} is not numeric. Leave it out with --ignore.")
+        narrow &= kind == pa.float32()
+
+    def lazily(wanted: str | list[str], shape: Sequence[int], dtype: Any) -> Any:
+        readers = [partial(_read_row_group, file, group, wanted, dtype) for file, group, _ in pieces]
+        return _from_pieces(readers, [size for *_, size in pieces], shape, dtype)
+
+    labels = (
+        None if label is None else lazily(label, (), np.asarray(table.head(1, [label])[0].to_pandas()).dtype)
+    )
+    return Source(lazily(columns, (width,), np.float32 if narrow else np.float64), columns, labels)
+
+
+def feature_columns(
+    names: Sequence[str], label: str | None, ignored: Sequence[str], features: Sequence[str] | None
+) -> list[str]:
+    """All but the label and the ignored; or else `features`, which matches queries to a reference by name."""
+    if features is None:
+        dropped = {label, *(names[column_position(column, names)] for column in ignored)}
+        return [name for name in names if name not in dropped]
+    if missing := [name for name in features if name not in names]:
+        raise ValueError(
+            f"The queries lack the reference's columns {', '.join(missing[:20])}. Add them, or use --ignore."
+        )
+    return list(features)
+
+
+def open_points(
+    location: Location,
+    target: str | None = None,
+    ignored: Sequence[str] = (),
+    features: Sequence[str] | None = None,
+) -> Source:
+    """`target` is a column, or an array of a Zarr group."""
+    path = existing_path(location)
+    is_zarr = any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup"))
+    if not (is_zarr or path.is_dir() or path.suffix.lower() in (".npy", ".parquet", ".pq")):
+        raise ValueError(f"{location} is not Zarr, Parquet or .npy. Save it as one of those.")
+    if ignored and (is_zarr or path.suffix.lower() == ".npy"):
+        raise ValueError(f"{location} has no named columns to ignore. Drop --ignore.")
+    try:
+        if is_zarr:
+            return _open_zarr(path, target)
+        if path.suffix.lower() == ".npy":
+            return _split_matrix(_open_npy(path), target)
+        return _open_parquet(path, target, ignored, features)
+    except (OSError, EOFError) as error:
+        raise ValueError(f"Cannot read {location}: {error}. Save it again.") from None
