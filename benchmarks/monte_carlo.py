@@ -4,6 +4,7 @@ import argparse
 import time
 
 import numpy as np
+from harness import print_header, print_row
 from scipy.spatial import cKDTree
 
 import nnscale_dask as nn
@@ -24,20 +25,20 @@ def baseline_cost(mu, prior, n_features, n_samples, seconds):
     return variance * (time.process_time() - start), np.mean(errors), variance**0.5
 
 
-def our_cost(problem, n_features, n_samples, seconds):
-    """The whole call is timed: theory, pilot, main run and fit."""
-    target, spent = 0.05, 0.0
+def our_cost(problem, n_features, n_samples, seconds, rule="1-NN"):
+    """The whole call is timed: theory, pilot, main run and fit. The target tightens until it takes long enough."""
+    nn.simulate(problem, n_features, n_samples, rule, target_se=1, min_replicates=4)  # Load the kernels.
+    target, spent = 0.1, 0.0
     while spent < seconds / 2:
         start = time.process_time()
-        cell = nn.simulate(problem, n_features, n_samples, target_rse=target, n_jobs=1).squeeze()
+        cell = nn.simulate(problem, n_features, n_samples, rule, target_rse=target, n_jobs=1).squeeze()
         spent = time.process_time() - start
         target *= max((spent / seconds) ** 0.5, 0.2)
     return cell.error_se.item() ** 2 * spent, cell.error.item(), cell.error_se.item()
 
 
 def main(seconds=4.0, settings=((1.0, 0.5), (0.5, 0.3), (1.5, 0.2)), cells=TARGETS):
-    nn.simulate(nn.problems.GaussianPair(), 2, 10, target_rse=0.1)  # Load the kernels.
-    print("| mu | prior | n | M | baseline | ours | gain | target |\n|---|---|---|---|---|---|---|---|")
+    print_header("mu", "prior", "n", "M", "baseline", "ours", "gain", "target")
     for mu, prior in settings:
         problem = nn.problems.GaussianPair(mu=mu, prior=prior)
         for n_features, n_samples in cells:
@@ -45,8 +46,10 @@ def main(seconds=4.0, settings=((1.0, 0.5), (0.5, 0.3), (1.5, 0.2)), cells=TARGE
             theirs = baseline_cost(mu, prior, n_features, n_samples, seconds)
             ours = our_cost(problem, n_features, n_samples, seconds)
             assert all(abs(error - exact) < 4.5 * se for _, error, se in (theirs, ours))
-            row = f"{theirs[0]:.1e} | {ours[0]:.1e} | {theirs[0] / ours[0]:,.0f} | {TARGETS[n_features, n_samples]:,}"
-            print(f"| {mu} | {prior} | {n_features} | {n_samples:,} | {row} |", flush=True)
+            gain, target = theirs[0] / ours[0], TARGETS[n_features, n_samples]
+            print_row(
+                mu, prior, n_features, f"{n_samples:,}", theirs[0], ours[0], f"{gain:,.0f}", f"{target:,}"
+            )
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from scipy import stats
 
 import nnscale_dask as nn
 from nnscale_dask.io.store import Store
-from nnscale_dask.jobs import study as study_module
 from nnscale_dask.jobs.cluster import ClusterSettings, connect
 from nnscale_dask.problems import GaussianPair, IdenticalClasses, Problem, Torus
+from nnscale_dask.simulation import units
 
 SMALL = {"n_features": [1, 3], "n_samples": [2, 20, 200], "target_rse": 0.02, "unit_seconds": 0.02}
 
@@ -97,7 +97,7 @@ def test_plain_xarray_opens_the_store_without_a_warning(tmp_path):
 @pytest.fixture
 def blocks_run(monkeypatch):
     """Counts blocks, and fails once the count passes `limit`."""
-    real, counter = study_module.run_segment, {"blocks": 0, "limit": np.inf}
+    real, counter = units.run_segment, {"blocks": 0, "limit": np.inf}
 
     def counted(cell, segment, stored):
         if counter["blocks"] > counter["limit"]:
@@ -105,7 +105,7 @@ def blocks_run(monkeypatch):
         counter["blocks"] += segment.n_blocks - (stored[0] if stored[0] < segment.n_blocks else 0)
         return real(cell, segment, stored)
 
-    monkeypatch.setattr(study_module, "run_segment", counted)
+    monkeypatch.setattr(units, "run_segment", counted)
     return counter
 
 

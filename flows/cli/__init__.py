@@ -7,7 +7,8 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from ..display import note
-from .simulate import simulate
+from .queries import density, neighbors, predict
+from .simulate import fit, simulate
 
 app = App(
     name="nnscale",
@@ -16,7 +17,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-app.command(simulate)
+for _command in (simulate, fit, neighbors, density, predict):
+    app.command(_command)
 app.register_install_completion_command()
 
 

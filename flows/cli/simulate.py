@@ -1,7 +1,7 @@
 """nnscale simulate"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ..display import say, show_table
 from .running import Output, RunOptions, print_json, run
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from nnscale_dask.jobs.cluster import ClusterSettings
+    from nnscale_dask.simulation.budget import Budget
 
 
 def show_study(study: "xr.Dataset", paths: dict[str, str], *, as_json: bool) -> None:
@@ -26,12 +27,28 @@ def show_study(study: "xr.Dataset", paths: dict[str, str], *, as_json: bool) -> 
         say(f"{name.capitalize()}: {path}")
 
 
+def _show_budget(budget: "Budget", *, as_json: bool) -> None:
+    if as_json:
+        print_json(budget._asdict())
+        return
+    say(
+        f"Cells: {budget.n_cells:,} ({budget.n_chunked_cells:,} in Dask chunks), in about {budget.n_units:,} units"
+    )
+    say(
+        f"CPU hours: about {budget.cpu_hours:.2g}; {budget.cpu_hours_at_least:.2g} if every cell stops at once, "
+        f"{budget.cpu_hours_at_most:.2g} if all hit the cap"
+    )
+    say(f"Memory: about {budget.worker_memory_bytes / 1e9:.1f} GB per worker")
+    say(f"Store size: about {budget.store_bytes / 1e6:.0f} MB")
+
+
 def simulate(
     spec: str,
     /,
     *,
     output: Output = None,
     quick: bool = False,
+    dry_run: bool = False,
     seed: int | None = None,
     json: bool = False,
     options: RunOptions = RunOptions(),
@@ -48,16 +65,22 @@ def simulate(
         The Zarr store. By default it is named after the spec.
     quick
         Run the laptop-size version in the spec's quick table.
+    dry_run
+        Estimate CPU time, memory and store size, and compute nothing.
     seed
         Replace the spec's seed.
     json
         Print one JSON object.
     """
     from nnscale_dask.jobs.study import Study
+    from nnscale_dask.simulation.budget import estimate_budget
     from nnscale_dask.spec import load_spec
 
     grid = load_spec(spec, quick=quick, seed=seed)
     study = Study(grid)
+    if dry_run:
+        _show_budget(estimate_budget(study.cells.values()), as_json=json)
+        return
     store = study.use_store(output, Path(spec).stem + "-quick" * quick)
 
     def flow(cluster: "ClusterSettings") -> None:
@@ -71,3 +94,34 @@ def simulate(
     result, figure = store.open().load(), store.beside(".png")
     save_curves(result, figure)
     show_study(result, {"store": str(store), "figure": str(figure)}, as_json=json)
+
+
+def fit(
+    store: str,
+    /,
+    *,
+    limit: Literal["auto", "known", "free"] | float = "auto",
+    min_samples: int = 1,
+    confidence: float = 0.95,
+    json: bool = False,
+) -> None:
+    """Fit the power law to a study, finished or not. The store is left as it is.
+
+    Parameters
+    ----------
+    store
+        A study's Zarr store.
+    limit
+        The error's limit: as stored, fitted freely, or a number. auto fits it only where it is unknown.
+    min_samples
+        Leave out smaller sizes.
+    confidence
+        The level of the intervals.
+    json
+        Print one JSON object.
+    """
+    from nnscale_dask.analysis.power_law import fit_power_law
+    from nnscale_dask.io.store import Store
+
+    study = fit_power_law(Store(store).open(), limit, confidence=confidence, min_samples=min_samples)
+    show_study(study, {}, as_json=json)

@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 
 from .. import schema
 from ..analysis.power_law import fit_power_law
-from ..core.tree_search import make_metric, neighbors_within_sets
 from ..io.ledger import Ledger
 from ..io.store import Location, Store
 from ..problems.base import Floats, Problem
@@ -24,8 +23,9 @@ from ..problems.description import build_problem, describe_problem, fingerprint
 from ..simulation import stopping
 from ..simulation.cell import Cell
 from ..simulation.expectations import with_theory
+from ..simulation.search import warm_up
 from ..simulation.stopping import MAIN, PILOT, SUMS, Plan, Segment
-from ..simulation.units import run_segment
+from ..simulation.units import segment_work
 from ..spec import StudySpec, validated
 from . import study_store
 from .runner import Job, Unit, Work, run_units
@@ -66,6 +66,10 @@ def list_cells(problem: Problem, spec: StudySpec) -> dict[tuple[int, ...], Cell]
                 )
             for layer in layers:
                 cells[row, column, layer] = Cell(problem, spec, rule, n_features, spec.n_samples[layer])
+    if any(cell.is_plain and cell.is_chunked for cell in cells.values()):
+        raise ValueError(
+            "Plain trials hold a whole reference set in memory. Raise max_set_values, or use smaller sizes."
+        )
     return cells
 
 
@@ -90,7 +94,7 @@ class Study(Job):
 
     def warm_up(self) -> None:
         if not self.is_computed:
-            neighbors_within_sets(np.eye(2), 2, 2, 1, make_metric(2, None, 2))
+            warm_up()
 
     def _open(self, resources: ExitStack) -> None:
         curve = schema.new_curve(self.spec.rules, self.spec.n_features, self.spec.n_samples)
@@ -147,7 +151,7 @@ class Study(Job):
         stage = "pilot_" * (segment.stream == PILOT)
         # The dashboard groups by what precedes the first hyphen.
         label = stage + re.sub(r"\W+", "_", cell.rule.name.replace("-", "")) + f"_n{cell.n_features}"
-        work = partial(run_segment, cell, segment, self._ledger.read(cell.key, segment.stream, segment.slot))
+        work = segment_work(cell, segment, self._ledger.read(cell.key, segment.stream, segment.slot))
         return Unit(label, work, partial(self._record, state, segment))
 
     def _record(self, state: _CellState, segment: Segment, sums: Floats) -> None:

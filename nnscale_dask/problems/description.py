@@ -4,9 +4,12 @@ import dataclasses
 import hashlib
 import inspect
 import pkgutil
+import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from .. import problems
@@ -63,6 +66,24 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(entry) for entry in value]
     return value if isinstance(value, int | float | str | None) else type(value).__name__
+
+
+def pack_problem(problem: Problem) -> bytes:
+    """For workers. A user's module travels with it unless it is installed, so they need not have the file."""
+    inner: Any = problem
+    while inner is not None:
+        for kind in type(inner).__mro__:
+            path = getattr(module := sys.modules.get(kind.__module__), "__file__", None)
+            is_own = kind.__module__.partition(".")[0] == __name__.partition(".")[0]
+            if issubclass(kind, Problem) and path and not is_own and "-packages" not in path:
+                cloudpickle.register_pickle_by_value(module)
+        inner = getattr(inner, "problem", None)
+    return cloudpickle.dumps(problem)
+
+
+@lru_cache(maxsize=8)
+def unpack_problem(packed: bytes) -> Problem:
+    return cloudpickle.loads(packed)
 
 
 def fingerprint(problem: Problem, n_features: int) -> str:

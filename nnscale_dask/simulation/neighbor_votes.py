@@ -6,12 +6,11 @@ limiting loss is subtracted, and each neighbour is averaged with its mirror imag
 
 import numpy as np
 
-from ..core.jit import Floats, Integers
-from ..core.tree_search import make_metric, neighbors_within_sets
-from ..core.votes import can_enumerate, expected_wins, win_shares
+from ..core.jit import Floats
+from ..core.votes import can_enumerate, class_totals, expected_wins, win_shares
 from ..problems.base import draw_classes
 from .cell import Cell
-from .trials import class_totals
+from .search import leading_rows, nearest_in_sets
 
 _SLICE_VALUES = 2**15  # Small enough to stay in cache.
 _SMALLEST_SAFE_DENSITY = 1e-280
@@ -67,24 +66,14 @@ def excess_losses(cell: Cell, queries: Floats, neighbors: Floats, rng: np.random
     return own.max(axis=1) - np.einsum("ij,ij->i", own, wins(voters))
 
 
-def score_rows(
-    cell: Cell, points: Floats, queries: Integers, neighbors: Integers, rng: np.random.Generator
-) -> Floats:
-    """`excess_losses` for rows of `points`, a slice at a time."""
-    step = max(1, _SLICE_VALUES // (cell.n_neighbors * min(cell.n_features + 2, 16)))
-    parts = (slice(start, start + step) for start in range(0, len(queries), step))
-    return np.concatenate(
-        [
-            excess_losses(cell, points.take(queries[part], 0), points.take(neighbors[part], 0), rng)
-            for part in parts
-        ]
-    )
-
-
 def leave_one_out(cell: Cell, rng: np.random.Generator) -> Floats:
-    n_sets, set_size = cell.sets_per_block, cell.n_samples + 1
-    points = np.asarray(cell.problem.sample_points(rng, n_sets * set_size, cell.n_features), float)
-    metric = make_metric(cell.rule.p, cell.problem.period, cell.n_features)
-    _, neighbors = neighbors_within_sets(points, set_size, cell.n_queries, cell.n_neighbors, metric)
-    queries = (np.arange(n_sets)[:, None] * set_size + np.arange(cell.n_queries)).ravel()
-    return score_rows(cell, points, queries, neighbors, rng).reshape(n_sets, -1).mean(axis=1)
+    own = leading_rows(cell)
+    points = np.asarray(
+        cell.problem.sample_points(rng, cell.sets_per_block * cell.set_size, cell.n_features), float
+    )
+    queries = points if len(own) == len(points) else points[own]
+    _, neighbors = nearest_in_sets(cell, points, queries, own)
+    step = max(1, _SLICE_VALUES // (cell.n_neighbors * min(cell.n_features + 2, 16)))
+    parts = (slice(start, start + step) for start in range(0, len(own), step))
+    losses = [excess_losses(cell, queries[part], points.take(neighbors[part], 0), rng) for part in parts]
+    return np.concatenate(losses).reshape(cell.sets_per_block, -1).mean(axis=1)

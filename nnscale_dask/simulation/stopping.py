@@ -51,21 +51,21 @@ def segments(cell: Cell, stream: int, n_blocks: int) -> Iterator[Segment]:
     while start < n_blocks:
         length = min(cell.blocks_per_unit, n_blocks - start)
         if stream == PILOT:
-            length = min(length, max(start, _first_pilot_blocks(cell)))
+            length = min(length, max(start, first_pilot_blocks(cell)))
         yield Segment(stream, slot, start, length)
         slot, start = slot + 1, start + length
 
 
-def _fewest_blocks(cell: Cell) -> int:
+def fewest_blocks(cell: Cell) -> int:
     return math.ceil(cell.spec.min_replicates / cell.sets_per_block)
 
 
-def _first_pilot_blocks(cell: Cell) -> int:
+def first_pilot_blocks(cell: Cell) -> int:
     return 2 ** math.ceil(math.log2(math.ceil(max(4, cell.spec.min_replicates / 4) / cell.sets_per_block)))
 
 
 def most_blocks(cell: Cell) -> int:
-    return max(cell.spec.max_units * cell.blocks_per_unit, _fewest_blocks(cell))
+    return max(cell.spec.max_units * cell.blocks_per_unit, fewest_blocks(cell))
 
 
 def most_slots(max_units: int, min_replicates: int) -> int:
@@ -107,8 +107,8 @@ def _replicates_needed(cell: Cell, pilot: Estimate, baseline: float, z: float) -
 
 def plan(cell: Cell, sums: Sums, baseline: float) -> Plan:
     """Replay the pilot as far as it is stored. The excess is the mean score less `baseline`."""
-    fewest, most = _fewest_blocks(cell), most_blocks(cell)
-    pilot_blocks, likely = _first_pilot_blocks(cell), fewest
+    fewest, most = fewest_blocks(cell), most_blocks(cell)
+    pilot_blocks, likely = first_pilot_blocks(cell), fewest
     while pilot := estimate(cell, sums, PILOT, pilot_blocks):
         if pilot.mean == pilot.standard_error == 0 and not cell.is_plain:
             most = max(fewest, cell.blocks_per_unit)  # Every score is zero, as for identical classes.

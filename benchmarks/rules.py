@@ -1,0 +1,87 @@
+"""Variance x CPU time of each rule through nn.simulate, against the same study in SciPy, on one thread."""
+
+import time
+
+import numpy as np
+from harness import print_header, print_row, print_summary
+from monte_carlo import our_cost
+from scipy import special, stats
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
+
+import nnscale_dask as nn
+from nnscale_dask.rules import ParzenRule, parse_rule
+
+RULES = ["1-NN", "5-NN", "1-NN(p=1)", "sqrt-NN", "parzen", "parzen-density", "sqrt-NN-density"]
+PROBLEM = nn.problems.GaussianPair()
+
+
+def draw(rng, count, n_features):
+    first, points = rng.random(count) < 0.5, rng.standard_normal((count, n_features))
+    points[:, 0] += np.where(first, 1, -1)
+    return points, first
+
+
+def replicate(rule, n_features, n_samples, n_queries, rng):
+    """Counted errors; or the squared error of a density, integrated by importance sampling."""
+    (points, labels), (queries, truth) = draw(rng, n_samples, n_features), draw(rng, n_queries, n_features)
+    if rule.estimates_density:
+        chi = np.sqrt(rng.chisquare(3, (n_queries, 1)) / 3)
+        queries = 1.3 * rng.standard_normal(queries.shape) / chi
+    if isinstance(rule, ParzenRule):
+        width = rule.bandwidth(n_samples, n_features)
+        windows = np.exp(cdist(queries, points, "sqeuclidean") * (-0.5 / width**2))
+        estimate = (
+            windows.mean(axis=1) / (2 * np.pi * width**2) ** (n_features / 2)
+            if rule.estimates_density
+            else windows @ (labels - 0.5) > 0
+        )
+    else:
+        k = rule.n_neighbors(n_samples, n_features)
+        radii, rows = cKDTree(points, balanced_tree=False).query(
+            queries, [k] if rule.estimates_density else k, p=rule.p
+        )
+        if rule.estimates_density:
+            estimate = (
+                (k - 1)
+                * special.gamma(1 + n_features / 2)
+                / n_samples
+                / (np.pi**0.5 * radii[:, 0]) ** n_features
+            )
+        else:
+            estimate = (1 + np.sign(labels[rows.reshape(n_queries, k)].mean(axis=1) - 0.5)) / 2
+    if not rule.estimates_density:
+        return np.mean(abs(1.0 * estimate - truth))
+    proposal = stats.multivariate_t.pdf(queries, np.zeros(n_features), 1.3**2 * np.eye(n_features), 3)
+    return np.mean((estimate - PROBLEM.density(queries)) ** 2 / proposal)
+
+
+def baseline_cost(rule, n_features, n_samples, seconds):
+    """At the better of two numbers of queries per set."""
+    results = []
+    for n_queries in (200, 1000) if isinstance(rule, ParzenRule) else (n_samples // 5, n_samples):
+        rng, scores, start = np.random.default_rng(0), [], time.process_time()
+        while time.process_time() - start < seconds / 2 or len(scores) < 20:
+            scores.append(replicate(rule, n_features, n_samples, n_queries, rng))
+        variance = np.var(scores, ddof=1) / len(scores)
+        results.append((variance * (time.process_time() - start), np.mean(scores), variance**0.5))
+    return min(results)
+
+
+def main(seconds=1.5, cells=((2, 1000), (5, 1000), (3, 10_000))):
+    print_header("rule", "n", "M", "SciPy", "ours", "ratio")
+    ratios = []
+    for name in RULES:
+        for n_features, n_samples in cells:
+            with threadpool_limits(1):
+                theirs = baseline_cost(parse_rule(name), n_features, n_samples, seconds)
+                ours = our_cost(PROBLEM, n_features, n_samples, seconds, name)
+            assert abs(theirs[1] - ours[1]) < 5 * np.hypot(theirs[2], ours[2])
+            ratios.append(theirs[0] / ours[0])
+            print_row(name, n_features, f"{n_samples:,}", theirs[0], ours[0], f"{ratios[-1]:,.0f}")
+    print_summary(ratios)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""What a study will cost, from the cost model alone."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..theory.coefficients import has_tails
+from . import stopping
+from .cell import Cell
+
+_PILOT_AND_MARGIN = 2.3
+_IDLE_WORKER_BYTES = 300e6
+
+
+class Budget(NamedTuple):
+    n_cells: int
+    n_chunked_cells: int
+    n_units: int
+    cpu_hours: float
+    cpu_hours_at_least: float
+    cpu_hours_at_most: float
+    worker_memory_bytes: int
+    store_bytes: int
+
+
+def _likely_blocks(cell: Cell) -> float:
+    """With the variances typical of the paper's problem."""
+    excess = 0.3 * cell.n_samples ** min(0, cell.rule.exponent(cell.dimension))
+    in_tails = {1: 0.07, 2: 0.004}.get(cell.dimension, 0) * has_tails(cell.problem, cell.n_features)
+    variance = 0.2 if cell.is_plain else excess**2 * (3 + in_tails * cell.n_samples) / cell.n_queries
+    if not cell.rule.has_fixed_k and not cell.is_plain:
+        variance = excess**2 * (0.3 + 10 / cell.n_queries)
+    return _PILOT_AND_MARGIN * variance / stopping.target(cell, excess) ** 2 / cell.sets_per_block
+
+
+def _memory(cell: Cell) -> float:
+    values = min(cell.set_size * cell.n_features, cell.spec.max_set_values // (1 + cell.is_chunked))
+    return _IDLE_WORKER_BYTES + 8 * (
+        3 * values + 2 * values / cell.n_features + 4 * cell.n_queries * cell.n_neighbors
+    )
+
+
+def estimate_budget(cells: Iterable[Cell]) -> Budget:
+    cells, hours, n_units = list(cells), [0.0, 0.0, 0.0], 0
+    for cell in cells:
+        least = stopping.first_pilot_blocks(cell) + stopping.fewest_blocks(cell)
+        most = max(least, 1.15 * stopping.most_blocks(cell))
+        likely = min(max(least, _likely_blocks(cell)), most)
+        n_units += 2 + math.ceil(likely / cell.blocks_per_unit)
+        hours = [
+            total + blocks * cell.block_seconds / 3600
+            for total, blocks in zip(hours, (likely, least, most), strict=True)
+        ]
+    on_disk = 4096 * (
+        200 + 6 * len(cells) + n_units // 64
+    )  # Small files and their folders take a block each.
+    likely, least_hours, most_hours = hours
+    n_chunked, memory = sum(cell.is_chunked for cell in cells), round(max(map(_memory, cells)))
+    return Budget(len(cells), n_chunked, n_units, likely, least_hours, most_hours, memory, on_disk)

@@ -1,0 +1,32 @@
+"""The low-variance estimator of the Parzen classifier's excess over the Bayes error."""
+
+import numpy as np
+
+from ..core.jit import Floats
+from ..core.votes import win_shares
+from ..pairwise.window_index import WindowIndex, WindowShape
+from .cell import Cell
+from .search import leading_rows
+
+
+def window_of(cell: Cell) -> WindowShape:
+    return WindowShape.named("gaussian", cell.bandwidth, None, cell.n_features)
+
+
+def regrets(posterior: Floats, log_sums: Floats) -> Floats:
+    """With the query's own label integrated out, only a decision unlike Bayes's costs anything."""
+    return posterior.max(axis=1) - np.einsum("ij,ij->i", posterior, win_shares(log_sums))
+
+
+def leave_one_out(cell: Cell, rng: np.random.Generator) -> Floats:
+    n_sets, set_size, own = cell.sets_per_block, cell.n_samples + 1, leading_rows(cell)
+    points, labels = cell.problem.sample(rng, n_sets * set_size, cell.n_features)
+    posterior = np.asarray(cell.problem.posterior(points[own]))
+    n_classes = posterior.shape[1]
+    groups = labels + n_classes * np.arange(n_sets).repeat(set_size)
+    index = WindowIndex(points, window_of(cell), groups, n_sets * n_classes, period=cell.problem.period)
+    return (
+        regrets(posterior, index.log_sums_by_set(points[own], own, n_sets)[:, 0])
+        .reshape(n_sets, -1)
+        .mean(axis=1)
+    )
