@@ -51,11 +51,11 @@ THEORY = {
 }
 
 
-def _with_interval(name: str, long_name: str) -> dict[str, Variable]:
+def _with_interval(name: str, long_name: str, dims: tuple[str, ...] = CURVE) -> dict[str, Variable]:
     return {
-        name: Variable(CURVE, long_name),
-        f"{name}_low": Variable(CURVE, f"lower end of the interval of {name}"),
-        f"{name}_high": Variable(CURVE, f"upper end of the interval of {name}"),
+        name: Variable(dims, long_name),
+        f"{name}_low": Variable(dims, f"lower end of the interval of {name}"),
+        f"{name}_high": Variable(dims, f"upper end of the interval of {name}"),
     }
 
 
@@ -74,6 +74,50 @@ FITTED = {
 }
 
 
+TABLE_CURVE = {
+    "is_exact": Variable(
+        ("n_samples",), "whether all subsets are averaged, or only those within blocks", False
+    )
+}
+TABLE_TRAITS = {
+    "anchor_samples": Variable(("anchor",), "training sizes that the forecast reads"),
+    "anchor_error": Variable(("rule", "anchor"), "error at anchor_samples"),
+    "anchor_error_se": Variable(("rule", "anchor"), "standard error of anchor_error"),
+    "n_rows": Variable((), "rows used"),
+    "n_distinct_rows": Variable((), "rows with distinct features"),
+    "n_classes": Variable((), "number of classes"),
+    "majority_error": Variable((), "error of always naming the largest class"),
+    "intrinsic_dimension": Variable((), "estimate of the intrinsic dimension, from ten distinct neighbours"),
+    "twin_share": Variable((), "share of rows whose features another row has too"),
+    "twin_error": Variable((), "chance that such a twin has another label"),
+    "close_share": Variable(
+        (), "share of distinct rows with a twin, or a nearest row far nearer than the next"
+    ),
+    "nearest_error": Variable((), "leave-one-out 1-NN error on the rows as given"),
+    "distinct_error": Variable((), "leave-one-out 1-NN error with duplicates dropped"),
+    "best_vote_error": Variable((), "the least such error for k from 1 to 31"),
+}
+FORECAST_FACTORS = (1, 1.5, 2, 3, 4, 6, 8, 16, 32)
+
+
+FORECAST = {
+    "forecast_samples": Variable(("forecast",), "training sizes of the forecast"),
+    **_with_interval("forecast_error", "forecast error, with a 90% interval", ("rule", "forecast")),
+    "back_test_samples": Variable(
+        (), "rows from which the back-test forecasts the whole table; 0 if too few"
+    ),
+    **_with_interval(
+        "back_test_error", "forecast for the whole table from back_test_samples rows", ("rule",)
+    ),
+    "bayes_error_low": Variable((), "estimate of a lower bound on the Bayes error"),
+    "bayes_error_high": Variable((), "estimate of an upper bound on the Bayes error"),
+}
+EXTRAPOLATED = _with_interval("error", "forecast error", CELL)
+NEEDED = {
+    **_with_interval("n_samples", "samples needed for the target error; infinite if out of reach"),
+    "verdict": Variable(CURVE, "already reached, likely reachable, cannot tell, or probably unreachable", ""),
+}
+LOSSES = Variable(("unit", "value"), "a unit's losses by jackknife group and rank, then its traits")
 QUERIED = {
     "distance": Variable(("query", "neighbor"), "distance to the neighbour"),
     "row": Variable(("query", "neighbor"), "the neighbour's reference row, from 0; -1 until computed", -1),
@@ -102,6 +146,15 @@ def with_blanks(dataset: xr.Dataset, variables: dict[str, Variable]) -> xr.Datas
         )
         blanks[name] = xr.Variable(dims, values, {"long_name": long_name})
     return dataset.assign(blanks)
+
+
+def dataset_of(values: dict[str, Any], variables: dict[str, Variable]) -> xr.Dataset:
+    return xr.Dataset(
+        {
+            name: (variables[name].dims, value, {"long_name": variables[name].long_name})
+            for name, value in values.items()
+        }
+    )
 
 
 def provenance(kind: str, spec: dict[str, Any]) -> dict[str, Any]:

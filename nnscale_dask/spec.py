@@ -1,4 +1,4 @@
-"""Validated settings of a study. Results depend on these alone."""
+"""Validated settings. Results depend on these and the input alone."""
 
 import sys
 import tomllib
@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from .rules import Rule, parse_rule
@@ -95,6 +96,22 @@ class StudySpec(Settings):
     @property
     def parsed_rules(self) -> list[Rule]:
         return [parse_rule(name) for name in self.rules]
+
+
+class CurveSpec(Settings):
+    """What to measure on a table."""
+
+    rules: RuleNames = Field(["1-NN"], description="For example 1-NN, 5-NN, 3-NN(p=1).")
+    n_samples: Sizes | None = Field(None, description="Training sizes. By default, two per doubling.")
+    seed: int = Field(0, ge=0)
+
+    @property
+    def parsed_rules(self) -> list[Rule]:
+        return [parse_rule(name) for name in self.rules]
+
+
+def seed_from(rng: int | np.random.Generator | np.random.SeedSequence | None) -> int:
+    return int(rng) if isinstance(rng, int | np.integer) else int(np.random.default_rng(rng).integers(2**53))
 
 
 def presets() -> dict[str, Path]:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import sys
 import time
 import uuid
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Self
 
@@ -26,8 +28,9 @@ class Unit:
     """Work that may safely run twice."""
 
     label: str  # Its name on the dashboard.
-    work: Any  # A function of no arguments, or a dask.delayed graph.
+    work: Any  # A function of `inputs`, or a dask.delayed graph.
     on_receipt: Callable[[Any], None]  # Runs in the driver.
+    inputs: tuple[Any, ...] = ()  # Large objects, sent to a cluster once for all units.
 
 
 class Work(NamedTuple):
@@ -130,7 +133,7 @@ def _threads(n_threads: int) -> Iterator[_Executor]:
     def submit(unit: Unit) -> Any:
         if hasattr(unit.work, "dask"):
             return graphs.submit(unit.work.compute, scheduler="threads", pool=functions)
-        return functions.submit(unit.work)
+        return functions.submit(unit.work, *unit.inputs)
 
     # The threads of `graphs` only wait; every task of theirs runs on `functions`.
     with ThreadPoolExecutor(n_threads) as functions, ThreadPoolExecutor(n_threads) as graphs:
@@ -139,10 +142,15 @@ def _threads(n_threads: int) -> Iterator[_Executor]:
 
 @contextmanager
 def _cluster(client: Any) -> Iterator[_Executor]:
+    @cache
+    def sent(value: Any) -> Any:
+        # As a task's result, and not scattered, it survives the loss of the workers that hold it.
+        return client.submit(pickle.loads, pickle.dumps(value), key=f"input-{uuid.uuid4().hex}")
+
     def submit(unit: Unit) -> Any:
         if hasattr(unit.work, "dask"):
             return client.compute(unit.work)
-        return client.submit(unit.work, key=f"{unit.label}-{uuid.uuid4().hex}")
+        return client.submit(unit.work, *map(sent, unit.inputs), key=f"{unit.label}-{uuid.uuid4().hex}")
 
     yield _Executor(submit, lambda: 3 * sum(client.nthreads().values()) + 2)
 

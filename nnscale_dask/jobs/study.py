@@ -26,7 +26,7 @@ from ..simulation.expectations import with_theory
 from ..simulation.search import warm_up
 from ..simulation.stopping import MAIN, PILOT, SUMS, Plan, Segment
 from ..simulation.units import segment_work
-from ..spec import StudySpec, validated
+from ..spec import StudySpec, seed_from, validated
 from . import study_store
 from .runner import Job, Unit, Work, run_units
 
@@ -189,10 +189,6 @@ class Study(Job):
             self.store.set_attributes({key: result.attrs[key] for key in ("status", "confidence")})
             self.store.consolidate()
         return result
-
-
-def seed_from(rng: int | np.random.Generator | np.random.SeedSequence | None) -> int:
-    return int(rng) if isinstance(rng, int | np.integer) else int(np.random.default_rng(rng).integers(2**53))
 
 
 def simulate(

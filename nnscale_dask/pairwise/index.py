@@ -27,13 +27,13 @@ def _rescaled(points: NDArray[Any], exponent: int) -> NDArray[Any] | None:
 class NeighborIndex:
     """Points must come from `space.prepare`. Routes are built when they pay, and kept."""
 
-    def __init__(self, reference: NDArray[Any], space: Space) -> None:
+    def __init__(self, reference: NDArray[Any], space: Space, expected_queries: int = 0) -> None:
         self.reference, self.space = reference, space
         self._metric = make_metric(space.power, space.period, reference.shape[1])
         self._routes: dict[Any, Route] = {}
         self._choices: dict[int, tuple[int, Route, float]] = {}
         self._cells: Cells | None = None
-        self._n_asked = 0
+        self._n_asked = expected_queries
 
     def search(
         self, queries: NDArray[Any], k: int, excluded: Integers = NO_ROWS, n_threads: int = 1

@@ -1,0 +1,166 @@
+import itertools
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+from commands import assert_same_stores
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import all_distances, awkward_points
+
+import nnscale_dask as nn
+from nnscale_dask.analysis.subsets import canonical_order
+from nnscale_dask.jobs import table_curve
+
+
+def enumerated_error(points, labels, size, k, p=2):
+    """Every test row, every training subset, and every choice among the rows tied for the last votes."""
+    distances, losses = all_distances(points, points, p), []
+    for row in range(len(labels)):
+        for subset in itertools.combinations(np.delete(np.arange(len(labels)), row), size):
+            edge = sorted(distances[row, list(subset)])[k - 1]
+            inner = [other for other in subset if distances[row, other] < edge]
+            tied = [other for other in subset if distances[row, other] == edge]
+            tallies = [
+                np.bincount(labels[[*inner, *rest]], minlength=9)
+                for rest in itertools.combinations(tied, k - len(inner))
+            ]
+            losses.append(
+                1
+                - np.mean(
+                    [(tally[labels[row]] == tally.max()) / np.sum(tally == tally.max()) for tally in tallies]
+                )
+            )
+    return np.mean(losses)
+
+
+def gaussian_table(n_rows, n_features=2, seed=0):
+    return nn.problems.GaussianPair().sample(np.random.default_rng(seed), n_rows, n_features)
+
+
+def test_the_worked_example():
+    curve = nn.learning_curve(
+        [0, 0, 1, 2, 2, 3, 5, 6], list("AAABABCC"), ["1-NN", "2-NN", "3-NN"], range(1, 8)
+    )
+    expected = [
+        [5 / 7, 47 / 84, 19 / 40, 95 / 224, 87 / 224, 81 / 224, 11 / 32],
+        [np.nan, 5 / 7, 337 / 560, 589 / 1120, 107 / 224, 99 / 224, 13 / 32],
+        [np.nan, np.nan, 151 / 210, 625 / 1008, 241 / 432, 59 / 112, 9 / 16],
+    ]
+    np.testing.assert_allclose(curve.error[:, 0], expected, atol=1e-14)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(
+    seed=st.integers(0, 10**6),
+    k=st.integers(1, 6),
+    n_classes=st.integers(2, 5),
+    span=st.sampled_from([1, 2, 3, 50]),
+    p=st.sampled_from([1, 2]),
+)
+def test_small_tied_tables_equal_enumeration(seed, k, n_classes, span, p):
+    rng = np.random.default_rng(seed)
+    points, labels = rng.integers(span, size=(8, 2)), np.append([0, 1], rng.integers(n_classes, size=6))
+    sizes = sorted({k, min(k + 2, 7), 7})
+    curve = nn.learning_curve(points / 10 + 0.7, labels, f"{k}-NN(p={p})", sizes)
+    assert curve.error.values.ravel() == pytest.approx(
+        [enumerated_error(points, labels, size, k, p) for size in sizes]
+    )
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "copies"])
+def test_short_rank_lists_equal_whole_ones(kind, monkeypatch):
+    points = awkward_points(kind, 900, 3)
+    labels = np.random.default_rng(1).integers(3, size=900) * (points[:, 0] > -0.5)
+    whole = nn.learning_curve(points, labels, ["1-NN", "4-NN"], [4, 90, 400, 899])
+    monkeypatch.setattr(table_curve, "WHOLLY_EXACT_ROWS", 0)
+    short = nn.learning_curve(points, labels, ["1-NN", "4-NN"], [4, 90, 400, 899])
+    assert short.is_exact.values.tolist() == [False, True, True, True]
+    np.testing.assert_allclose(short.error[..., 1:], whole.error[..., 1:], atol=1e-6, rtol=0)
+    np.testing.assert_allclose(short.error_se[..., 1:], whole.error_se[..., 1:], atol=1e-5, rtol=0)
+    assert (abs(short.error - whole.error) <= 3 * short.error_se).all()
+
+
+@pytest.mark.parametrize("rule", ["1-NN", "3-NN"])
+def test_the_jackknife_drops_rows_from_both_roles(rule):
+    points, labels = awkward_points("ties", 60, 2), np.random.default_rng(0).integers(3, size=60)
+    order, _ = canonical_order(points, labels, 0)
+    kept = [np.delete(order, np.s_[group::20]) for group in range(20)]
+    replicates = [nn.learning_curve(points[rows], labels[rows], rule, 10).error.item() for rows in kept]
+    assert nn.learning_curve(points, labels, rule, 10).error_se.item() == pytest.approx(
+        np.sqrt(19 * np.var(replicates))
+    )
+
+
+def test_curves_are_unbiased_and_their_intervals_cover():
+    sizes = [3, 30, 200, 2000]
+    curves = [nn.learning_curve(*gaussian_table(2500, seed=seed), n_samples=sizes) for seed in range(60)]
+    errors, ses = (
+        np.array([curve[name].values.ravel() for curve in curves]) for name in ("error", "error_se")
+    )
+    misses = errors - nn.theory.exact_error(nn.problems.GaussianPair(), 2, sizes)
+    assert (abs(misses.mean(axis=0)) < 3.5 * errors.std(axis=0) / 60**0.5).all()
+    assert np.mean(abs(misses) < 2.09 * ses) > 0.91
+    assert (ses.mean(axis=0) < 1.7 * errors.std(axis=0)).all()
+
+
+def test_row_order_class_names_containers_and_workers_change_no_bit(client):
+    points, labels = awkward_points("ties", 3000, 3), np.random.default_rng(0).integers(3, size=3000)
+    expected = nn.learning_curve(points, labels)
+    order, names = np.random.default_rng(1).permutation(3000), np.array(["z", "NA", "m"])
+    xr.testing.assert_identical(
+        expected, nn.learning_curve(pd.DataFrame(points[order]), pd.Series(names[labels[order]]))
+    )
+    xr.testing.assert_identical(
+        expected, nn.learning_curve(da.from_array(points, 700), da.from_array(labels, 500))
+    )
+
+
+def test_a_store_resumes(tmp_path):
+    table = gaussian_table(5000)
+    curve = nn.learning_curve(*table, store=tmp_path / "whole.zarr")
+    nn.learning_curve(*table, store=tmp_path / "parts.zarr")
+    zarr.open_array(tmp_path / "parts.zarr/units/losses")[1] = np.nan
+    nn.learning_curve(*table, store=tmp_path / "parts.zarr", n_jobs=1)
+    assert_same_stores(tmp_path / "whole.zarr", tmp_path / "parts.zarr")
+    xr.testing.assert_identical(curve, xr.open_zarr(tmp_path / "whole.zarr").load())
+    assert all(variable.attrs["long_name"] for variable in curve.variables.values())
+    with pytest.raises(ValueError, match="its input has changed"):
+        nn.learning_curve(*gaussian_table(5000, seed=1), store=tmp_path / "whole.zarr")
+
+
+class TestFaultsOfOtherTools:
+    @pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2]])
+    def test_a_tie_counts_half_in_either_row_order(self, order):
+        points, labels = np.array([-1, 1, 0])[order], np.array(["a", "b", "a"])[order]
+        assert nn.learning_curve(points, labels, n_samples=2).error.item() == pytest.approx((0 + 1 + 0.5) / 3)
+
+    def test_duplicates_leave_the_dimension_alone(self):
+        points = np.random.default_rng(0).random((200, 2))
+        points = np.vstack([points, points[:40]])
+        assert nn.learning_curve(points, points[:, 0] > 0.5).intrinsic_dimension.item() == pytest.approx(
+            2, abs=0.25
+        )
+
+    def test_a_sorted_file_trains_on_both_classes(self):
+        points = np.append(np.arange(20), np.arange(100, 120))
+        assert nn.learning_curve(points, points > 50, n_samples=10).error.item() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        ([1] * 30, {}, "nothing to classify"),
+        (np.linspace(0, 1, 30), {}, "looks continuous"),
+        ([0, 1] * 14, {}, "one value per"),
+        ([0, 1] * 15, {"n_samples": [30]}, "at most 29"),
+        ([0, 1] * 15, {"rules": "30-NN"}, "k can be at most 29"),
+        ([0, 1] * 15, {"rules": "parzen"}, "fixed k"),
+    ],
+)
+def test_bad_input_is_named(labels, options, message):
+    with pytest.raises(ValueError, match=message):
+        nn.learning_curve(np.arange(30), labels, **options)
