@@ -1,7 +1,12 @@
 from . import problems as problems
 from . import theory as theory
+from .analysis.forecast import bayes_error_bounds as bayes_error_bounds
+from .analysis.forecast import forecast as forecast
+from .analysis.forecast import samples_needed as samples_needed
 from .analysis.power_law import fit_power_law as fit_power_law
+from .io.tables import read_table as read_table
 from .jobs.study import simulate as simulate
+from .jobs.table_curve import learning_curve as learning_curve
 from .pairwise.neighbors import kneighbors as kneighbors
 from .pairwise.parzen import parzen_log_density as parzen_log_density
 from .report.curves import plot_curve as plot_curve

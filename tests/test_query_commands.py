@@ -30,11 +30,12 @@ def save(name, points, **columns):
         xr.Dataset({"points": chunked, **variables}).to_zarr(name, consolidated=False)
     else:
         frame = pd.DataFrame(points, np.arange(len(points)) ** 2, ["a", "b", "c"]).assign(**columns)
-        frame.iloc[:, :: -1 if name.startswith("q") else 1].to_parquet(name, row_group_size=70)
+        frame = frame.iloc[:, :: -1 if name.startswith("q") else 1]
+        frame.to_csv(name) if name.endswith(".csv") else frame.to_parquet(name, row_group_size=70)
     return name
 
 
-@pytest.mark.parametrize("suffix", [".npy", ".zarr", ".parquet"])
+@pytest.mark.parametrize("suffix", [".npy", ".zarr", ".parquet", ".csv"])
 def test_each_command_on_each_format(nnscale, suffix):
     files = save("r" + suffix, REFERENCE), save("q" + suffix, QUERIES)
     assert nnscale("neighbors", *files, "-k", 3, "-o", "n.zarr")[0] == 0

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from ..display import note
+from .curve import curve
 from .queries import density, neighbors, predict
 from .simulate import fit, simulate
 
@@ -17,7 +18,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for _command in (simulate, fit, neighbors, density, predict):
+for _command in (curve, simulate, fit, neighbors, density, predict):
     app.command(_command)
 app.register_install_completion_command()
 

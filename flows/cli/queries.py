@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from ..display import say
+from ..display import note, say
 from .running import Output, RunOptions, print_json, run
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Files:
     Parameters
     ----------
     reference
-        The reference rows: Zarr, Parquet or .npy.
+        The reference rows: Zarr, Parquet or .npy of any size, or another table that fits in memory.
     queries
         The queries. Without them, each reference row is one and leaves itself out.
     output
@@ -94,6 +94,8 @@ def _answer(kind: Any, files: Files, settings: dict[str, Any], options: RunOptio
     }
     spec = validated(QuerySpec, inputs | settings)
     job = QueryJob(kind, spec)
+    for line in job.notes:
+        note(line)
     store = job.use_store(files.output, f"{Path(files.queries or files.reference).stem}-{kind}")
 
     def flow(cluster: "ClusterSettings") -> None:
@@ -101,8 +103,7 @@ def _answer(kind: Any, files: Files, settings: dict[str, Any], options: RunOptio
 
         getattr(queries, kind)(str(store), spec, cluster)
 
-    run(job, flow, options)
-    result = store.open()
+    result = run(job, flow, options)
     if files.json:
         print_json({"store": str(store), "variables": sorted(map(str, result)), "sizes": dict(result.sizes)})
     else:

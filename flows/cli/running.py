@@ -11,6 +11,8 @@ from cyclopts import Parameter
 from ..display import note
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from nnscale_dask.jobs.cluster import ClusterSettings
     from nnscale_dask.jobs.runner import Job
 
@@ -48,7 +50,7 @@ class RunOptions:
 
 def run(
     job: "Job", flow: Callable[["ClusterSettings"], Any], options: RunOptions, *, prefect: bool = False
-) -> None:
+) -> "xr.Dataset":
     """Finish the job, by itself or through its flow. Bad input fails before anything starts."""
     from ..execution import compute
     from ..server import prefect_api
@@ -60,10 +62,11 @@ def run(
             note(f"Store: {job.store}")
             if not uses_prefect:
                 compute(job, cluster if cluster.model_fields_set else None)
-                job.finish()
-                return
+                return job.finish()
         with prefect_api(job.warm_up):
             flow(cluster)
+        assert job.store is not None
+        return job.store.open()
     except KeyboardInterrupt:
         note("Stopped. Finished work is saved: repeat the command to resume.")
         sys.exit(130)

@@ -88,10 +88,9 @@ def simulate(
 
         simulate(str(store), grid, cluster)
 
-    run(study, flow, options, prefect=True)
+    result, figure = run(study, flow, options, prefect=True), store.beside(".png")
     from nnscale_dask.report.curves import save_curves
 
-    result, figure = store.open().load(), store.beside(".png")
     save_curves(result, figure)
     show_study(result, {"store": str(store), "figure": str(figure)}, as_json=json)
 

@@ -1,4 +1,4 @@
-"""Arrays on disk, opened lazily: Zarr, Parquet and .npy. Workers read their own rows."""
+"""Points on disk. Zarr, Parquet and .npy open lazily, so that workers read their own rows."""
 
 import hashlib
 import uuid
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .options import ReadOptions, column_position, existing_path
 from .store import Location
 
 _CHUNK_BYTES = 2**25
@@ -19,13 +20,7 @@ class Source(NamedTuple):
     points: Any  # (rows, features)
     names: Sequence[str] | None  # None where the format has no column names.
     labels: Any = None
-
-
-def existing_path(location: Location) -> Path:
-    path = Path(location).expanduser().resolve()
-    if not path.exists():
-        raise ValueError(f"There is no file or folder at {location}. Check the path.")
-    return path
+    notes: Sequence[str] = ()  # What was guessed.
 
 
 def file_stamp(location: Location) -> str:
@@ -34,27 +29,6 @@ def file_stamp(location: Location) -> str:
     files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
     facts = [(str(file.relative_to(path)), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-
-
-def column_position(column: str | int, names: Sequence[str]) -> int:
-    """A name in any case, a position counted from 1, or "last"."""
-    text = str(column).strip()
-    for spell in (str, str.casefold) if isinstance(column, str) else ():
-        matches = [position for position, name in enumerate(names) if spell(name.strip()) == spell(text)]
-        if len(matches) > 1:
-            raise ValueError(
-                f"Several columns are named {text!r}. Give its position: one of {[m + 1 for m in matches]}."
-            )
-        if matches:
-            return matches[0]
-    if text.lower() == "last":
-        return len(names) - 1
-    if text.isdecimal() and 1 <= int(text) <= len(names):
-        return int(text) - 1
-    listed = ", ".join(names[:60]) + ", ..." * (len(names) > 60)
-    raise ValueError(
-        f"There is no column {text!r}. The columns are: {listed}. A position from 1, or last, works too."
-    )
 
 
 def _from_pieces(
@@ -177,6 +151,32 @@ def feature_columns(
     return list(features)
 
 
+def _open_table(location: Location, options: ReadOptions, features: Sequence[str] | None) -> Source:
+    """Other formats are read whole. Results are by row number, so no row is left out."""
+    from .tables import Columns, as_labels, is_missing, reading
+
+    with reading(location):
+        table = Columns(location, options)
+        target = table.target() if options.target is not None or table.marks_target else None
+        if features is None:
+            columns = table.features(target)
+        elif not table.has_header and len(table.names) == len(features):
+            columns = {position: table.values(position) for position in range(len(features))}
+        else:
+            feature_columns(table.names, None, (), features)
+            columns = {position: table.values(position) for position in map(table.find, features)}
+        for position, column in columns.items():
+            if column.dtype == object:
+                raise ValueError(
+                    f"its column {table.names[position]} is not numeric. Leave it out with --ignore"
+                )
+        labels = None if target is None else table.values(target, as_labels=True)
+        if labels is not None and is_missing(labels).any():
+            raise ValueError(f"data row {is_missing(labels).argmax() + 1} has no label. Remove that row")
+    names, points = [table.names[position] for position in columns], np.column_stack(list(columns.values()))
+    return Source(points, names, None if labels is None else as_labels(labels), table.notes)
+
+
 def open_points(
     location: Location,
     target: str | None = None,
@@ -187,7 +187,7 @@ def open_points(
     path = existing_path(location)
     is_zarr = any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup"))
     if not (is_zarr or path.is_dir() or path.suffix.lower() in (".npy", ".parquet", ".pq")):
-        raise ValueError(f"{location} is not Zarr, Parquet or .npy. Save it as one of those.")
+        return _open_table(location, ReadOptions(target=target, ignore=list(ignored)), features)
     if ignored and (is_zarr or path.suffix.lower() == ".npy"):
         raise ValueError(f"{location} has no named columns to ignore. Drop --ignore.")
     try:

@@ -4,16 +4,17 @@ import json
 import math
 from contextlib import ExitStack
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import dask
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from .. import schema
-from ..io.points import existing_path, file_stamp, open_points
+from ..io.options import InputPath
+from ..io.points import file_stamp, open_points
 from ..io.store import Location, Store
 from ..pairwise.checks import as_column, as_pair, check_n_neighbors, class_numbers, find_classes
 from ..pairwise.chunked import batch_rows, reduce_in_chunks
@@ -30,11 +31,10 @@ _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a densi
 _USUAL_UNITS = 32
 _MOST_CLASSES = 10_000
 _DONE = "units/done"
-InputPath = Annotated[str, AfterValidator(lambda location: str(existing_path(location)))]
 
 
 class QuerySpec(Settings):
-    reference: InputPath = Field(description="Zarr, Parquet or .npy.")
+    reference: InputPath = Field(description="Zarr, Parquet, .npy, or any table that read_table takes.")
     queries: InputPath | None = Field(None, description="Without it, each reference row leaves itself out.")
     target: str | None = Field(
         None, description="The reference's label column, or label array in a Zarr group."
@@ -75,7 +75,7 @@ class QueryJob(Job):
         source = open_points(spec.reference, spec.target, spec.ignore)
         queries = None if spec.queries is None else open_points(spec.queries, features=source.names).points
         self._reference, self._queries = as_pair(source.points, queries)
-        self._leaves_one_out = queries is None
+        self._leaves_one_out, self.notes = queries is None, source.notes
         if self._leaves_one_out:
             self._queries = self._reference
         self._columns: list[Any] = []

@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from ..schema import CURVE
 
@@ -48,6 +49,16 @@ def _draw(ax: Axes, label: str, row: xr.Dataset, style: dict[str, Any], shows_ex
         ax.plot(sizes, abs(row.error_fit.values - limit), color=colour, lw=1.4)
     if "error_exact" in row:
         ax.plot(sizes, abs(row.error_exact.values - limit), color=colour, lw=3.5, alpha=0.2)
+    if "forecast_error" in row:
+        ax.plot(row.forecast_samples, row.forecast_error, "--", color=colour, lw=1.4)
+        ax.fill_between(
+            row.forecast_samples,
+            row.forecast_error_low,
+            row.forecast_error_high,
+            color=colour,
+            alpha=0.15,
+            lw=0,
+        )
     if shows_excess and "exponent_theory" in row and np.isfinite(values).any():
         last = np.flatnonzero(np.isfinite(values))[-1]
         near = sizes[(sizes >= sizes[last] / 1000) & (sizes <= sizes[last])]
@@ -79,11 +90,18 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
     ax.set(
         yscale="log" if has_size else "linear", ylabel="Error above its limit" if shows_excess else "Error"
     )
+    if has_size and not shows_excess:
+        ax.yaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 3, 5, 7) if np.divide(*ax.get_ylim()) > 0.03 else (1,))
+        )
+        ax.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
+        ax.yaxis.set_minor_formatter("")
     ax.grid(alpha=0.25)
     keys = {
         "error_fit": Line2D([], [], color="grey", lw=1.4, label="fit"),
         "error_exact": Line2D([], [], color="grey", lw=3.5, alpha=0.3, label="exact"),
         "exponent_theory": Line2D([], [], color="grey", ls=":", label="theoretical slope"),
+        "forecast_error": Line2D([], [], color="grey", ls="--", label="forecast, with its 90% interval"),
     }
     shown = [line for name, line in keys.items() if name in curve and curve[name].notnull().any()]
     ax.legend(handles=ax.get_legend_handles_labels()[0] + shown, fontsize="small", frameon=False)

@@ -1,0 +1,127 @@
+"""nnscale curve"""
+
+import json as json_module
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from ..display import note, say
+from .running import Output, RunOptions, print_json, run
+
+if TYPE_CHECKING:
+    from nnscale_dask.jobs.cluster import ClusterSettings
+
+
+@Parameter(name="*", group="In place of guesses about the file")
+@dataclass(frozen=True)
+class FileOptions:
+    """
+    Parameters
+    ----------
+    ignore
+        A column to leave out. May be repeated.
+    keep
+        A column to keep although it looks like an id. May be repeated.
+    delimiter
+        One character, or tab or space.
+    decimal
+        The decimal mark.
+    header
+        Whether the first row names the columns.
+    skip_rows
+        Lines before the table.
+    sheet
+        The sheet of a workbook. By default, the largest.
+    """
+
+    ignore: list[str] | None = None
+    keep: list[str] | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    skip_rows: int | None = None
+    sheet: str | None = None
+
+
+def _error_rate(text: str) -> float:
+    from nnscale_dask.analysis.forecast import check_error_rate
+
+    try:
+        return check_error_rate(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
+    except ValueError:
+        raise ValueError(f"--target-error must be a rate such as 0.05 or 5%, but got {text}.") from None
+
+
+def curve(
+    table: str,
+    /,
+    *,
+    target: str | None = None,
+    output: Output = None,
+    target_error: str | None = None,
+    scale: Literal["auto", "none", "standard"] = "auto",
+    rules: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    n_samples: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
+    seed: int = 0,
+    json: bool = False,
+    file: FileOptions = FileOptions(),
+    options: RunOptions = RunOptions(),
+) -> None:
+    """Will more data help, and how much is enough? A table's exact learning curve, and a forecast.
+
+    Parameters
+    ----------
+    table
+        CSV or other delimited text, Excel, Parquet, ARFF, LIBSVM, .npy, .npz or Zarr.
+    target
+        The label column: a name, a position from 1, or last.
+    output
+        The Zarr store. By default it is named after the table.
+    target_error
+        Say how many rows reach this error, such as 0.05 or 5%.
+    scale
+        auto uses the better of raw and standardised features.
+    rules
+        For example 1-NN 5-NN. By default, 1-NN.
+    n_samples
+        Training sizes. By default, two per doubling.
+    seed
+        For the jackknife groups, and the blocks of small sizes.
+    json
+        Print one JSON object.
+    """
+    from nnscale_dask.jobs.file_curve import FileCurveSpec, file_curve
+    from nnscale_dask.report.curves import save_curves
+    from nnscale_dask.report.table_text import sentences, summary
+    from nnscale_dask.spec import validated
+
+    wanted = None if target_error is None else _error_rate(target_error)
+    given = vars(file) | {
+        "table": table,
+        "target": target,
+        "scale": scale,
+        "rules": rules,
+        "n_samples": n_samples,
+        "seed": seed,
+    }
+    spec = validated(FileCurveSpec, {key: value for key, value in given.items() if value is not None})
+    job = file_curve(spec)
+    store = job.use_store(output, Path(table).name.partition(".")[0] + "-curve")
+    show = note if json else say
+    show("Data check")
+    for line in json_module.loads(job.attributes["data_check"])["notes"]:
+        show(f"- {line}")
+
+    def flow(cluster: "ClusterSettings") -> None:
+        from ..curve import curve
+
+        curve(str(store), spec, cluster)
+
+    result, figure = run(job, flow, options), store.beside(".png")
+    save_curves(result, figure)
+    if json:
+        print_json(summary(result, wanted) | {"store": str(store), "figure": str(figure)})
+    else:
+        say("\n".join(["", *sentences(result, wanted), f"Store: {store}", f"Figure: {figure}"]))

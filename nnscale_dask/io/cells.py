@@ -1,0 +1,140 @@
+"""Columns of text into numbers, however the numbers were spelt."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute
+
+BLANK = frozenset({"", "?"})
+MISSING = BLANK | {
+    "na",
+    "n/a",
+    "nan",
+    "null",
+    "none",
+    "nil",
+    "-",
+    "--",
+    ".",
+    "#n/a",
+    "<na>",
+    "\\n",
+    "missing",
+    "#div/0!",
+}
+_ORNAMENTS = re.compile(r"[$€£¥\s'\N{RIGHT SINGLE QUOTATION MARK}]")
+_ACCOUNTANTS_MINUS = re.compile(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$")
+_NUMERIC = re.compile(r"[-+]?([\d.,]*\d[\d.,]*([eE][-+]?\d+)?|inf|infinity)%?", re.IGNORECASE)
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{other}\d{{2,3}})*\{other}\d{{3}}(\{mark}\d*)?%?")
+    for mark, other in (".,", ",.")
+}
+
+
+def _bare(text: str) -> str:
+    text = _ORNAMENTS.sub("", text).replace("\N{MINUS SIGN}", "-")
+    return _ACCOUNTANTS_MINUS.sub(r"-\1\2", text) if text.endswith(("-", ")")) else text
+
+
+def looks_numeric(text: str) -> bool:
+    return bool(_NUMERIC.fullmatch(_bare(text)))
+
+
+def _number(text: str, mark: str) -> float | None:
+    """None unless the text is a number whose decimal mark is `mark`."""
+    text, other = _bare(text), "." if mark == "," else ","
+    if not _NUMERIC.fullmatch(text) or (other in text and not _GROUPED[mark].fullmatch(text)):
+        return None
+    with suppress(ValueError):
+        plain = text.replace(other, "").replace(mark, ".")
+        return float(plain[:-1] + "e-2" if plain.endswith("%") else plain)
+    return None
+
+
+class TextColumn:
+    """Each distinct spelling is examined once."""
+
+    def __init__(self, name: str, column: pa.ChunkedArray) -> None:
+        self.name, self._column = name, column
+        self._plain: NDArray[np.float64] | None = None
+        self.spellings: list[str] = []
+        self.codes: NDArray[np.int64] = np.zeros(0, np.int64)
+        with suppress(pa.ArrowInvalid):
+            gaps = compute.is_in(column, pa.array(["", "?", "NA"]))
+            self._plain = compute.if_else(gaps, None, column).cast(pa.float64()).to_numpy()
+        if self._plain is None:
+            self._list_spellings()
+
+    def _list_spellings(self) -> None:
+        encoded = self._column.fill_null("").combine_chunks().dictionary_encode()
+        self.spellings = [
+            " ".join(unicodedata.normalize("NFKC", text).split()) for text in encoded.dictionary.to_pylist()
+        ]
+        self.codes = encoded.indices.to_numpy().astype(np.int64)
+
+    def _known(self) -> list[str]:
+        return [text for text in self.spellings if text.casefold() not in MISSING]
+
+    def decimal_mark(self) -> str | None:
+        """The mark that some value of this column proves."""
+        spellings = self._known() if self._plain is None else self._column[:200].drop_null().to_pylist()
+        for text in filter(looks_numeric, spellings[:5000]):
+            readings = [mark for mark in ".," if _number(text, mark) is not None]
+            if len(readings) == 1:
+                return readings[0]
+        return None
+
+    def is_numeric(self) -> bool:
+        """Whether most of its values are numbers."""
+        if self._plain is not None:
+            return True
+        counts = np.bincount(self.codes, minlength=len(self.spellings))
+        known = [
+            (count, looks_numeric(text))
+            for count, text in zip(counts, self.spellings, strict=True)
+            if text.casefold() not in MISSING
+        ]
+        return sum(count for count, is_number in known if is_number) > 0.8 * sum(count for count, _ in known)
+
+    def has_words(self) -> bool:
+        return not all(map(looks_numeric, self._known()))
+
+    def numbers(self, mark: str | None) -> NDArray[np.float64]:
+        """NaN where missing. `mark` is the file's decimal mark, if known."""
+        if self._plain is not None:
+            if mark != "," or self.decimal_mark() == ".":
+                return self._plain
+            self._list_spellings()
+        mark = self.decimal_mark() or mark
+        values = np.full(len(self.spellings), np.nan)
+        for code, text in enumerate(self.spellings):
+            if text.casefold() in MISSING:
+                continue
+            value = _number(text, mark or ".")
+            if value is None or (mark is None and "," in text):
+                where = f"{text!r} in column {self.name}, data row {np.argmax(self.codes == code) + 1},"
+                if value is None:
+                    raise ValueError(
+                        f"{where} is not a number like the rest. Fix it, or pass --ignore {self.name}"
+                    )
+                raise ValueError(
+                    f"{where} could have a decimal comma or a thousands separator. Pass --decimal , or --decimal ."
+                )
+            values[code] = value
+        return values[self.codes]
+
+    def texts(self, missing: frozenset[str]) -> NDArray[np.object_]:
+        """None where missing."""
+        return np.array([None if text.casefold() in missing else text for text in self.spellings], object)[
+            self.codes
+        ]
+
+
+def common_mark(columns: Iterable[TextColumn]) -> str | None:
+    marks = {column.decimal_mark() for column in columns if column.is_numeric()} - {None}
+    return marks.pop() if len(marks) == 1 else None

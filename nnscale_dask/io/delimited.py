@@ -1,0 +1,161 @@
+"""Delimited text into columns of text: which delimiter, which rows are data, and whether one names the columns."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import pyarrow as pa
+from pyarrow import compute
+from pyarrow import csv as arrow_csv
+
+from .cells import MISSING, looks_numeric
+from .options import ReadOptions
+
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_SAMPLE_LINES = 300
+_MOST_FOOTNOTES = 10
+_BLANK = re.compile(r"^[ \t,;|\"\x1a]*\n", re.MULTILINE)
+_SPACES = re.compile(r'("[^"\n]*")|[ \t]+')
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_EDGE_SPACES = re.compile(r"^[ \t]+|[ \t]+$", re.MULTILINE)
+
+
+def _single_spaced(text: str) -> str:
+    return _SPACES.sub(lambda match: match[1] or " ", _EDGE_SPACES.sub("", text))
+
+
+def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    if delimiter == " ":
+        lines = [_single_spaced(line) for line in lines]
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in rows] or [[]]
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, float]:
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    return width, count / len(rows)
+
+
+def _guess_delimiter(lines: Sequence[str]) -> str:
+    """The first that splits most lines alike. Commas and spaces come last, since values contain them."""
+    shapes = {delimiter: _usual_width(_split(lines, delimiter)) for delimiter in _DELIMITERS}
+    shares = {delimiter: share for delimiter, (width, share) in shapes.items() if width > 1}
+    return next(
+        (delimiter for delimiter, share in shares.items() if share >= 0.8 * max(shares.values())), ","
+    )
+
+
+def _is_aside(row: Sequence[str], width: int, *, is_last: bool = False) -> bool:
+    """A title, comment, total or footnote."""
+    filled = [cell for cell in row if cell]
+    if (
+        not filled
+        or (len(row) != width and filled[0].startswith("#"))
+        or (is_last and _TOTAL.fullmatch(filled[0]))
+    ):
+        return True
+    return (len(filled) <= max(1, width // 2) and not looks_numeric(filled[0])) and (
+        width > 2 or len(row) < width
+    )
+
+
+def _has_header(rows: Sequence[Sequence[str]], target: str | int | None) -> bool:
+    first, columns = rows[0], list(itertools.zip_longest(*rows[1:], fillvalue=""))
+    if not columns or len(first) != len(columns):
+        return not any(map(looks_numeric, first))
+    if list(first[-3:]) == [str(number) for number in range(len(first))][-3:] and len(first) > 3:
+        return True  # As pandas names columns.
+    known = [[cell for cell in column if cell.casefold() not in MISSING] for column in columns]
+    is_numeric = [sum(map(looks_numeric, column)) > len(column) / 2 for column in known]
+    is_word = [not looks_numeric(cell) and cell.casefold() not in MISSING for cell in first]
+    is_new = [cell not in column for cell, column in zip(first, columns, strict=True)]
+    names_target = [cell.casefold() == str(target).strip().casefold() for cell in first]
+    if any(
+        word and (numeric or (named and new))
+        for word, numeric, named, new in zip(is_word, is_numeric, names_target, is_new, strict=True)
+    ):
+        return True
+    return not any(is_numeric) and all(is_new)
+
+
+def _line_number(text: str, line: str, delimiter: str) -> int:
+    spell = _single_spaced if delimiter == " " else str
+    return next(
+        (number for number, own in enumerate(text.split("\n"), 1) if spell(own) == line.split("\n")[0]), 0
+    )
+
+
+def _take_header(rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    names = [name.lstrip("# ") or name for name in rows[0]]
+    if len(names) == width - 1:  # A delimiter ends each row, or R left its row names unnamed.
+        names.insert(width if all(not row[-1] for row in rows[1:]) else 0, "")
+    if any(names[width:]) or len(names) < width:
+        raise ValueError(
+            f"its header has {len(names)} names, but its rows have {width} values. Fix it, or pass --delimiter"
+        )
+    return names[:width]
+
+
+def _drop_footnotes(body: str, delimiter: str, width: int) -> tuple[str, int]:
+    end, count = len(body) - 1, 0
+    while (start := body.rfind("\n", 0, end)) > 0 and count < _MOST_FOOTNOTES:
+        if not _is_aside(_split([body[start + 1 : end]], delimiter)[0], width, is_last=True):
+            break
+        end, count = start, count + 1
+    return body[: end + 1], count
+
+
+def _read_rows(text: str, body: str, delimiter: str, width: int) -> list[pa.ChunkedArray]:
+    body = _single_spaced(body) if delimiter == " " else body.replace(f'{delimiter} "', f'{delimiter}"')
+    keys, ragged = [str(number) for number in range(width)], []
+
+    def on_ragged(row: arrow_csv.InvalidRow) -> str:
+        if not row.text.startswith("#"):
+            ragged.append(row)
+        return "skip"
+
+    table = arrow_csv.read_csv(
+        pa.py_buffer((body or "\n").encode()),
+        arrow_csv.ReadOptions(column_names=keys, block_size=2**24, use_threads=False),
+        arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+    )
+    if ragged:
+        number, count = _line_number(text, ragged[0].text, delimiter), ragged[0].actual_columns
+        raise ValueError(
+            f"line {number} has {count} values, where the rest have {width}. Fix or remove that line"
+        )
+    return [compute.utf8_trim_whitespace(column) for column in table.columns]
+
+
+def parse_delimited(text: str, options: ReadOptions, notes: list[str]) -> pa.Table:
+    text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
+    body = _BLANK.sub("", text.split("\n", options.skip_rows or 0)[-1])
+    if not (lines := [line + "\n" for line in body.split("\n", _SAMPLE_LINES)[:-1]]):
+        raise ValueError("it has no rows")
+    delimiter = options.separator or _guess_delimiter(lines)
+    rows = _split(lines, delimiter)
+    width, _ = _usual_width(rows)
+    if width < 2:
+        raise ValueError("it has only one column. Pass --delimiter")
+    n_titles = 0
+    if options.skip_rows is None:
+        n_titles = next((number for number, row in enumerate(rows) if not _is_aside(row, width)), 0)
+    has_header = _has_header(rows[n_titles:], options.target) if options.header is None else options.header
+    names = _take_header(rows[n_titles:], width) if has_header else [""] * width
+    n_leading = sum(1 + "".join(row).count("\n") for row in rows[: n_titles + has_header])
+    body, n_footnotes = _drop_footnotes(body.split("\n", n_leading)[-1], delimiter, width)
+    columns = _read_rows(text, body, delimiter, width)
+    if any(names) and not looks_numeric(names[-1]):  # Files joined end to end repeat their header.
+        is_repeat = compute.and_(compute.equal(columns[0], names[0]), compute.equal(columns[-1], names[-1]))
+        if compute.any(is_repeat).as_py():
+            columns = [column.filter(compute.invert(is_repeat)) for column in columns]
+    kind, header = _DELIMITERS.get(delimiter, repr(delimiter)), "a" if has_header else "no"
+    notes.append(f"Read as values separated by {kind}, with {header} header row.")
+    if n_titles + n_footnotes:
+        notes.append(
+            f"Left out {n_titles} title line(s) at the top, and {n_footnotes} of totals or notes at the end."
+        )
+    return pa.table(columns, names=names)
