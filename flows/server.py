@@ -2,11 +2,12 @@
 
 import atexit
 import os
+import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,18 +23,22 @@ def _start_temporary_server(while_waiting: Callable[[], Any]) -> str:
 
     server = SubprocessASGIServer()
 
-    def watch() -> None:
-        while not server.server_process:
-            time.sleep(0.01)
-        command = [sys.executable, "-S", "-c", _REAPER, str(server.server_process.pid)]
-        reaper = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        atexit.register(reaper.communicate, b"a normal exit")
-        while_waiting()
+    def start() -> None:
+        # The server inherits this mask. If Ctrl-C reached it, the flow would wait minutes to report its end.
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        server.start()
 
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    server.start()
-    watcher.join()
+    with ThreadPoolExecutor(1) as pool:
+        started = pool.submit(start)
+        while not (server.server_process or started.done()):
+            time.sleep(0.01)
+        if server.server_process:
+            command = [sys.executable, "-S", "-c", _REAPER, str(server.server_process.pid)]
+            reaper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+            atexit.register(reaper.communicate, b"a normal exit")
+            while_waiting()
+        started.result()
     return server.api_url
 
 

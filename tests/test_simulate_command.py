@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -50,6 +51,16 @@ def test_the_flow_stays_on_loopback_and_resumes_after_a_kill(nnscale):
     assert "Gaussian tails" in out
     assert Path(out.splitlines()[-1].removeprefix("Figure: ")).read_bytes().startswith(b"\x89PNG")
     assert_same_stores("plain.zarr", "flow.zarr")
+
+
+def test_ctrl_c_ends_with_a_short_message(tmp_path):
+    (tmp_path / "spec.toml").write_text("max_units = 10000\n" + SPEC.replace("0.01", "0.0001"))
+    run = start("simulate", "spec.toml", cwd=tmp_path, start_new_session=True)
+    wait_until(lambda: (tmp_path / "spec.zarr/units/sums/c").exists() or run.poll() is not None)
+    os.killpg(run.pid, signal.SIGINT)
+    _, err = run.communicate(timeout=45)
+    assert (run.returncode, "Traceback" in err) == (130, False)
+    assert err.endswith("repeat the command to resume.\n")
 
 
 def test_the_default_path_avoids_other_results(nnscale):

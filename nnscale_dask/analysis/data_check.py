@@ -54,7 +54,7 @@ def check_data(table: LabelledPoints, names: Sequence[str], class_sizes: dict[An
     _, numbers, counts = np.unique(point_hashes(table.points), return_inverse=True, return_counts=True)
     if n_duplicates := len(numbers) - len(counts):
         notes.append(
-            f"{n_duplicates:,} rows ({n_duplicates / len(numbers):.1%}) are duplicates of another row's features. They are kept."
+            f"{n_duplicates:,} rows ({n_duplicates / len(numbers):.1%}) are duplicates, and are kept."
         )
         some_class = np.empty(len(counts), np.int64)
         some_class[numbers] = table.classes
@@ -66,7 +66,7 @@ def check_data(table: LabelledPoints, names: Sequence[str], class_sizes: dict[An
     if np.count_nonzero(variances) > 1 and variances.max() > _DOMINANT_SHARE * variances.sum():
         share = variances.max() / variances.sum()
         notes.append(
-            f"{names[variances.argmax()]} dominates raw distances, with {share:.1%} of the variance."
+            f"{names[int(variances.argmax())]} dominates raw distances, with {share:.1%} of the variance."
         )
     if tiny := [f"{label} ({size})" for label, size in class_sizes.items() if size < _TINY_CLASS]:
         notes.append(f"Tiny classes, of under {_TINY_CLASS} rows: {_some(tiny)}.")

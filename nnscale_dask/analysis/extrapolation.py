@@ -14,6 +14,7 @@ from ..core.table_traits import CLOSE_RATIO
 _FLATTENING = 0.05  # The slope decays by this share per e-fold of size.
 _FLATTEST_SLOPE = -1e-3
 _REPEATS = 1  # Its place among the signals.
+_MOST_REPEATS = 0.15  # Few calibration samples have more, and past it the slope itself shows them.
 _TAIL_FREEDOM = 5
 CALIBRATED_LEVEL = 0.9
 
@@ -26,7 +27,7 @@ class Constants(NamedTuple):
     reach: tuple[float, ...]  # Of a 90% interval, in spreads: below and above.
 
 
-CONSTANTS = Constants((0.698, -1.612, -0.781, 0.243), (1.011, 0.048, 0.158, 0.314), (2.685, 1.862))
+CONSTANTS = Constants((0.692, -1.663, -0.783, 0.249), (1.014, 0.049, 0.159, 0.164), (2.706, 1.864))
 
 
 class Evidence(NamedTuple):
@@ -62,7 +63,7 @@ class Evidence(NamedTuple):
             (known.get("best_vote_error", 0.9) + cushion) / (known.get("distinct_error", 1) + cushion)
         ) ** 10
         overall, repeats = slope(slice(None)), (known.get("twin_share", 0) + close) * agreement
-        signals = overall, repeats, bend, overall * headroom
+        signals = overall, min(repeats, _MOST_REPEATS), bend, overall * headroom
         noise = np.sqrt(max(1 - errors[-1], 0.5) / (errors[-1] + cushion) / sizes[-1])
         return cls(sizes[-1], logs[-1], noise, np.array(signals))
 

@@ -50,7 +50,7 @@ def _fill_binomials(row: Floats, count: int, scale: float, most: int) -> None:
 def _capped_ways(
     state: _Election, n_present: int, cap: int, n_inner: int, n_tied: int, scales: tuple[float, float]
 ) -> None:
-    """Leave in table[0, 0] the ways for the other classes to take votes, none more than `cap`, weighted by the own share."""
+    """Leave in table[0, 0] the ways for other classes to take votes, none over `cap`, times the own share."""
     n_ties = min(n_present, (n_inner + n_tied) // cap) + 1
     state.table[0, :n_ties, : n_inner + 1, : n_tied + 1] = 0
     state.table[0, 0, 0, 0] = 1.0
@@ -179,12 +179,12 @@ def _add_nearest(
             n_tied, n_wrong = n_tied + count, n_wrong + errors
             tied[group] += count
             wrong[group] += errors
-        for group in range(n_groups + 1 if n_wrong else 0):
-            first, size = n_inner - item(seen, group), n_tied - item(tied, group)
+        for without in range(n_groups + 1 if n_wrong else 0):
+            first, size = n_inner - item(seen, without), n_tied - item(tied, without)
             if size and first < n_ranks:
-                loss = weight * (n_wrong - item(wrong, group)) / size
+                loss = weight * (n_wrong - item(wrong, without)) / size
                 for rank in range(first, min(first + size, n_ranks)):
-                    sums[np.uint64(group), np.uint64(rank)] += loss
+                    sums[np.uint64(without), np.uint64(rank)] += loss
         for index in range(start, end):
             group = np.uint64(item(entries.groups, item(listed, index)))
             seen[group] += tied[group] * (seen[group] >= 0)

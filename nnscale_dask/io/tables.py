@@ -20,7 +20,8 @@ from .options import ReadOptions, column_position, existing_path
 from .store import Location
 
 _ID_NAME = re.compile(
-    r"(?i:^(|#|no\.?|nr\.?|row|index|idx|key|unnamed: \d+|__index.*)$|(^|[\W_])(u?u?id|number|code|index)($|[\W_]))|[a-z](Id|ID)$"
+    r"(?i:^(|#|no\.?|nr\.?|row|index|idx|key|unnamed: \d+|__index.*)$"
+    r"|(^|[\W_])(u?u?id|number|code|index)($|[\W_]))|[a-z](Id|ID)$"
 )
 _MOST_CATEGORIES = 200
 _FEWEST_ROWS_TO_TELL = 12
@@ -77,7 +78,7 @@ def _looks_like_id(name: str, position: int, column: Column) -> bool:
         return False
     is_whole_run = n_distinct == len(known) == np.ptp(known) + 1
     is_leading_serial = position == 0 and ((np.diff(known) > 0).all() or (not name and known.min() >= 10_000))
-    return is_whole_run or is_leading_serial or bool(name and _ID_NAME.search(name))
+    return bool(is_whole_run or is_leading_serial or (name and _ID_NAME.search(name)))
 
 
 def as_labels(column: Column) -> NDArray[Any]:
@@ -192,13 +193,12 @@ def _encode(name: str, column: Column) -> dict[str, NDArray[np.float64]]:
 
 def _label_notes(labels: NDArray[Any]) -> list[str]:
     counts = Counter(labels) if labels.dtype == object else Counter[str]()
-    notes = [
+    return [
         f'The label "{label}" ({count} rows) is taken as a class. It is also how R and others write a missing '
         "label; if so, remove those rows."
         for label, count in sorted(counts.items())
         if label.casefold() in ("na", "n/a", "nan", "null", "#n/a")
     ]
-    return notes
 
 
 def _assemble(source: Columns) -> Table:

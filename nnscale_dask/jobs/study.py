@@ -1,9 +1,9 @@
 """A Monte Carlo study as a job."""
 
+import heapq
 import json
 import re
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -104,7 +104,7 @@ class Study(Job):
         if self.store:
             study_store.prepare(self.store, self._curve, [cell.key for cell in self.cells.values()])
         self._ledger = Ledger(len(SUMS), self.store)
-        self._queues: tuple[deque[Iterator[Unit]], ...] = deque(), deque()
+        self._queue: list[tuple[float, tuple[int, ...], Iterator[Unit]]] = []
         self._states = [_CellState(cell, index) for index, cell in self.cells.items()]
         self._n_open, self._saved = len(self._states), time.monotonic()
         for state in self._states:
@@ -126,7 +126,9 @@ class Study(Job):
         if plan.stream == PILOT:
             state.blocks_left += plan.expected_blocks - plan.n_blocks
         if missing:
-            self._queues[plan.stream].append(self._unit(state, segment) for segment in missing)
+            # Cheap cells go first, so that a long study shows most of its curves early.
+            seconds = sum(segment.n_blocks for segment in missing) * cell.block_seconds
+            heapq.heappush(self._queue, (seconds, state.index, (self._unit(state, segment) for segment in missing)))
             return
         result = stopping.estimate(cell, sums, MAIN, plan.n_blocks)
         assert result is not None
@@ -169,12 +171,10 @@ class Study(Job):
         return not self._n_open
 
     def next_unit(self) -> Unit | None:
-        # Pilots go first, since they tell how much work there is.
-        for queue in self._queues:
-            while queue:
-                if unit := next(queue[0], None):
-                    return unit
-                queue.popleft()
+        while self._queue:
+            if unit := next(self._queue[0][2], None):
+                return unit
+            heapq.heappop(self._queue)
         return None
 
     def work(self) -> Work:

@@ -49,8 +49,9 @@ def _headline(curve: xr.Dataset) -> list[str]:
     as_given, distinct = curve.nearest_error.item(), curve.distinct_error.item()
     if curve.n_distinct_rows < curve.n_rows and abs(distinct - as_given) > curve.anchor_error_se[0, -1]:
         lines[0] += (
-            f" With duplicates dropped, 1-NN errs on {_percent(distinct)} of the {curve.n_distinct_rows.item():,} rows left."
-            " Trust that figure if new cases will not repeat old ones."
+            f" With duplicates dropped, 1-NN errs on {_percent(distinct)} "
+            f"of the {curve.n_distinct_rows.item():,} rows left."
+            " Trust that figure if new cases will not repeat old ones; the forecast assumes that they will."
         )
     return lines
 
@@ -75,7 +76,8 @@ def _outlook(first: xr.Dataset) -> list[str]:
         held = first.back_test_error_low <= now <= first.back_test_error_high
         lines.append(
             f"Back-test: from {first.back_test_samples.item():,} of your rows, the forecast for all of them is "
-            f"{_with_band(first, 'back_test_error')}. The measured {_percent(now)} is {'inside' if held else 'outside'} that interval."
+            f"{_with_band(first, 'back_test_error')}. "
+            f"The measured {_percent(now)} is {'inside' if held else 'outside'} that interval."
         )
     else:
         lines.append("The table is too small for a back-test, so take the forecast as rough.")
@@ -84,7 +86,7 @@ def _outlook(first: xr.Dataset) -> list[str]:
 
 def _needed(curve: xr.Dataset, error: float) -> dict[str, Any]:
     return {
-        name: value.item() for name, value in samples_needed(curve, error).isel(rule=0, n_features=0).items()
+        str(name): value.item() for name, value in samples_needed(curve, error).isel(rule=0, n_features=0).items()
     }
 
 
@@ -106,7 +108,8 @@ def sentences(curve: xr.Dataset, target_error: float | None = None) -> list[str]
     return [
         *lines,
         f"The least error any classifier can have is estimated at {_percent(curve.bayes_error_low.item())} to "
-        f"{_percent(curve.bayes_error_high.item())}; always naming the largest class errs on {_percent(curve.majority_error.item())}."
+        f"{_percent(curve.bayes_error_high.item())}; "
+        f"always naming the largest class errs on {_percent(curve.majority_error.item())}."
         + ("" if math.isnan(dimension) else f" The intrinsic dimension is estimated at {dimension:.1f}."),
     ]
 
