@@ -9,6 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 import psutil
+import zarr
 from harness import best_time, make_points, print_header, print_row
 
 import nnscale_dask as nn
@@ -67,7 +68,7 @@ def overhead(shrink, folder):
                 make_points("gaussian", (n_rows + n_queries) // shrink, n_features),
                 f"{folder}/{number}.zarr",
             )
-            da.to_zarr(da.from_array(points, (50_000, -1)), path)
+            zarr.create_array(path, data=points, chunks=(50_000, n_features))
             lazy, split = da.from_zarr(path), n_rows // shrink
             (
                 dask.compute(job(lazy[: split // 10], lazy[:8000])),

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -119,6 +120,15 @@ def test_any_dtype_and_layout(dtype):
         ::2, ::-1
     ]
     assert_equal(nn.kneighbors(points, None, 3), brute_neighbors(points, None, 3))
+
+
+def test_data_frames_are_matched_by_name():
+    frame = pd.DataFrame({"a": [0, 1], "b": [5, 9]})
+    assert not nn.kneighbors(frame, frame[["b", "a"]])[0].any()
+    with pytest.raises(ValueError, match="Give both the same"):
+        nn.kneighbors(frame, frame.rename(columns={"a": "c"}))
+    with pytest.raises(ValueError, match="nan in row 1"):
+        nn.kneighbors(frame.assign(a=pd.array([1, None], "Int64")))
 
 
 def test_the_route_follows_the_data_and_not_the_width():

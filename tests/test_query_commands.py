@@ -60,6 +60,29 @@ def test_each_command_on_each_format(nnscale, suffix):
     )
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_ids_are_left_out_of_any_table_unless_kept(nnscale, suffix):
+    getattr(pd.DataFrame({"id": [1, 2, 90], "x": [0.5, 9.5, 1.5]}), f"to_{suffix}")(
+        f"r.{suffix}", index=False
+    )
+    assert "Left out id" in nnscale("neighbors", f"r.{suffix}", "-o", "a.zarr")[2]
+    nnscale("neighbors", f"r.{suffix}", "--keep", "id", "-o", "b.zarr")
+    assert [xr.open_zarr(name).row.values[0, 0] for name in ("a.zarr", "b.zarr")] == [2, 1]
+
+
+def test_one_column_files_and_empty_rows(nnscale):
+    for name, text in {
+        "r": "x\n0.5\n5.5\n",
+        "y": "kind\nlow\nhigh\n",
+        "q": "x\n6\n",
+        "gap": "x,z\n1,2\n,\n3,4\n",
+    }.items():
+        Path(f"{name}.csv").write_text(text)
+    nnscale("predict", "r.csv", "q.csv", "--labels", "y.csv", "-o", "p.zarr")
+    assert xr.open_zarr("p.zarr").label.values.tolist() == ["high"]
+    assert "line 3 is a row without values" in nnscale("neighbors", "r.csv", "gap.csv")[2]
+
+
 def test_the_flow_writes_the_same_store(nnscale):
     files = save("r.npy", REFERENCE), save("q.npy", QUERIES)
     nnscale("neighbors", *files, "-o", "plain.zarr")

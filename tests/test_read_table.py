@@ -41,6 +41,12 @@ TEXTS = {
         pd.Index(RNG.choice(10**6, 40, replace=False), name="patientId")
     ).to_csv(),
     "text ids": FRAME.set_index(pd.Index([f"s{n}" for n in range(40)], name="sample")).to_csv(),
+    "a sampled index": FRAME.set_index(np.arange(40) * 7 % 13).to_csv(),
+    "a repeating id": FRAME.set_index(pd.Index(np.arange(40) // 3, name="patient_id")).to_csv(),
+    "dates": FRAME.set_index(
+        pd.date_range("2020-01-01", periods=40).strftime("%d.%m.%Y").rename("day")
+    ).to_csv(),
+    "numbers as names": CSV.replace("größe,income,count", "400,410,420"),
     "trailing commas": CSV.replace("\n", ",\n"),
     "repeated header": "\n".join([*LINES[:20], LINES[0], *LINES[20:]]),
     "missing values": CSV + "?,1,2,None\n1,NA,2,None\n1,2,3,\n",
@@ -96,6 +102,15 @@ def test_categories_are_all_one_apart(tmp_path):
     assert np.linalg.norm(X[1:] - X[0], axis=1) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("classes", [["1.1", "1.10"], ["1", "2", "None"], ["Aaa", "AAA"], ["part", "total"]])
+def test_distinct_labels_stay_distinct(tmp_path, classes):
+    labels = np.repeat(classes, 15).tolist()
+    (tmp_path / "a.csv").write_text(
+        "y,x,z\n" + "".join(f"{label},{row / 7},1\n" for row, label in enumerate(labels))
+    )
+    assert nn.read_table(tmp_path / "a.csv", "y")[1].tolist() == labels
+
+
 def test_options_override_guesses(tmp_path):
     (tmp_path / "a.csv").write_text(TEXTS["row numbers"])
     X, _ = nn.read_table(tmp_path / "a.csv", "kind", keep=[1], ignore=["income"])
@@ -116,9 +131,10 @@ def test_options_override_guesses(tmp_path):
         ("x;y\n1,234;a\n2,500;b\n", "y", "Pass --decimal"),
         (CSV + "about 5,1,1,NA\n", "kind", "'about 5' in column größe, data row 41"),
         ("", "y", "no rows"),
+        ("\n".join([*LINES[:20], '1,2,3,"big', *LINES[20:]]), "kind", "line 21 opens a quote"),
         ("\0\1\2" * 99, "y", "not text"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_files_get_one_line(nnscale, text, target, message):
     Path("a.csv").write_text(text, "utf-8")

@@ -1,48 +1,17 @@
 """nnscale curve"""
 
 import json as json_module
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from ..display import note, say
+from .files import FileOptions
 from .running import Output, RunOptions, print_json, run
 
 if TYPE_CHECKING:
     from nnscale_dask.jobs.cluster import ClusterSettings
-
-
-@Parameter(name="*", group="In place of guesses about the file")
-@dataclass(frozen=True)
-class FileOptions:
-    """
-    Parameters
-    ----------
-    ignore
-        A column to leave out. May be repeated.
-    keep
-        A column to keep although it looks like an id. May be repeated.
-    delimiter
-        One character, or tab or space.
-    decimal
-        The decimal mark.
-    header
-        Whether the first row names the columns.
-    skip_rows
-        Lines before the table.
-    sheet
-        The sheet of a workbook. By default, the largest.
-    """
-
-    ignore: list[str] | None = None
-    keep: list[str] | None = None
-    delimiter: str | None = None
-    decimal: Literal[".", ","] | None = None
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    skip_rows: int | None = None
-    sheet: str | None = None
 
 
 def _error_rate(text: str) -> float:

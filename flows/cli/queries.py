@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from ..display import note, say
+from .files import FileOptions
 from .running import Output, RunOptions, print_json, run
 
 if TYPE_CHECKING:
@@ -29,8 +30,6 @@ class Files:
         The Zarr store. Repeating the command resumes it.
     target
         The reference's label column (a name, a position from 1, or last), or label array in a Zarr group.
-    ignore
-        A column that is not a feature. May be repeated.
     json
         Print one JSON object.
     """
@@ -40,7 +39,7 @@ class Files:
     _: KW_ONLY
     output: Output = None
     target: str | None = None
-    ignore: list[str] | None = None
+    reading: FileOptions = FileOptions()
     json: bool = False
 
 
@@ -73,25 +72,42 @@ class WindowOptions:
     Parameters
     ----------
     bandwidth
-        The Gaussian's standard deviation, the hypercube's side or the Epanechnikov radius; or one per feature.
+        The Gaussian's standard deviation, the hypercube's side or the Epanechnikov radius; or one per feature;
+        or a method: cv (the default), scott, silverman, volume or width.
     window
         The window's shape.
     """
 
-    bandwidth: Numbers = None
+    bandwidth: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
     window: Literal["gaussian", "hypercube", "epanechnikov"] = "gaussian"
+
+    def settings(self) -> dict[str, Any]:
+        widths = self.bandwidth or ["cv"]
+        return {"bandwidth": widths[0] if widths[0].isalpha() else widths, "window": self.window}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class LabelOptions:
+    """
+    Parameters
+    ----------
+    labels
+        A file with the reference's labels, in place of --target.
+    reduce
+        Shrink the labelled reference first, in memory: Wilson's editing, Hart's condensing, or prototypes.
+    """
+
+    labels: str | None = None
+    reduce: Literal["edit", "condense", "quantize"] | None = None
 
 
 def _answer(kind: Any, files: Files, settings: dict[str, Any], options: RunOptions) -> None:
     from nnscale_dask.jobs.queries import QueryJob, QuerySpec
     from nnscale_dask.spec import validated
 
-    inputs = {
-        "reference": files.reference,
-        "queries": files.queries,
-        "target": files.target,
-        "ignore": files.ignore or [],
-    }
+    inputs = {key: value for key, value in vars(files.reading).items() if value is not None}
+    inputs |= {"reference": files.reference, "queries": files.queries, "target": files.target}
     spec = validated(QuerySpec, inputs | settings)
     job = QueryJob(kind, spec)
     for line in job.notes:
@@ -120,31 +136,33 @@ def neighbors(
 
 
 def density(
-    files: Files, *, parzen: WindowOptions = WindowOptions(), options: RunOptions = RunOptions()
+    files: Files,
+    *,
+    parzen: WindowOptions = WindowOptions(),
+    labelled: LabelOptions = LabelOptions(),
+    options: RunOptions = RunOptions(),
 ) -> None:
     """Estimate the log density at each query with a Parzen window."""
-    _answer("density", files, vars(parzen), options)
+    _answer("density", files, parzen.settings() | vars(labelled), options)
 
 
 def predict(
     files: Files,
     *,
-    labels: str | None = None,
     method: Literal["knn", "parzen"] | None = None,
     search: NeighborOptions = NeighborOptions(),
     parzen: WindowOptions = WindowOptions(),
+    labelled: LabelOptions = LabelOptions(),
     options: RunOptions = RunOptions(),
 ) -> None:
     """Classify each query, with the posterior of every class.
 
     Parameters
     ----------
-    labels
-        A file with the reference's labels, in place of --target.
     method
-        By default knn, or parzen if a bandwidth is given.
+        By default knn, or parzen if a bandwidth or window is given.
     """
     method = method or ("parzen" if parzen != WindowOptions() else "knn")
     if (parzen if method == "knn" else search) not in (WindowOptions(), NeighborOptions()):
         raise ValueError(f"Some of these options do not apply to --method {method}. Drop them.")
-    _answer("predict", files, {"labels": labels, "method": method} | vars(search) | vars(parzen), options)
+    _answer("predict", files, {"method": method} | vars(search) | parzen.settings() | vars(labelled), options)

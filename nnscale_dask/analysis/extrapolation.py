@@ -105,4 +105,6 @@ def extrapolate(
     # More data seldom makes k-NN worse, so only noise can lift the error above today's.
     ceiling = evidence.log_error + above * constants.spreads[0] * evidence.noise
     logs = centre, centre - below * spread, np.minimum(centre + above * spread, ceiling)
-    return np.clip(np.exp(np.minimum(logs, 1)) - _cushion(n_samples), 0, 1)
+    band = np.exp(np.minimum(logs, 1)) - _cushion(n_samples)
+    band[:2] = np.minimum(band[:2], np.exp(evidence.log_error) - _cushion(evidence.n_samples))
+    return band.clip(0, 1)

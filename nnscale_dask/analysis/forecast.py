@@ -176,14 +176,19 @@ def bayes_error_bounds(curve: xr.Dataset) -> Bounds:
     n_classes, n_distinct = row.n_classes.item(), row.n_distinct_rows.item()
     best, nearest = row.best_vote_error.item(), row.distinct_error.item()
     # Twins that disagree are separate draws of one point, and sample its own error. Copies never disagree.
-    if row.twin_error > min(nearest / 4, 0.02) and row.twin_share > 0.5:
+    is_discrete = row.twin_error > min(nearest / 4, 0.02) and row.twin_share > 0.5
+    if is_discrete:
         nearest, n_distinct = row.nearest_error.item(), row.n_rows.item()
         best = min(best, nearest)
     high = min(best + 2 * np.sqrt((best * (1 - best) + 1 / n_distinct) / n_distinct), 1 - 1 / n_classes)
     # The less a larger k gains, the more of the error is for want of data, and falls as the law says.
     gain = np.log(max(best, 1e-12) / max(nearest, 1e-12))
-    falls_as = 2 / np.nan_to_num(row.intrinsic_dimension.item(), nan=1) * np.exp(10 * gain)
-    limit = max(0, nearest - 2 * np.sqrt(2 * nearest * (1 - nearest) / n_distinct)) * _FLOOR_HORIZON ** -np.clip(falls_as, 0.03, 0.5)
+    falls_as = (
+        2 / np.nan_to_num(row.intrinsic_dimension.item(), nan=1) * np.exp(10 * gain) * (not is_discrete)
+    )
+    limit = max(
+        0, nearest - 2 * np.sqrt(2 * nearest * (1 - nearest) / n_distinct)
+    ) * _FLOOR_HORIZON ** -np.clip(falls_as, 0.03, 0.5)
     most = 1 - 1 / n_classes
     return Bounds(float(min(most * (1 - np.sqrt(max(0, 1 - limit / most))), high)), float(high))
 

@@ -42,7 +42,7 @@ def _bare(text: str) -> str:
 
 
 def looks_numeric(text: str) -> bool:
-    return bool(_NUMERIC.fullmatch(_bare(text)))
+    return _number(text, ".") is not None or _number(text, ",") is not None
 
 
 def _number(text: str, mark: str) -> float | None:
@@ -101,8 +101,17 @@ class TextColumn:
         ]
         return sum(count for count, is_number in known if is_number) > 0.8 * sum(count for count, _ in known)
 
-    def has_words(self) -> bool:
-        return not all(map(looks_numeric, self._known()))
+    def are_names(self) -> bool:
+        """Whether labels are more than numbers: words, None among them, or codes such as 1.1 and 1.10."""
+        if not self.spellings:
+            self._list_spellings()
+        known = self._known()
+        fractions = [value for text in known if (value := _number(text, ".")) and value % 1]
+        return (
+            "None" in self.spellings
+            or not all(map(looks_numeric, known))
+            or len(set(fractions)) < len(fractions)
+        )
 
     def numbers(self, mark: str | None) -> NDArray[np.float64]:
         """NaN where missing. `mark` is the file's decimal mark, if known."""
@@ -120,7 +129,7 @@ class TextColumn:
                 where = f"{text!r} in column {self.name}, data row {np.argmax(self.codes == code) + 1},"
                 if value is None:
                     raise ValueError(
-                        f"{where} is not a number like the rest. Fix it, or pass --ignore {self.name}"
+                        f"{where} is not a number like the rest. Fix or remove that row, or see --skip-rows"
                     )
                 raise ValueError(
                     f"{where} could have a decimal comma or a thousands separator. Pass --decimal , or --decimal ."

@@ -19,6 +19,7 @@ _MOST_FOOTNOTES = 10
 _BLANK = re.compile(r"^[ \t,;|\"\x1a]*\n", re.MULTILINE)
 _SPACES = re.compile(r'("[^"\n]*")|[ \t]+')
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_EMPTY_ROW = re.compile(r"^[\t,;|]+$", re.MULTILINE)
 _EDGE_SPACES = re.compile(r"^[ \t]+|[ \t]+$", re.MULTILINE)
 
 
@@ -47,25 +48,21 @@ def _guess_delimiter(lines: Sequence[str]) -> str:
     )
 
 
-def _is_aside(row: Sequence[str], width: int, *, is_last: bool = False) -> bool:
-    """A title, comment, total or footnote."""
+def _is_aside(row: Sequence[str], width: int) -> bool:
+    """A title, comment or footnote: too few cells to be a row, and no data in them."""
     filled = [cell for cell in row if cell]
-    if (
-        not filled
-        or (len(row) != width and filled[0].startswith("#"))
-        or (is_last and _TOTAL.fullmatch(filled[0]))
-    ):
+    if not filled or (len(row) != width and filled[0].startswith("#")):
         return True
     return (len(filled) <= max(1, width // 2) and not looks_numeric(filled[0])) and (
         width > 2 or len(row) < width
     )
 
 
-def _has_header(rows: Sequence[Sequence[str]], target: str | int | None) -> bool:
+def _has_header(rows: Sequence[Sequence[str]], target: str | int | None, body: str) -> bool:
     first, columns = rows[0], list(itertools.zip_longest(*rows[1:], fillvalue=""))
     if not columns or len(first) != len(columns):
         return not any(map(looks_numeric, first))
-    if list(first[-3:]) == [str(number) for number in range(len(first))][-3:] and len(first) > 3:
+    if list(first[-3:]) == [str(number) for number in range(len(first))][-3:] and len(first) > 2:
         return True  # As pandas names columns.
     known = [[cell for cell in column if cell.casefold() not in MISSING] for column in columns]
     is_numeric = [sum(map(looks_numeric, column)) > len(column) / 2 for column in known]
@@ -77,6 +74,13 @@ def _has_header(rows: Sequence[Sequence[str]], target: str | int | None) -> bool
         for word, numeric, named, new in zip(is_word, is_numeric, names_target, is_new, strict=True)
     ):
         return True
+    if (
+        is_word[-1]
+        and is_new[-1]
+        and len(set(columns[-1])) < len(columns[-1]) / 4
+        and body.count(first[-1]) == 1
+    ):
+        return True  # Numbers may name the features, but this word is no class.
     return not any(is_numeric) and all(is_new)
 
 
@@ -101,7 +105,10 @@ def _take_header(rows: Sequence[Sequence[str]], width: int) -> list[str]:
 def _drop_footnotes(body: str, delimiter: str, width: int) -> tuple[str, int]:
     end, count = len(body) - 1, 0
     while (start := body.rfind("\n", 0, end)) > 0 and count < _MOST_FOOTNOTES:
-        if not _is_aside(_split([body[start + 1 : end]], delimiter)[0], width, is_last=True):
+        (row,) = _split([body[start + 1 : end]], delimiter)
+        first = next(filter(None, row), "")
+        is_total = _TOTAL.fullmatch(first) and body.count(first) == 1  # And not a class of that name.
+        if not (is_total or _is_aside(row, width)):
             break
         end, count = start, count + 1
     return body[: end + 1], count
@@ -127,6 +134,12 @@ def _read_rows(text: str, body: str, delimiter: str, width: int) -> list[pa.Chun
         raise ValueError(
             f"line {number} has {count} values, where the rest have {width}. Fix or remove that line"
         )
+    for column in table.columns if '"' in body else ():
+        for value in column.filter(compute.match_substring(column, "\n")).to_pylist():
+            start, following = value.split("\n")[:2]
+            if following.count(delimiter) >= width - 1 or value.endswith("\n"):
+                number = text.count("\n", 0, max(0, text.find(f'"{start}\n'))) + 1
+                raise ValueError(f"line {number} opens a quote that it does not close. Close or remove it")
     return [compute.utf8_trim_whitespace(column) for column in table.columns]
 
 
@@ -138,12 +151,12 @@ def parse_delimited(text: str, options: ReadOptions, notes: list[str]) -> pa.Tab
     delimiter = options.separator or _guess_delimiter(lines)
     rows = _split(lines, delimiter)
     width, _ = _usual_width(rows)
-    if width < 2:
-        raise ValueError("it has only one column. Pass --delimiter")
     n_titles = 0
     if options.skip_rows is None:
         n_titles = next((number for number, row in enumerate(rows) if not _is_aside(row, width)), 0)
-    has_header = _has_header(rows[n_titles:], options.target) if options.header is None else options.header
+    has_header = (
+        _has_header(rows[n_titles:], options.target, body) if options.header is None else options.header
+    )
     names = _take_header(rows[n_titles:], width) if has_header else [""] * width
     n_leading = sum(1 + "".join(row).count("\n") for row in rows[: n_titles + has_header])
     body, n_footnotes = _drop_footnotes(body.split("\n", n_leading)[-1], delimiter, width)
@@ -158,4 +171,13 @@ def parse_delimited(text: str, options: ReadOptions, notes: list[str]) -> pa.Tab
         notes.append(
             f"Left out {n_titles} title line(s) at the top, and {n_footnotes} of totals or notes at the end."
         )
-    return pa.table(columns, names=names)
+    gap = (
+        _EMPTY_ROW.search(text.strip(" \t,;|\n"), len("".join(lines[:n_leading])))
+        if delimiter * (width - 1) in text
+        else None
+    )
+    return pa.table(
+        columns,
+        names=names,
+        metadata={"empty_line": str(gap.string.count("\n", 0, gap.end()) + 1)} if gap else None,
+    )

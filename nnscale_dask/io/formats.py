@@ -39,6 +39,7 @@ def _from_arrays(matrix: Any, labels: dict[str, Any]) -> pa.Table:
     return pa.table(
         [pa.array(c.tolist() if c.dtype.kind in "OT" else c) for c in columns],
         names=[""] * matrix.shape[1] + list(labels),
+        metadata={"matrix": ""},
     )
 
 

@@ -1,5 +1,6 @@
 """What a user may say about a table file, in place of our guesses."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,6 +10,9 @@ from pydantic import AfterValidator, Field
 from ..spec import Settings
 from .store import Location
 
+ID_NAME = re.compile(
+    r"(?i:^(#|no\.?|nr\.?|row|index|idx|unnamed: \d+|__index.*)$|(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$"
+)
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 

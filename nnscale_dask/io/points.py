@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .options import ReadOptions, column_position, existing_path
+from .options import ID_NAME, ReadOptions, column_position, existing_path
 from .store import Location
+from .tables import Columns, as_labels, is_missing, reading
 
 _CHUNK_BYTES = 2**25
 
@@ -57,7 +58,7 @@ def _open_npy(path: Path) -> Any:
     return _from_pieces(readers, sizes, array.shape[1:], array.dtype)
 
 
-def _open_zarr(path: Path, target: str | None) -> Source:
+def _open_zarr(path: Path, target: str | int | None) -> Source:
     import dask.array as da
     import zarr
 
@@ -74,7 +75,7 @@ def _open_zarr(path: Path, target: str | None) -> Source:
     return Source(da.from_zarr(arrays[matrices[0]]), None, labels)
 
 
-def _split_matrix(matrix: Any, target: str | None) -> Source:
+def _split_matrix(matrix: Any, target: str | int | None) -> Source:
     if target is None or matrix.ndim != 2:
         return Source(matrix, None)
     position = column_position(target, [f"column{number + 1}" for number in range(matrix.shape[1])])
@@ -99,17 +100,28 @@ def _read_row_group(path: str, group: int, columns: str | list[str], dtype: Any)
     return np.concatenate(parts, axis=1, dtype=dtype, casting="unsafe")
 
 
-def _open_parquet(
-    path: Path, target: str | None, ignored: Sequence[str], features: Sequence[str] | None
-) -> Source:
+def _open_parquet(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
     import pyarrow as pa
     from pyarrow import dataset
 
     table = dataset.dataset(path, format="parquet")
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
     names = [name for name in table.schema.names if name not in index]
-    label = None if target is None else names[column_position(target, names)]
-    columns = feature_columns(names, label, ignored, features)
+    label = None if options.target is None else names[column_position(options.target, names)]
+    ignored, kept = (
+        {names[column_position(name, names)] for name in given} for given in (options.ignore, options.keep)
+    )
+    ids = [
+        name
+        for name in names
+        if ID_NAME.search(name) and name not in {label, *ignored, *kept} and features is None
+    ]
+    columns = (
+        [name for name in names if name not in {label, *ignored, *ids}]
+        if features is None
+        else _matched(names, features)
+    )
+    notes = [f"Left out {name}, which looks like an id; --keep keeps it." for name in ids]
     pieces = [
         (file.path, group.id, group.num_rows) for file in table.get_fragments() for group in file.row_groups
     ]
@@ -134,16 +146,11 @@ def _open_parquet(
     labels = (
         None if label is None else lazily(label, (), np.asarray(table.head(1, [label])[0].to_pandas()).dtype)
     )
-    return Source(lazily(columns, (width,), np.float32 if narrow else np.float64), columns, labels)
+    return Source(lazily(columns, (width,), np.float32 if narrow else np.float64), columns, labels, notes)
 
 
-def feature_columns(
-    names: Sequence[str], label: str | None, ignored: Sequence[str], features: Sequence[str] | None
-) -> list[str]:
-    """All but the label and the ignored; or else `features`, which matches queries to a reference by name."""
-    if features is None:
-        dropped = {label, *(names[column_position(column, names)] for column in ignored)}
-        return [name for name in names if name not in dropped]
+def _matched(names: Sequence[str], features: Sequence[str]) -> list[str]:
+    """Queries are matched to a reference by name."""
     if missing := [name for name in features if name not in names]:
         raise ValueError(
             f"The queries lack the reference's columns {', '.join(missing[:20])}. Add them, or use --ignore."
@@ -151,50 +158,63 @@ def feature_columns(
     return list(features)
 
 
+def _labels(table: Columns, target: int) -> NDArray[Any]:
+    labels = table.values(target, as_labels=True)
+    if is_missing(labels).any():
+        raise ValueError(f"data row {is_missing(labels).argmax() + 1} has no label. Remove that row")
+    return as_labels(labels)
+
+
 def _open_table(location: Location, options: ReadOptions, features: Sequence[str] | None) -> Source:
     """Other formats are read whole. Results are by row number, so no row is left out."""
-    from .tables import Columns, as_labels, is_missing, reading
-
     with reading(location):
         table = Columns(location, options)
+        if table.empty_line:
+            raise ValueError(f"line {table.empty_line} is a row without values. Remove it, or fill it in")
         target = table.target() if options.target is not None or table.marks_target else None
         if features is None:
             columns = table.features(target)
         elif not table.has_header and len(table.names) == len(features):
             columns = {position: table.values(position) for position in range(len(features))}
         else:
-            feature_columns(table.names, None, (), features)
+            _matched(table.names, features)
             columns = {position: table.values(position) for position in map(table.find, features)}
         for position, column in columns.items():
             if column.dtype == object:
                 raise ValueError(
                     f"its column {table.names[position]} is not numeric. Leave it out with --ignore"
                 )
-        labels = None if target is None else table.values(target, as_labels=True)
-        if labels is not None and is_missing(labels).any():
-            raise ValueError(f"data row {is_missing(labels).argmax() + 1} has no label. Remove that row")
+        labels = None if target is None else _labels(table, target)
     names, points = [table.names[position] for position in columns], np.column_stack(list(columns.values()))
-    return Source(points, names, None if labels is None else as_labels(labels), table.notes)
+    return Source(points, names, labels, table.notes)
 
 
-def open_points(
-    location: Location,
-    target: str | None = None,
-    ignored: Sequence[str] = (),
-    features: Sequence[str] | None = None,
-) -> Source:
-    """`target` is a column, or an array of a Zarr group."""
+def open_points(location: Location, options: ReadOptions, features: Sequence[str] | None = None) -> Source:
+    """The target is a column, or an array of a Zarr group. `features` names the columns of a reference."""
     path = existing_path(location)
     is_zarr = any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup"))
     if not (is_zarr or path.is_dir() or path.suffix.lower() in (".npy", ".parquet", ".pq")):
-        return _open_table(location, ReadOptions(target=target, ignore=list(ignored)), features)
-    if ignored and (is_zarr or path.suffix.lower() == ".npy"):
+        return _open_table(location, options, features)
+    if options.ignore and (is_zarr or path.suffix.lower() == ".npy"):
         raise ValueError(f"{location} has no named columns to ignore. Drop --ignore.")
     try:
         if is_zarr:
-            return _open_zarr(path, target)
+            return _open_zarr(path, options.target)
         if path.suffix.lower() == ".npy":
-            return _split_matrix(_open_npy(path), target)
-        return _open_parquet(path, target, ignored, features)
+            return _split_matrix(_open_npy(path), options.target)
+        return _open_parquet(path, options, features)
     except (OSError, EOFError) as error:
         raise ValueError(f"Cannot read {location}: {error}. Save it again.") from None
+
+
+def open_labels(location: Location) -> Any:
+    """An array, or the last column of a table."""
+    is_array = (
+        existing_path(location).suffix.lower() in (".npy", ".zarr")
+        or (existing_path(location) / "zarr.json").exists()
+    )
+    if is_array:
+        return open_points(location, ReadOptions()).points
+    with reading(location):
+        table = Columns(location, ReadOptions(target="last"))
+        return _labels(table, table.target())

@@ -16,13 +16,10 @@ from pyarrow import compute
 from ..spec import validated
 from .cells import BLANK, MISSING, TextColumn, common_mark
 from .formats import LABEL, check_size, read_file
-from .options import ReadOptions, column_position, existing_path
+from .options import ID_NAME, ReadOptions, column_position, existing_path
 from .store import Location
 
-_ID_NAME = re.compile(
-    r"(?i:^(|#|no\.?|nr\.?|row|index|idx|key|unnamed: \d+|__index.*)$"
-    r"|(^|[\W_])(u?u?id|number|code|index)($|[\W_]))|[a-z](Id|ID)$"
-)
+_SERIAL_NAME = re.compile(r"(^|[\W_])(number|code|key|index)$", re.IGNORECASE)
 _MOST_CATEGORIES = 200
 _FEWEST_ROWS_TO_TELL = 12
 _NO_CATEGORY = MISSING - {"none", "nil", "-", "--", "."}
@@ -67,9 +64,14 @@ def is_missing(column: Column) -> NDArray[np.bool_]:
     return np.equal(column, None) if column.dtype == object else ~np.isfinite(column)  # type: ignore[call-overload]
 
 
-def _looks_like_id(name: str, position: int, column: Column) -> bool:
+def _looks_like_id(name: str | None, position: int, column: Column) -> bool:
+    """`name` is None in a file without a header. pandas and R leave the name of their index empty."""
     known = column[~is_missing(column)]
-    if len(known) < _FEWEST_ROWS_TO_TELL or (column.dtype != object and (known % 1).any()):
+    if column.dtype != object and (known % 1).any():
+        return False
+    if ID_NAME.search(name or "") or (name == "" and position == 0):
+        return True
+    if len(known) < _FEWEST_ROWS_TO_TELL:
         return False
     n_distinct = len(set(known)) if column.dtype == object else len(np.unique(known))
     if column.dtype == object:
@@ -77,8 +79,8 @@ def _looks_like_id(name: str, position: int, column: Column) -> bool:
     if n_distinct < 0.9 * len(known):
         return False
     is_whole_run = n_distinct == len(known) == np.ptp(known) + 1
-    is_leading_serial = position == 0 and ((np.diff(known) > 0).all() or (not name and known.min() >= 10_000))
-    return bool(is_whole_run or is_leading_serial or (name and _ID_NAME.search(name)))
+    is_serial = (np.diff(known) > 0).all() or (_SERIAL_NAME.search(name) if name else known.min() >= 10_000)
+    return bool(is_whole_run or (position == 0 and is_serial))
 
 
 def as_labels(column: Column) -> NDArray[Any]:
@@ -98,10 +100,12 @@ class Columns:
         if not len(self._table):
             raise ValueError("it has no rows of data")
         self._given = self._table.column_names
+        remarks = self._table.schema.metadata or {}
         self.has_header, self.marks_target = (
-            any(self._given),
-            b"target" in (self._table.schema.metadata or {}),
+            any(self._given) and b"matrix" not in remarks,
+            b"target" in remarks,
         )
+        self.empty_line = int(remarks.get(b"empty_line", 0))
         self.names = [name or f"column{position + 1}" for position, name in enumerate(self._given)]
         self._texts = {
             position: TextColumn(self.names[position], column.cast(pa.string()))
@@ -136,12 +140,12 @@ class Columns:
     def values(self, position: int, *, as_labels: bool = False) -> Column:
         if (text := self._texts.get(position)) is None:
             return self._table[position].cast(pa.float64(), safe=False).to_numpy()
-        if not text.is_numeric() or (as_labels and text.has_words()):
+        if not text.is_numeric() or (as_labels and text.are_names()):
             return self._without_slips(self.names[position], text.texts(BLANK if as_labels else _NO_CATEGORY))
         return text.numbers(self._mark)
 
     def _without_slips(self, name: str, column: Column) -> Column:
-        """Words that differ only in case or a final stop are one. Single letters may mean their case."""
+        """A rare spelling that differs only in case or a final stop is a slip. Single letters may mean their case."""
         usual: dict[str, str] = {}
         counts = Counter(column)
         for text in (
@@ -150,7 +154,12 @@ class Columns:
             else ()
         ):
             key = text.rstrip(".")
-            if (kept := usual.setdefault(key.casefold() if len(key) > 2 else text, text)) != text:
+            kept = usual.setdefault(key.casefold() if len(key) > 2 else text, text)
+            if kept != text and counts[text] > counts[kept] / 4:
+                self.notes.append(
+                    f'In {name}, "{text}" and "{kept}" are both common, and are taken as different.'
+                )
+            elif kept != text:
                 self.notes.append(f'In {name}, took "{text}" ({counts[text]} rows) as "{kept}".')
                 column[column == text] = kept
         return column
@@ -168,7 +177,9 @@ class Columns:
         }
         for position, column in list(columns.items()):
             reason = "is mostly empty" if is_missing(column).mean() > 0.5 else None
-            if not reason and _looks_like_id(self._given[position], position - self._positions[0], column):
+            if not reason and _looks_like_id(
+                self._given[position] if self.has_header else None, position - self._positions[0], column
+            ):
                 reason = (
                     "looks like an id or free text"
                     if column.dtype == object

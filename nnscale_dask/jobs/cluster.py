@@ -33,7 +33,9 @@ def _local_cluster(settings: ClusterSettings) -> Any:
         host="127.0.0.1",
         protocol="tcp://",
         dashboard_address="127.0.0.1:0",
-        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],  # Ctrl-C is the driver's to handle.
+        preload=[
+            "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+        ],  # Ctrl-C is the driver's to handle.
         silence_logs=logging.ERROR,
     )
 

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from .. import schema
-from ..io.options import InputPath
-from ..io.points import file_stamp, open_points
+from ..analysis.bandwidth import choose_bandwidth
+from ..core.threads import thread_count
+from ..io.options import InputPath, ReadOptions
+from ..io.points import file_stamp, open_labels, open_points
 from ..io.store import Location, Store
-from ..pairwise.checks import as_column, as_pair, check_n_neighbors, class_numbers, find_classes
+from ..pairwise.checks import as_column, as_pair, as_table, check_n_neighbors, class_numbers, find_classes
 from ..pairwise.chunked import batch_rows, reduce_in_chunks
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
@@ -24,7 +26,6 @@ from ..pairwise.parzen import Density
 from ..pairwise.reduction import Reduction
 from ..pairwise.voting import NeighborVotes, WindowVotes
 from ..pairwise.window_index import WindowShape
-from ..spec import Settings
 from .runner import Job, Unit, Work
 
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
@@ -33,24 +34,25 @@ _MOST_CLASSES = 10_000
 _DONE = "units/done"
 
 
-class QuerySpec(Settings):
+class QuerySpec(ReadOptions):
     reference: InputPath = Field(description="Zarr, Parquet, .npy, or any table that read_table takes.")
     queries: InputPath | None = Field(None, description="Without it, each reference row leaves itself out.")
-    target: str | None = Field(
-        None, description="The reference's label column, or label array in a Zarr group."
-    )
     labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
-    ignore: list[str] = Field([], description="Columns that are not features.")
     method: Literal["knn", "parzen"] = "knn"
     n_neighbors: int = 1
     metric: str = "euclidean"
     p: float | None = None
     period: list[float] | None = None
-    bandwidth: list[float] | None = Field(None, description="One, or one per feature.")
+    bandwidth: list[float] | str = Field(
+        "cv", description="One, one per feature, or cv, scott, silverman, volume, width."
+    )
+    reduce: Literal["edit", "condense", "quantize"] | None = Field(
+        None, description="Shrink the reference first."
+    )
     window: str = "gaussian"
 
 
-def _one_or_each(values: list[float] | None) -> Any:
+def _one_or_each(values: list[float] | str | None) -> Any:
     return values[0] if values and len(values) == 1 else values
 
 
@@ -72,26 +74,29 @@ class QueryJob(Job):
     ) -> None:
         if store is not None:
             self.use_store(store)
-        source = open_points(spec.reference, spec.target, spec.ignore)
-        queries = None if spec.queries is None else open_points(spec.queries, features=source.names).points
+        source, unlabelled = (
+            open_points(spec.reference, spec),
+            spec.model_copy(update={"target": None, "ignore": [], "keep": []}),
+        )
+        queries = None if spec.queries is None else open_points(spec.queries, unlabelled, source.names).points
         self._reference, self._queries = as_pair(source.points, queries)
-        self._leaves_one_out, self.notes = queries is None, source.notes
+        self._leaves_one_out, self.notes = queries is None, list(source.notes)
         if self._leaves_one_out:
             self._queries = self._reference
         self._columns: list[Any] = []
         self._classes: Any = None
+        self._chosen: dict[str, str] = {}
         self._coordinates: dict[str, Any] = {}
-        if kind == "predict":
-            labels = source.labels if spec.labels is None else open_points(spec.labels).points
+        labels = source.labels if spec.labels is None else open_labels(spec.labels)
+        if kind == "predict" or spec.reduce:
             if labels is None:
-                raise ValueError(
-                    "Predicting needs the reference's labels. Pass --target COLUMN or --labels FILE."
-                )
-            self._columns = [
-                as_column(
-                    labels[:, 0] if labels.shape[1:] == (1,) else labels, "labels", len(self._reference)
-                )
-            ]
+                raise ValueError("This needs the reference's labels. Pass --target COLUMN or --labels FILE.")
+            labels = as_column(
+                labels[:, 0] if labels.shape[1:] == (1,) else labels, "labels", len(self._reference)
+            )
+            if spec.reduce:
+                labels = self._reduce(spec.reduce, labels)
+            self._columns = [labels] * (kind == "predict")
         self._reduction, self._variables = self._choose(kind, spec)
 
         (n_queries, n_features), reduction = self._queries.shape, self._reduction
@@ -101,6 +106,22 @@ class QueryJob(Job):
         self._unit_rows = min(worthwhile, batch_rows(reduction, n_features, _CHUNK_BYTES // 4), n_queries)
         stamps = {path: file_stamp(path) for path in (spec.reference, spec.queries, spec.labels) if path}
         self.attributes = schema.provenance(kind, spec.model_dump()) | {"input_stamps": json.dumps(stamps)}
+
+    def _reduce(self, method: str, labels: Any) -> Any:
+        from ..estimators import samplers
+
+        if self._leaves_one_out:
+            raise ValueError("--reduce changes the reference rows, so it needs a file of queries.")
+        sampler = {
+            "edit": samplers.EditedNearestNeighbors,
+            "condense": samplers.CondensedNearestNeighbors,
+            "quantize": samplers.VectorQuantizer,
+        }[method]()
+        n_rows = len(self._reference)
+        self._reference, labels = sampler.fit_resample(np.asarray(self._reference), np.asarray(labels))
+        self._reference = as_table(self._reference, "the reduced reference")
+        self.notes.append(f"Reduced the reference from {n_rows:,} rows to {len(labels):,}.")
+        return labels
 
     def _choose(self, kind: str, spec: QuerySpec) -> tuple[Reduction, list[str]]:
         n_rows, n_features = self._reference.shape
@@ -112,15 +133,25 @@ class QueryJob(Job):
                 )
             self._coordinates = {"class": classes.astype(object) if classes.dtype.kind in "UT" else classes}
         if kind == "density" or spec.method == "parzen":
-            if spec.bandwidth is None:
-                raise ValueError(
-                    "A Parzen window needs its width, in the units of the data. Pass --bandwidth."
+            numbers = class_numbers(np.asarray(self._columns[0]), classes) if self._columns else None
+            bandwidth = choose_bandwidth(
+                self._reference,
+                _one_or_each(spec.bandwidth),
+                spec.window,
+                classes=numbers,
+                n_threads=thread_count(),
+            )
+            self._chosen = {"bandwidth": json.dumps(bandwidth.tolist())}
+            if isinstance(spec.bandwidth, str):
+                self.notes.append(
+                    f"Bandwidth by {spec.bandwidth}: {np.array2string(bandwidth, precision=4, threshold=12)}"
                 )
-            shape = WindowShape.named(spec.window, _one_or_each(spec.bandwidth), None, n_features)
-            if kind == "density":
+            shape = WindowShape.named(spec.window, bandwidth, None, n_features)
+            if numbers is None:
                 return Density(shape), ["log_density"]
-            counts = np.bincount(class_numbers(np.asarray(self._columns[0]), classes))
-            return WindowVotes(shape, classes=classes, frequencies=counts / n_rows), ["posterior"]
+            return WindowVotes(shape, classes=classes, frequencies=np.bincount(numbers) / n_rows), [
+                "posterior"
+            ]
         k = check_n_neighbors(spec.n_neighbors, n_rows, leaves_one_out=self._leaves_one_out)
         space = Space.named(spec.metric, spec.p, _one_or_each(spec.period), n_features)
         if kind == "predict":
@@ -129,7 +160,7 @@ class QueryJob(Job):
         return Neighbors(k, space), ["distance", "row"]
 
     def _lay_out(self, store: Store) -> None:
-        store.set_attributes(self.attributes | {"status": "running"})
+        store.set_attributes(self.attributes | self._chosen | {"status": "running"})
         labelled = {
             name: (name, axis, {"long_name": schema.COORDINATES[name]})
             for name, axis in self._coordinates.items()

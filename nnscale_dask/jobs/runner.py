@@ -3,7 +3,6 @@
 import itertools
 import json
 import pickle
-import sys
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -19,6 +18,7 @@ import xarray as xr
 
 from ..core.threads import thread_count
 from ..io.store import Location, Store
+from ..pairwise.reduction import active_client
 
 _REPORT_SECONDS = 0.5
 
@@ -118,14 +118,6 @@ class Job(ABC):
 class _Executor(NamedTuple):
     submit: Callable[[Unit], Any]
     capacity: Callable[[], int]
-
-
-def active_client() -> Any:
-    # Importing distributed takes a second, and without it there can be no client.
-    if distributed := sys.modules.get("distributed"):
-        with suppress(ValueError):
-            return distributed.default_client()
-    return None
 
 
 @contextmanager

@@ -128,7 +128,9 @@ class Study(Job):
         if missing:
             # Cheap cells go first, so that a long study shows most of its curves early.
             seconds = sum(segment.n_blocks for segment in missing) * cell.block_seconds
-            heapq.heappush(self._queue, (seconds, state.index, (self._unit(state, segment) for segment in missing)))
+            heapq.heappush(
+                self._queue, (seconds, state.index, (self._unit(state, segment) for segment in missing))
+            )
             return
         result = stopping.estimate(cell, sums, MAIN, plan.n_blocks)
         assert result is not None

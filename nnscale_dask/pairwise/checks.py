@@ -25,13 +25,17 @@ def as_table(points: Any, name: str) -> Any:
         import dask.array
 
         points = dask.array.from_zarr(points)
+    elif hasattr(points, "isna") and points.isna().any(axis=None):
+        points = points.to_numpy(object, na_value=np.nan)
     if not is_lazy(points):
         points = np.ma.filled(points.astype(float), np.nan) if np.ma.is_masked(points) else np.asarray(points)
         if points.dtype == object:
             try:
                 points = points.astype(float)
             except (TypeError, ValueError) as error:
-                raise ValueError(f"{name} must hold real numbers only: {error}.") from None
+                raise ValueError(
+                    f"{name} must hold real numbers only ({error}). Encode text, as read_table does."
+                ) from None
     elif np.isnan(points.shape).any():
         points = points.copy().compute_chunk_sizes()
     if points.dtype.kind not in "biuf":
@@ -46,6 +50,14 @@ def as_table(points: Any, name: str) -> Any:
 
 
 def as_pair(reference: Any, queries: Any) -> tuple[Any, Any]:
+    """Data frames are matched by column name."""
+    names, query_names = (list(getattr(frame, "columns", ())) for frame in (reference, queries))
+    if names and query_names and names != query_names:
+        if set(names) != set(query_names) or len(set(names)) < len(names):
+            raise ValueError(
+                f"queries has the columns {query_names} and reference has {names}. Give both the same."
+            )
+        queries = queries[names]
     reference = as_table(reference, "reference")
     if queries is not None:
         queries = as_table(queries, "queries")

@@ -18,11 +18,11 @@ from dask.core import flatten
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import parse_bytes
 
-from .reduction import Arrays, Pairing, Reduction
+from ..core.threads import thread_count
+from .reduction import Arrays, Pairing, Reduction, active_client
 
 _MERGE_WIDTH = 4
 _MOST_RECOMPUTED_USES = 4
-_FEWEST_TASKS = 8
 
 
 def _merged(chunks: Sequence[int], most_rows: int) -> tuple[int, ...]:
@@ -95,6 +95,11 @@ def _merge(reduction: Reduction, *states: Arrays) -> Arrays:
     return functools.reduce(reduction.merge, states)
 
 
+def _n_threads() -> int:
+    """It decides only how queries are batched, which changes no result."""
+    return max(sum(client.nthreads().values()) if (client := active_client()) else 0, thread_count())
+
+
 def batch_rows(reduction: Reduction, n_features: int, budget: int) -> int:
     """How many queries, with their partial results, fit in `budget` bytes."""
     return max(1, budget // (8 * n_features + 8 * reduction.values_per_query + 32))
@@ -117,7 +122,7 @@ def reduce_in_chunks(
         max(1, chunk_bytes // 2 // (max(reference.dtype.itemsize, 4) * n_features + 8)),
     )
     shared_out = max(
-        reduction.fewest_queries(groups[0], n_features) // 4, len(queries) * len(groups) // _FEWEST_TASKS
+        reduction.fewest_queries(groups[0], n_features) // 4, len(queries) * len(groups) // (2 * _n_threads())
     )
     batches = _merged(
         _row_chunks(queries), min(batch_rows(reduction, n_features, chunk_bytes // 4), shared_out)

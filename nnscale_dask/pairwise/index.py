@@ -35,6 +35,10 @@ class NeighborIndex:
         self._cells: Cells | None = None
         self._n_asked = expected_queries
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Routes suit one processor, so they are built again rather than saved."""
+        return _restore, (self.reference, self.space)
+
     def search(
         self, queries: NDArray[Any], k: int, excluded: Integers = NO_ROWS, n_threads: int = 1
     ) -> tuple[Floats, Integers]:
@@ -120,3 +124,7 @@ class NeighborIndex:
                 if (cost := self._routes[screen].cost(request)) < best_cost:
                     best, best_cost = self._routes[screen], cost
         return best, best_cost
+
+
+def _restore(reference: NDArray[Any], space: Space) -> NeighborIndex:
+    return NeighborIndex(frozen(reference, reference.dtype), space)

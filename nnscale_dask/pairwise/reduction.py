@@ -1,8 +1,10 @@
 """A reduction over references, written once for an array in memory and for Dask chunks."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,14 @@ from ..core.threads import thread_count
 from .checks import is_lazy
 
 Arrays = tuple[NDArray[Any], ...]
+
+
+def active_client() -> Any:
+    # Importing distributed takes a second, and without it there can be no client.
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.default_client()
+    return None
 
 
 class Pairing(NamedTuple):

@@ -13,7 +13,6 @@ from ..core.jit import Floats, Integers, frozen
 from ..core.topk import NO_ROW
 from .checks import class_numbers
 from .index import NO_ROWS, NeighborIndex
-from .metrics import Space
 from .neighbors import Neighbors, merge_with_payload
 from .parzen import Density
 from .reduction import Arrays, Pairing
@@ -48,8 +47,8 @@ def distinct_rows(points: NDArray[Any]) -> tuple[Integers, Integers]:
 
 
 class VotingIndex:
-    def __init__(self, reference: NDArray[Any], numbers: Integers, n_classes: int, space: Space) -> None:
-        self.index, self.numbers, self.n_classes = NeighborIndex(reference, space), numbers, n_classes
+    def __init__(self, index: NeighborIndex, numbers: Integers, n_classes: int) -> None:
+        self.index, self.numbers, self.n_classes = index, numbers, n_classes
 
     @cached_property
     def _without_copies(self) -> tuple[NeighborIndex, Any]:
@@ -129,7 +128,7 @@ class NeighborVotes(Neighbors):
     def partial(self, pairing: Pairing) -> Arrays:
         reference, queries = pairing.prepared(self.space.prepare)
         numbers = class_numbers(pairing.columns[0], self.classes, pairing.reference_start)
-        index = VotingIndex(reference, numbers, len(self.classes), self.space)
+        index = VotingIndex(NeighborIndex(reference, self.space), numbers, len(self.classes))
         return index.ballots(queries, self.k, pairing.own_rows(), pairing.n_threads)
 
     def merge(self, first: Arrays, second: Arrays) -> Arrays:

@@ -43,9 +43,11 @@ def build_problem(description: Mapping[str, Any]) -> Problem:
         raise ValueError(f"{name} is not a subclass of nnscale_dask.problems.Problem.")
     try:
         return kind(**parameters)
-    except TypeError as error:
+    except TypeError:
         known = ", ".join(inspect.signature(kind).parameters) or "none"
-        raise ValueError(f"Bad parameters for {name}: {error}. Its parameters are: {known}.") from None
+        raise ValueError(
+            f"{name} cannot take {parameters}; check their names and types. Its parameters are: {known}."
+        ) from None
 
 
 def describe_problem(problem: Problem) -> dict[str, Any]:

@@ -19,6 +19,14 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 _MARKERS = "osD^vP*Xph<"
 
 
+def axes_or_new(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
 def each_curve(dataset: xr.Dataset) -> Iterator[tuple[str, xr.Dataset, dict[str, Any]]]:
     """The label, data and plot style of every rule and dimension."""
     dataset = dataset.expand_dims([dim for dim in CURVE if dim not in dataset.dims])
@@ -77,11 +85,7 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
     Where the limit is known it shows the excess over it, as the paper's Figure 2 does; a hollow
     marker is a negative excess.
     """
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
-    curve = curve.compute()
+    ax, curve = axes_or_new(ax), curve.compute()
     shows_excess = "error_limit" in curve and bool(curve.error_limit.notnull().all())
     for label, row, style in each_curve(curve):
         _draw(ax, label, row, style, shows_excess)

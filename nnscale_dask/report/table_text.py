@@ -86,7 +86,8 @@ def _outlook(first: xr.Dataset) -> list[str]:
 
 def _needed(curve: xr.Dataset, error: float) -> dict[str, Any]:
     return {
-        str(name): value.item() for name, value in samples_needed(curve, error).isel(rule=0, n_features=0).items()
+        str(name): value.item()
+        for name, value in samples_needed(curve, error).isel(rule=0, n_features=0).items()
     }
 
 

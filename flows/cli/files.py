@@ -1,0 +1,37 @@
+"""Options for reading a table file, shared by every command."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+
+@Parameter(name="*", group="In place of guesses about the file")
+@dataclass(frozen=True)
+class FileOptions:
+    """
+    Parameters
+    ----------
+    ignore
+        A column to leave out. May be repeated.
+    keep
+        A column to keep although it looks like an id. May be repeated.
+    delimiter
+        One character, or tab or space.
+    decimal
+        The decimal mark.
+    header
+        Whether the first row names the columns.
+    skip_rows
+        Lines before the table.
+    sheet
+        The sheet of a workbook. By default, the largest.
+    """
+
+    ignore: list[str] | None = None
+    keep: list[str] | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    skip_rows: int | None = None
+    sheet: str | None = None

@@ -1,0 +1,159 @@
+"""Choosing a Parzen window's width. Every choice is in the units of the data."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..core.jit import Floats, Integers, frozen
+from ..pairwise.checks import finite_points, is_lazy, positive_per_feature
+from ..pairwise.window_index import WindowIndex, WindowShape
+from .subsets import point_hashes
+
+METHODS = ("cv", "scott", "silverman", "volume", "width")
+_TRIAL_ROWS = 30_000
+_TRIAL_QUERIES = 2000
+_LAZY_VALUES = 2**23
+_FACTORS = 2 ** np.arange(-6, 2.1, 0.5)  # Times Scott's width.
+
+
+def sample_rows(points: Any, *columns: Any) -> tuple[Any, ...]:
+    """In memory: all of NumPy input, and evenly spaced rows of a large Dask array."""
+    step = -(-points.size // _LAZY_VALUES) if is_lazy(points) else 1
+    return tuple(None if array is None else np.asarray(array[::step]) for array in (points, *columns))
+
+
+def _spreads(points: Floats, weights: Floats) -> Floats | None:
+    """Standard deviations, with the others' geometric mean for a constant column; None if all are constant."""
+    shares, varies = weights / weights.sum(), np.ptp(points, axis=0) > 0
+    if not varies.any():
+        return None
+    units = np.where(varies, np.ptp(points, axis=0), 1)
+    scaled = (points - points[0]) / units
+    scaled -= np.einsum("i,ij->j", shares, scaled)
+    spreads = units * np.sqrt(
+        np.einsum("i,ij,ij->j", shares, scaled, scaled) / max(1 - np.sum(shares**2), 1e-16)
+    )
+    return np.where(varies, spreads, np.exp(np.log(spreads[varies]).mean()))
+
+
+def _distinct(points: Floats, weights: Floats, classes: Integers) -> tuple[Floats, Floats, Integers]:
+    """Copies as one weighted row, or a row would vouch for itself. Their hashes put them in random order."""
+    _, firsts, numbers = np.unique(point_hashes(points), return_index=True, return_inverse=True)
+    codes, pairs = np.unique(numbers * (classes.max() + 1) + classes, return_inverse=True)
+    rows, classes = np.divmod(codes, classes.max() + 1)
+    return points[firsts[rows]], np.bincount(pairs, weights).astype(float), classes
+
+
+def _left_out_sums(
+    points: Floats, weights: Floats, classes: Integers, widths: Floats, n_threads: int
+) -> tuple[Floats, WindowShape]:
+    shape = WindowShape.named("gaussian", widths, _FACTORS, points.shape[1])
+    index = WindowIndex(
+        frozen(points), shape, classes, int(classes.max()) + 1, weights if np.ptp(weights) else None
+    )
+    queries = frozen(points[:_TRIAL_QUERIES])
+    return index.log_sums(queries, np.arange(len(queries)), n_threads), shape
+
+
+def _peak(scores: Floats) -> float:
+    """The best factor, between grid points where a parabola through them says so."""
+    best = int(np.argmax(scores))
+    if not 0 < best < len(scores) - 1:
+        return _FACTORS[best]
+    before, at, after = scores[best - 1 : best + 2]
+    return _FACTORS[best] * 2 ** (0.25 * (before - after) / min(before - 2 * at + after, -1e-300))
+
+
+def _cross_validate(
+    points: Floats,
+    weights: Floats,
+    classes: Integers | None,
+    candidates: list[Floats],
+    log_boosts: Any,
+    n_threads: int,
+) -> Floats:
+    """Leave-one-out likelihood without classes, and error with them. `candidates` are spreads to scale."""
+    points, weights, groups = _distinct(
+        points, weights, np.zeros(len(points), np.int64) if classes is None else classes
+    )
+    scott = len(points) ** (-1 / (points.shape[1] + 4))
+    points, weights, groups = points[:_TRIAL_ROWS], weights[:_TRIAL_ROWS], groups[:_TRIAL_ROWS]
+    trial_scott, own = len(points) ** (-1 / (points.shape[1] + 4)), weights[:_TRIAL_QUERIES]
+    if classes is None:
+        varies = np.ptp(points, axis=0) > 0  # A constant column would reward ever narrower windows.
+        logs, shape = _left_out_sums(
+            points[:, varies],
+            weights,
+            groups,
+            (candidates[0] * np.ones(len(varies)))[varies] * trial_scott,
+            n_threads,
+        )
+        return candidates[0] * scott * _peak(np.average(logs[..., 0], 0, own) - shape.log_volumes())
+    scores = []
+    for spreads in candidates:
+        logs = _left_out_sums(points, weights, groups, spreads * trial_scott, n_threads)[0]
+        logs += np.broadcast_to(log_boosts, classes.max() + 1)[: logs.shape[2]]
+        right = logs[np.arange(len(own)), :, groups[: len(own)]]
+        is_right = (right == logs.max(axis=2)) / (logs == logs.max(axis=2, keepdims=True)).sum(axis=2)
+        misfit = (1 - np.exp(right - special.logsumexp(logs, axis=2))) ** 2
+        scores.append(np.average(is_right - 1e-4 * misfit, 0, own))  # The posteriors settle equal errors.
+    best, factor = np.unravel_index(np.argmax(np.nan_to_num(scores)), np.shape(scores))
+    return candidates[best] * scott * _FACTORS[factor]
+
+
+def choose_bandwidth(
+    points: Any,
+    bandwidth: Any = "cv",
+    window: str = "gaussian",
+    *,
+    h1: float = 1.0,
+    weights: Any = None,
+    classes: Any = None,
+    log_boosts: Any = 0.0,
+    isotropic: bool = False,
+    n_threads: int = 1,
+) -> Floats:
+    """A scalar, or one width per feature. `classes` numbers the rows, and `log_boosts` tilts their priors.
+
+    Methods choose a Gaussian's standard deviation; another window gets the width of the same variance.
+    """
+    n_rows, n_features = points.shape
+    if not isinstance(bandwidth, str):
+        return positive_per_feature(bandwidth, "bandwidth", n_features)
+    if bandwidth not in METHODS:
+        raise ValueError(
+            f"bandwidth must be a positive number, one per feature, or one of {', '.join(METHODS)}."
+        )
+    points, weights, classes = sample_rows(points, weights, classes)
+    unsampled, weights = (
+        n_rows / len(points),
+        np.ones(len(points)) if weights is None else weights / weights.max(),
+    )
+    kept = weights > 0
+    points, weights = finite_points(points, "X")[kept].astype(float), weights[kept]
+    if (spreads := _spreads(points, weights)) is None:
+        if classes is None:
+            raise ValueError(
+                "The data are 1 sample, or copies of it, so there is no spread to go by. Give a bandwidth."
+            )
+        return np.array(1.0)  # All windows coincide, and any width gives the priors.
+    overall = np.array(spreads.max() * np.sqrt(np.mean((spreads / spreads.max()) ** 2)))
+    size, rate = unsampled * weights.sum() ** 2 / np.sum(weights**2), -1 / (n_features + 4)
+    if bandwidth == "cv":
+        candidates = [overall] if isotropic else [spreads] if classes is None else [overall, spreads]
+        classes = None if classes is None else classes[kept]
+        deviation = (
+            _cross_validate(points, weights, classes, candidates, log_boosts, n_threads) * unsampled**rate
+        )
+    else:
+        factors = {
+            "scott": size**rate,
+            "silverman": (size * (n_features + 2) / 4) ** rate,
+            "volume": positive_per_feature(h1, "h1", 1) * size ** (-0.5 / n_features),
+            "width": positive_per_feature(h1, "h1", 1) * size**-0.5,
+        }
+        deviation = (overall if isotropic else spreads) * factors[bandwidth]
+    return np.asarray(
+        deviation * {"hypercube": 12**0.5, "epanechnikov": (n_features + 4) ** 0.5}.get(window, 1.0)
+    )

@@ -1,0 +1,228 @@
+"""Parzen windows: the density, the classifier, and the probabilistic neural network."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from ..analysis.bandwidth import choose_bandwidth
+from ..core.jit import Floats
+from ..core.threads import thread_count
+from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points, is_lazy
+from ..pairwise.metrics import unit_rows
+from ..pairwise.parzen import Density
+from ..pairwise.voting import window_posteriors
+from ..pairwise.window_index import WindowIndex, WindowShape
+from .inputs import ArgmaxMixin, by_rows, features, labelled, like_queries
+
+
+class _Windows(BaseEstimator):
+    """The reference set, as a kept index or as a lazy array."""
+
+    window: str
+    n_jobs: int | None
+
+    def _keep(
+        self, X: Any, bandwidth: Floats, numbers: Any = None, n_classes: int = 1, weights: Any = None
+    ) -> None:
+        self.bandwidth_ = bandwidth if bandwidth.ndim else float(bandwidth)
+        self._shape = WindowShape.named(self.window, bandwidth, None, X.shape[1])
+        self._points, self._numbers, self._n_classes, self._weights = X, numbers, n_classes, weights
+        if not is_lazy(X):
+            self._index = WindowIndex(finite_points(X, "X"), self._shape, numbers, n_classes, weights)
+
+    def _log_joint(self, queries: Any) -> Any:
+        """log(class frequency * class density), as (query, class)."""
+        if is_lazy(self._points) or is_lazy(queries):
+            columns = [column for column in (self._numbers, self._weights) if column is not None]
+            classes = None if self._numbers is None else np.arange(self._n_classes)
+            (logs,) = Density(self._shape, False, classes, self._weights is not None).apply(
+                self._points, columns, queries
+            )
+            return like_queries(logs if logs.ndim == 2 else logs[:, None], queries)
+        total = len(self._points) if self._weights is None else self._weights.sum()
+        logs = self._index.log_sums(finite_points(queries, "X"), n_threads=thread_count(self.n_jobs))
+        return logs[:, 0] - np.log(total) - self._shape.log_volumes()
+
+
+class ParzenDensity(DensityMixin, _Windows):
+    """The exact Parzen-window density.
+
+    Parameters
+    ----------
+    bandwidth : "cv", "scott", "silverman", "volume", "width", float or (n_features,)
+        "cv" maximises the leave-one-out likelihood. "volume" and "width" are the lecture's
+        schedules, h1 M^(-1/(2n)) and h1 / sqrt(M). Each method scales the features' standard deviations.
+    window : "gaussian", "hypercube" or "epanechnikov"
+    h1 : float
+        The schedules' constant, in standard deviations.
+
+    Attributes
+    ----------
+    bandwidth_ : float or (n_features,)
+
+    Examples
+    --------
+    >>> ParzenDensity("scott").fit([[0], [1], [2], [3], [4]]).bandwidth_.round(5)
+    array([1.14598])
+    """
+
+    def __init__(
+        self, bandwidth: Any = "cv", *, window: str = "gaussian", h1: float = 1.0, n_jobs: int | None = None
+    ) -> None:
+        self.bandwidth, self.window, self.h1, self.n_jobs = bandwidth, window, h1, n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X, weights = features(self, X, fitting=True), None
+        if sample_weight is not None:
+            weights = checked_weights(np.array(as_column(sample_weight, "sample_weight", len(X))))
+            if not weights.any():
+                raise ValueError("Every sample_weight is zero. Give some rows a weight.")
+        options: dict[str, Any] = {"h1": self.h1, "weights": weights, "n_threads": thread_count(self.n_jobs)}
+        self._keep(X, choose_bandwidth(X, self.bandwidth, self.window, **options), weights=weights)
+        return self
+
+    def score_samples(self, X: Any) -> Any:
+        """The log density at each row."""
+        queries = features(self, X)
+        return self._log_joint(queries)[:, 0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The log likelihood."""
+        return float(self.score_samples(X).sum())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Draws from the estimate."""
+        check_is_fitted(self)
+        rng, shape = check_random_state(random_state), (n_samples, self.n_features_in_)
+        rows = rng.choice(
+            len(self._points),
+            n_samples,
+            p=None if self._weights is None else self._weights / self._weights.sum(),
+        )
+        offsets = rng.uniform(-0.5, 0.5, shape) if self.window == "hypercube" else rng.standard_normal(shape)
+        if self.window == "epanechnikov":  # The shadow of a uniform sphere in four more dimensions.
+            offsets /= np.sqrt((offsets**2).sum(axis=1) + rng.chisquare(4, n_samples))[:, None]
+        return np.asarray(self._points[rows]) + offsets * self.bandwidth_
+
+
+class _WindowClassifier(ArgmaxMixin, ClassifierMixin, _Windows):
+    priors: Any
+
+    def _set_priors(self, numbers: np.ndarray) -> None:
+        frequencies = np.bincount(numbers, minlength=len(self.classes_)) / len(numbers)
+        priors = frequencies if self.priors is None else np.asarray(self.priors, float)
+        if priors.shape != frequencies.shape or not (priors.min() >= 0 and np.isclose(priors.sum(), 1)):
+            raise ValueError(
+                f"priors must be {len(frequencies)} probabilities that sum to 1, in the order of classes_."
+            )
+        self.class_prior_ = priors
+        with np.errstate(divide="ignore"):
+            self._log_boosts = np.log(priors / np.where(frequencies > 0, frequencies, 1))
+
+    def _patterns(self, X: Any) -> Any:
+        return X
+
+    def predict_proba(self, X: Any) -> Any:
+        """The posteriors, in the order of `classes_`. A query outside every window gets the priors."""
+        queries = self._patterns(features(self, X))
+        logs, priors = self._log_joint(queries) + self._log_boosts, self.class_prior_
+        return by_rows(lambda block: window_posteriors(block, priors), logs, len(priors), float)
+
+
+class ParzenClassifier(_WindowClassifier):
+    """The class with the largest prior times Parzen density.
+
+    Parameters
+    ----------
+    bandwidth, window, h1
+        As in `ParzenDensity`. Here "cv" minimises the leave-one-out error, over round windows and
+        windows scaled to each feature.
+    priors : (n_classes,), optional
+        By default, the class frequencies.
+    """
+
+    def __init__(
+        self,
+        bandwidth: Any = "cv",
+        *,
+        window: str = "gaussian",
+        priors: Any = None,
+        h1: float = 1.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.bandwidth, self.window, self.priors, self.h1, self.n_jobs = bandwidth, window, priors, h1, n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, self.classes_, numbers = labelled(self, X, y)
+        self._set_priors(numbers)
+        options: dict[str, Any] = {
+            "h1": self.h1,
+            "classes": numbers,
+            "log_boosts": self._log_boosts,
+            "n_threads": thread_count(self.n_jobs),
+        }
+        self._keep(
+            X, choose_bandwidth(X, self.bandwidth, self.window, **options), numbers, len(self.classes_)
+        )
+        return self
+
+
+class PNNClassifier(_WindowClassifier):
+    """The probabilistic neural network: a Gaussian Parzen classifier on rows scaled to length one.
+
+    A row of zeros stays zero. As a query it is equally far from every pattern, and gets the priors.
+
+    Parameters
+    ----------
+    bandwidth : float or a method of `ParzenClassifier`
+        The sigma of exp((w.x - 1) / sigma^2). `partial_fit` chooses it anew each time the patterns double.
+    priors : (n_classes,), optional
+    """
+
+    window = "gaussian"
+    _n_at_choice: int
+
+    def __init__(self, bandwidth: Any = "cv", *, priors: Any = None, n_jobs: int | None = None) -> None:
+        self.bandwidth, self.priors, self.n_jobs = bandwidth, priors, n_jobs
+
+    def _patterns(self, X: Any) -> Any:
+        return by_rows(lambda block: unit_rows(finite_points(block, "X")), X, X.shape[1], float)
+
+    def _learn(self, patterns: Any, numbers: np.ndarray) -> Self:
+        self._set_priors(numbers)
+        if len(patterns) >= 2 * self._n_at_choice:
+            options: dict[str, Any] = {
+                "classes": numbers,
+                "log_boosts": self._log_boosts,
+                "n_threads": thread_count(self.n_jobs),
+            }
+            self.bandwidth_, self._n_at_choice = (
+                choose_bandwidth(patterns, self.bandwidth, isotropic=True, **options),
+                len(patterns),
+            )
+        self._keep(patterns, np.asarray(self.bandwidth_), numbers, len(self.classes_))
+        return self
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, self.classes_, numbers = labelled(self, X, y)
+        self._n_at_choice = 0
+        return self._learn(self._patterns(X), numbers)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add patterns. New classes may appear at any time; `classes` names some in advance."""
+        is_first = not hasattr(self, "classes_")
+        X, found, numbers = labelled(self, X, y, reset=is_first)
+        patterns, labels = self._patterns(X), found[numbers]
+        if is_first:
+            self._n_at_choice = 0
+        else:
+            patterns, labels = (
+                np.concatenate([self._points, patterns]),
+                np.append(self.classes_[self._numbers], labels),
+            )
+            found = np.union1d(self.classes_, found)
+        self.classes_ = found if classes is None else np.union1d(found, classes)
+        return self._learn(patterns, class_numbers(labels, self.classes_))

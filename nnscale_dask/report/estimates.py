@@ -1,0 +1,66 @@
+"""Pictures of fitted estimators with one or two features."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from .curves import COLOURS, axes_or_new
+
+
+def _on_grid(evaluate: Callable[[Any], Any], limits: Any, resolution: int) -> tuple[Sequence[Any], Any]:
+    axes = [np.linspace(low, high, resolution) for low, high in limits]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        values = evaluate(np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes)))
+    return axes, np.reshape(values, [resolution] * len(axes))
+
+
+def _limits(X: Any, limits: Any, widths: Sequence[int]) -> tuple[np.ndarray, Any]:
+    points = np.asarray(X, float).reshape(len(X), -1)
+    if points.shape[1] not in widths:
+        raise ValueError(
+            f"This picture needs {' or '.join(map(str, widths))} features, but X has {points.shape[1]}."
+        )
+    margins = 0.15 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 10)
+    around = np.column_stack([points.min(axis=0) - margins, points.max(axis=0) + margins])
+    return points, around if limits is None else np.reshape(limits, (-1, 2))
+
+
+def plot_density(
+    estimator: Any, X: Any, ax: Axes | None = None, *, limits: Any = None, resolution: int = 300
+) -> Axes:
+    """A fitted density as a line or as contours, around X or within `limits`: (low, high) per feature."""
+    ax, (_, limits) = axes_or_new(ax), _limits(X, limits, (1, 2))
+    axes, logs = _on_grid(estimator.score_samples, limits, resolution)
+    if len(axes) == 1:
+        ax.plot(axes[0], np.exp(logs), color=COLOURS[0], lw=1.2)
+    else:
+        ax.contourf(*axes, np.exp(logs), 12, cmap="Blues")
+    return ax
+
+
+def plot_decision_regions(
+    classifier: Any, X: Any, y: Any, ax: Axes | None = None, *, limits: Any = None, resolution: int = 400
+) -> Axes:
+    """A fitted classifier's regions in the plane, under the points X with their labels."""
+    ax, (points, limits) = axes_or_new(ax), _limits(X, limits, (2,))
+    axes, winners = _on_grid(lambda grid: classifier.predict_proba(grid).argmax(axis=1), limits, resolution)
+    colours = [COLOURS[number % len(COLOURS)] for number in range(len(classifier.classes_))]
+    ax.pcolormesh(
+        *axes,
+        winners,
+        cmap=ListedColormap(colours),
+        vmin=-0.5,
+        vmax=len(colours) - 0.5,
+        alpha=0.25,
+        rasterized=True,
+    )
+    for label, colour in zip(classifier.classes_, colours, strict=True):
+        ax.scatter(
+            *points[np.asarray(y) == label].T, s=14, color=colour, label=str(label).replace("$", r"\$")
+        )
+    return ax
