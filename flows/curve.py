@@ -13,6 +13,6 @@ from .tasks import run_stages
 @flow(persist_result=False)
 def curve(store: str, spec: FileCurveSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Measure a table's learning curve and forecast it. Running it again resumes it."""
-    result = run_stages(lambda: file_curve(spec, store), cluster, "forecast")
+    result = run_stages(lambda: file_curve(spec), store, cluster, "forecast")
     publish_table("forecast", forecast_table(result), "The error with more rows")
     return store

@@ -11,19 +11,19 @@ from .tasks import run_stages
 @flow(persist_result=False)
 def neighbors(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Find each query's exact nearest reference rows."""
-    run_stages(lambda: QueryJob("neighbors", spec, store), cluster)
+    run_stages(lambda: QueryJob("neighbors", spec), store, cluster)
     return store
 
 
 @flow(persist_result=False)
 def density(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Estimate the log density at each query with a Parzen window."""
-    run_stages(lambda: QueryJob("density", spec, store), cluster)
+    run_stages(lambda: QueryJob("density", spec), store, cluster)
     return store
 
 
 @flow(persist_result=False)
 def predict(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Classify each query by its neighbours or by Parzen windows."""
-    run_stages(lambda: QueryJob("predict", spec, store), cluster)
+    run_stages(lambda: QueryJob("predict", spec), store, cluster)
     return store

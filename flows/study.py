@@ -23,6 +23,6 @@ def simulate(
         cluster: Where Dask runs.
     """
     grid = load_spec(spec) if isinstance(spec, str) else spec
-    study = run_stages(lambda: Study(grid, store), cluster, "fit-power-law")
+    study = run_stages(lambda: Study(grid), store, cluster, "fit-power-law")
     publish_table("power-law", fit_table(study), "Fitted exponents beside theory")
     return store

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
 
 from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.runner import Job
@@ -19,8 +21,13 @@ stage: Any = task(persist_result=False, cache_policy=NO_CACHE)
 
 
 @stage
-def plan(make_job: Callable[[], Job], resources: ExitStack) -> Job:
-    return resources.enter_context(make_job())
+def plan(make_job: Callable[[], Job], store: str, resources: ExitStack) -> Job:
+    # A deployed run starts in a temporary folder, and a store there would be deleted with it.
+    if deployment.id and not Path(store).is_absolute():
+        raise ValueError(f"A deployed run needs an absolute store path, but got {store}.")
+    job = make_job()
+    job.use_store(store)
+    return resources.enter_context(job)
 
 
 @stage
@@ -36,9 +43,9 @@ def aggregate(job: Job) -> xr.Dataset:
 
 
 def run_stages(
-    make_job: Callable[[], Job], cluster: ClusterSettings, last_stage: str = "aggregate"
+    make_job: Callable[[], Job], store: str, cluster: ClusterSettings, last_stage: str = "aggregate"
 ) -> xr.Dataset:
     with ExitStack() as resources:
-        job = plan(make_job, resources)
+        job = plan(make_job, store, resources)
         compute(job, cluster)
         return aggregate.with_options(name=last_stage)(job)

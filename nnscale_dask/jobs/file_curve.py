@@ -8,7 +8,6 @@ from pydantic import Field
 from ..analysis.data_check import check_data, scale_features
 from ..analysis.table import labelled_points
 from ..io.options import InputPath, ReadOptions
-from ..io.store import Location
 from ..io.tables import load_table
 from ..spec import CurveSpec
 from .table_curve import TableCurve
@@ -21,7 +20,7 @@ class FileCurveSpec(CurveSpec, ReadOptions):
     )
 
 
-def file_curve(spec: FileCurveSpec, store: Location | None = None) -> TableCurve:
+def file_curve(spec: FileCurveSpec) -> TableCurve:
     source = load_table(spec.table, spec)
     raw = labelled_points(source.features, source.labels, spec.seed)
     class_sizes = dict(sorted(Counter(source.labels.tolist()).items()))
@@ -33,4 +32,4 @@ def file_curve(spec: FileCurveSpec, store: Location | None = None) -> TableCurve
         "scale": scale,
         "notes": [*source.notes, *check_data(raw, source.names, class_sizes), scale_note],
     }
-    return TableCurve(table, spec, store, data_check)
+    return TableCurve(table, spec, notes=data_check)

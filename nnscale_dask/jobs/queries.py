@@ -17,7 +17,7 @@ from ..analysis.bandwidth import choose_bandwidth
 from ..core.threads import thread_count
 from ..io.options import InputPath, ReadOptions
 from ..io.points import file_stamp, open_labels, open_points
-from ..io.store import Location, Store
+from ..io.store import Store
 from ..pairwise.checks import as_column, as_pair, as_table, check_n_neighbors, class_numbers, find_classes
 from ..pairwise.chunked import batch_rows, reduce_in_chunks
 from ..pairwise.metrics import Space
@@ -69,11 +69,7 @@ def _write_unit(
 class QueryJob(Job):
     store: Store
 
-    def __init__(
-        self, kind: Literal["neighbors", "density", "predict"], spec: QuerySpec, store: Location | None = None
-    ) -> None:
-        if store is not None:
-            self.use_store(store)
+    def __init__(self, kind: Literal["neighbors", "density", "predict"], spec: QuerySpec) -> None:
         source, unlabelled = (
             open_points(spec.reference, spec),
             spec.model_copy(update={"target": None, "ignore": [], "keep": []}),

@@ -60,7 +60,6 @@ def plot_decision_regions(
         rasterized=True,
     )
     for label, colour in zip(classifier.classes_, colours, strict=True):
-        ax.scatter(
-            *points[np.asarray(y) == label].T, s=14, color=colour, label=str(label).replace("$", r"\$")
-        )
+        members = points[np.asarray(y) == label]
+        ax.scatter(members[:, 0], members[:, 1], s=14, color=colour, label=str(label).replace("$", r"\$"))
     return ax
