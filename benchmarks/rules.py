@@ -60,7 +60,11 @@ def replicate(rule, n_features, n_samples, n_queries, rng):
 def baseline_cost(rule, n_features, n_samples, seconds):
     """At the better of two numbers of queries per set."""
     results = []
-    for n_queries in (200, 1000) if isinstance(rule, ParzenRule) else (n_samples // 5, n_samples):
+    for n_queries in (
+        (200, 1000)
+        if isinstance(rule, ParzenRule)
+        else (n_samples // 16, n_samples // 4 if rule.estimates_density else n_samples)
+    ):
         rng, scores, start = np.random.default_rng(0), [], time.process_time()
         while time.process_time() - start < seconds / 2 or len(scores) < 20:
             scores.append(replicate(rule, n_features, n_samples, n_queries, rng))

@@ -72,6 +72,17 @@ def test_the_default_path_avoids_other_results(nnscale):
     assert stores == ["mine.zarr", "mine-2.zarr", "mine.zarr"]
 
 
+def test_a_full_disk_says_how_to_resume(nnscale, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    Path("spec.toml").write_text(SPEC)
+    monkeypatch.setattr("nnscale_dask.io.ledger.Ledger.write", fail)
+    code, _, err = nnscale("simulate", "spec.toml", "--no-prefect")
+    assert code == 1
+    assert "No space left on device. Finished work is saved" in err
+
+
 def test_capped_cells_are_named(nnscale):
     Path("spec.toml").write_text("max_units = 1\n" + SPEC.replace("0.01", "0.0001"))
     assert (

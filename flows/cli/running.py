@@ -70,6 +70,9 @@ def run(
     except KeyboardInterrupt:
         note("Stopped. Finished work is saved: repeat the command to resume.")
         sys.exit(130)
+    except OSError as error:  # A full disk, or a scheduler that does not answer.
+        note(f"error: {error}. Finished work is saved: fix that, and repeat the command to resume.")
+        sys.exit(1)
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A Monte Carlo study as a job."""
 
 import heapq
+import itertools
 import json
 import re
 import time
@@ -104,7 +105,8 @@ class Study(Job):
         if self.store:
             study_store.prepare(self.store, self._curve, [cell.key for cell in self.cells.values()])
         self._ledger = Ledger(len(SUMS), self.store)
-        self._queue: list[tuple[float, tuple[int, ...], Iterator[Unit]]] = []
+        self._queue: list[tuple[float, int, Iterator[Unit]]] = []
+        self._arrivals = itertools.count()
         self._states = [_CellState(cell, index) for index, cell in self.cells.items()]
         self._n_open, self._saved = len(self._states), time.monotonic()
         for state in self._states:
@@ -129,7 +131,8 @@ class Study(Job):
             # Cheap cells go first, so that a long study shows most of its curves early.
             seconds = sum(segment.n_blocks for segment in missing) * cell.block_seconds
             heapq.heappush(
-                self._queue, (seconds, state.index, (self._unit(state, segment) for segment in missing))
+                self._queue,
+                (seconds, next(self._arrivals), (self._unit(state, segment) for segment in missing)),
             )
             return
         result = stopping.estimate(cell, sums, MAIN, plan.n_blocks)

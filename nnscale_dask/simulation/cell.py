@@ -134,7 +134,8 @@ class Cell:
         if isinstance(self.rule, ParzenRule):
             most = min(most, _MOST_WINDOW_QUERIES)
         elif not self.rule.has_fixed_k or self.rule.estimates_density:
-            most = min(most, 8 * self.set_size // self.n_neighbors)  # Nearby queries share most neighbours.
+            # Nearby queries share most neighbours.
+            most = min(most, (2 if self.rule.estimates_density else 8) * self.set_size // self.n_neighbors)
         budget = max(_SLOWEST_WHOLE_SET, 2 * self._set_nanoseconds)
         return max(1, min(most, math.ceil(budget / self._query_nanoseconds)))
 

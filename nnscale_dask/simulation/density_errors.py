@@ -82,8 +82,8 @@ def _ball_mass_control(cell: Cell, probes: Probes, radii: Floats, rng: np.random
 def neighbor_errors(cell: Cell, probes: Probes, radii: Floats, rng: np.random.Generator) -> Floats:
     squares = (neighbor_density(cell, radii) - probes.density) ** 2
     # In more dimensions a ball is seldom flat, and the control adds more noise than it takes.
-    if cell.rule.p == 2 and cell.n_features <= 2:
-        squares -= _ball_mass_control(cell, probes, radii, rng)
+    if cell.rule.p == 2 and cell.n_features <= 4:
+        squares -= (1 if cell.n_features <= 2 else 0.5) * _ball_mass_control(cell, probes, radii, rng)
     return squares * probes.weights
 
 
