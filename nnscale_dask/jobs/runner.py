@@ -141,7 +141,8 @@ def _cluster(client: Any) -> Iterator[_Executor]:
 
     def submit(unit: Unit) -> Any:
         if hasattr(unit.work, "dask"):
-            return client.compute(unit.work)
+            # Graphs finish in turn and not all at once, so that a kill loses little.
+            return client.compute(unit.work, fifo_timeout="0 ms")
         return client.submit(unit.work, *map(sent, unit.inputs), key=f"{unit.label}-{uuid.uuid4().hex}")
 
     yield _Executor(submit, lambda: 3 * sum(client.nthreads().values()) + 2)
