@@ -57,7 +57,9 @@ def speed(shrink):
 def on_table(name, points, labels):
     from imblearn import under_sampling
 
-    X, test, y, truth = train_test_split(points, labels, test_size=0.25, random_state=0)
+    X, test, y, truth = train_test_split(
+        points, np.unique(labels, return_inverse=True)[1], test_size=0.25, random_state=0
+    )
     nearest = nn.KNeighborsClassifier(1, n_jobs=1)
     methods = {
         "5-NN": (None, nn.KNeighborsClassifier(n_jobs=1)),

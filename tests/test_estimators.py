@@ -49,6 +49,44 @@ def test_it_is_a_drop_in(options):
     np.testing.assert_allclose(ours.kneighbors(), theirs.kneighbors(), atol=1e-12)
 
 
+def test_distance_weights_use_the_named_metric_and_favour_the_nearer_class():
+    options = {"metric": "cosine", "weights": "distance"}
+    ours, theirs = (
+        kind(**options).fit(X, Y) for kind in (nn.KNeighborsClassifier, neighbors.KNeighborsClassifier)
+    )
+    np.testing.assert_allclose(ours.predict_proba(QUERIES), theirs.predict_proba(QUERIES), atol=1e-9)
+    assert (
+        nn.KNeighborsClassifier(3, weights="distance").fit([[1], [2], [-2]], list("baa")).predict([[0]])
+        == "b"
+    )
+
+
+def test_a_dask_frame_keeps_its_column_names():
+    import dask.dataframe
+
+    frame = dask.dataframe.from_pandas(pd.DataFrame(X, columns=list("uvw")), 2)
+    with pytest.raises(ValueError, match="same order"):
+        nn.KNeighborsClassifier().fit(frame, Y).predict(frame[list("wvu")])
+
+
+def test_the_network_with_announced_refused_and_zero_patterns():
+    network = nn.PNNClassifier().partial_fit(
+        [[0, 0], [1, 0], [0, 1], [1, 1]], [0, 1, 1, 1], classes=[0, 1, 2]
+    )
+    assert network.predict_proba([[0, 0]]).tolist() == [[0.25, 0.75, 0]]
+    network = nn.PNNClassifier(0.5, priors=[0.5, 0.5]).fit([[1, 0], [0, 1]], ["b", "c"])
+    with pytest.raises(ValueError, match="priors"):
+        network.partial_fit([[1, 1]], ["a"])
+    assert network.predict([[1, 0]]) == "b"
+
+
+def test_cross_validation_resolves_repeated_points_with_noisy_labels():
+    rng = np.random.default_rng(0)
+    points = rng.integers(4, size=(1000, 2))
+    parity = points.sum(axis=1) % 2
+    assert nn.ParzenClassifier().fit(points, parity ^ (rng.random(1000) < 0.2)).score(points, parity) == 1
+
+
 def test_the_lectures_example():
     model = nn.KNeighborsClassifier(3).fit(
         [[0.15, 0.35], [0.10, 0.28], [0.12, 0.20], [0.9, 0.9]], ["w1", "w2", "w2", "w1"]

@@ -18,9 +18,16 @@ _FACTORS = 2 ** np.arange(-6, 2.1, 0.5)  # Times Scott's width.
 
 
 def sample_rows(points: Any, *columns: Any) -> tuple[Any, ...]:
-    """In memory: all of NumPy input, and evenly spaced rows of a large Dask array."""
-    step = -(-points.size // _LAZY_VALUES) if is_lazy(points) else 1
-    return tuple(None if array is None else np.asarray(array[::step]) for array in (points, *columns))
+    """In memory: all of NumPy input, and seeded random rows of a large Dask array."""
+    if not is_lazy(points) or points.size <= _LAZY_VALUES:
+        return tuple(None if array is None else np.asarray(array) for array in (points, *columns))
+    rows = np.sort(
+        np.random.default_rng(0).choice(len(points), _LAZY_VALUES // points.shape[1], replace=False)
+    )
+    sample = np.asarray(points[rows])
+    suspect = np.isfinite(sample).all(axis=1).argmin()
+    finite_points(sample[suspect, None], "X", rows[suspect])  # To name its row in the whole array.
+    return sample, *(None if column is None else np.asarray(column[rows]) for column in columns)
 
 
 def _spreads(points: Floats, weights: Floats) -> Floats | None:
@@ -38,11 +45,19 @@ def _spreads(points: Floats, weights: Floats) -> Floats | None:
 
 
 def _distinct(points: Floats, weights: Floats, classes: Integers) -> tuple[Floats, Floats, Integers]:
-    """Copies as one weighted row, or a row would vouch for itself. Their hashes put them in random order."""
+    """Copies as one weighted row, or a row would vouch for itself. The result is shuffled.
+
+    Equal points that disagree on the class are separate draws, and stay separate rows.
+    """
     _, firsts, numbers = np.unique(point_hashes(points), return_index=True, return_inverse=True)
-    codes, pairs = np.unique(numbers * (classes.max() + 1) + classes, return_inverse=True)
-    rows, classes = np.divmod(codes, classes.max() + 1)
-    return points[firsts[rows]], np.bincount(pairs, weights).astype(float), classes
+    is_mixed = np.bincount(numbers, classes != classes[firsts][numbers]) > 0
+    rows = np.append(firsts[~is_mixed], np.flatnonzero(is_mixed[numbers]))
+    rows = np.random.default_rng(0).permutation(rows[np.lexsort((classes[rows], numbers[rows]))])
+    return (
+        points[rows],
+        np.where(is_mixed[numbers], weights, np.bincount(numbers, weights)[numbers])[rows],
+        classes[rows],
+    )
 
 
 def _left_out_sums(
@@ -93,7 +108,7 @@ def _cross_validate(
     scores = []
     for spreads in candidates:
         logs = _left_out_sums(points, weights, groups, spreads * trial_scott, n_threads)[0]
-        logs += np.broadcast_to(log_boosts, classes.max() + 1)[: logs.shape[2]]
+        logs += np.atleast_1d(log_boosts)[: logs.shape[2]]
         right = logs[np.arange(len(own)), :, groups[: len(own)]]
         is_right = (right == logs.max(axis=2)) / (logs == logs.max(axis=2, keepdims=True)).sum(axis=2)
         misfit = (1 - np.exp(right - special.logsumexp(logs, axis=2))) ** 2

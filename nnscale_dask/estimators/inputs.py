@@ -16,19 +16,25 @@ def _stays_lazy(data: Any) -> bool:
     return is_lazy(data) or hasattr(data, "to_dask_array")
 
 
+def _lazy_features(estimator: Any, X: Any, reset: bool) -> Any:
+    table = as_table(X, "X")
+    validate_data(estimator, X._meta if hasattr(X, "columns") else table, reset=reset, skip_check_array=True)
+    return table
+
+
 def features(estimator: Any, X: Any, *, fitting: bool = False) -> Any:
     """A copy when fitting, so that later changes to X cannot reach the estimator."""
     if not fitting:
         check_is_fitted(estimator)
     if _stays_lazy(X):
-        return validate_data(estimator, as_table(X, "X"), reset=fitting, skip_check_array=True)
+        return _lazy_features(estimator, X, fitting)
     return validate_data(estimator, X, reset=fitting, dtype=_DTYPES, order="C", copy=fitting)
 
 
 def labelled(estimator: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Any, np.ndarray, np.ndarray]:
     """The features, the classes, and each row's class number. Labels are held in memory."""
     if _stays_lazy(X):
-        X = validate_data(estimator, as_table(X, "X"), reset=reset, skip_check_array=True)
+        X = _lazy_features(estimator, X, reset)
         y = np.asarray(as_column(y, "y", len(X)))
     else:
         X, y = validate_data(estimator, X, y, reset=reset, dtype=_DTYPES, order="C", copy=True)

@@ -26,10 +26,10 @@ _TRIAL_QUERIES = 20_000
 _MOST_TRIAL_NEIGHBORS = 100
 
 
-def _posteriors(ballots: Ballots, weights: Any) -> Floats:
+def _posteriors(ballots: Ballots, weights: Any, space: Space) -> Floats:
     if weights in (None, "uniform"):
         return ballots.posteriors()
-    distances, n_classes = ballots.distances, ballots.at_edge.shape[1]
+    distances, n_classes = space.report(ballots.distances), ballots.at_edge.shape[1]
     with np.errstate(divide="ignore", invalid="ignore"):
         # Points that coincide with the query take all the weight.
         sizes = (
@@ -44,7 +44,14 @@ def _posteriors(ballots: Ballots, weights: Any) -> Floats:
         / ballots.at_edge.sum(axis=1, keepdims=True)
     )
     votes = class_totals(ballots.classes, sizes * is_inside, n_classes) + shared
-    return votes / votes.sum(axis=1, keepdims=True)
+    votes /= votes.sum(axis=1, keepdims=True)
+    leads = votes >= votes.max(axis=1, keepdims=True) - 1e-14
+    for query in np.flatnonzero(leads.sum(axis=1) > 1):
+        nearest = np.where(ballots.at_edge[query], distances[query, -1], np.inf)
+        np.minimum.at(nearest, ballots.classes[query], distances[query])
+        wins = leads[query] & (nearest == nearest[leads[query]].min())
+        votes[query] += 4e-13 * (wins / wins.sum() - leads[query] / leads[query].sum())
+    return votes
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +59,7 @@ class _WeightedVotes(NeighborVotes):
     weights: Any
 
     def finalize(self, state: Arrays) -> Arrays:
-        return (_posteriors(Ballots(*state), self.weights),)
+        return (_posteriors(Ballots(*state), self.weights, self.space),)
 
 
 def _threads(n_jobs: int | None) -> int:
@@ -198,7 +205,10 @@ class KNeighborsClassifier(ArgmaxMixin, ClassifierMixin, _NeighborSearch):
                 ballots.counts_at(ballots.distances[:, k - 1]),
             )
             errors[k - 1] = (
-                1 - win_shares(_posteriors(nearer, self.weights))[np.arange(len(rows)), numbers[rows]].mean()
+                1
+                - win_shares(_posteriors(nearer, self.weights, self._space))[
+                    np.arange(len(rows)), numbers[rows]
+                ].mean()
             )
         return errors
 
@@ -212,6 +222,7 @@ class KNeighborsClassifier(ArgmaxMixin, ClassifierMixin, _NeighborSearch):
         return _posteriors(
             self._voting.ballots(self._space.prepare(queries, "X"), k, n_threads=_threads(self.n_jobs)),
             self.weights,
+            self._space,
         )
 
 

@@ -111,23 +111,20 @@ class ParzenDensity(DensityMixin, _Windows):
 class _WindowClassifier(ArgmaxMixin, ClassifierMixin, _Windows):
     priors: Any
 
-    def _set_priors(self, numbers: np.ndarray) -> None:
-        frequencies = np.bincount(numbers, minlength=len(self.classes_)) / len(numbers)
+    def _set_classes(self, classes: np.ndarray, numbers: np.ndarray) -> None:
+        frequencies = np.bincount(numbers, minlength=len(classes)) / len(numbers)
         priors = frequencies if self.priors is None else np.asarray(self.priors, float)
         if priors.shape != frequencies.shape or not (priors.min() >= 0 and np.isclose(priors.sum(), 1)):
             raise ValueError(
                 f"priors must be {len(frequencies)} probabilities that sum to 1, in the order of classes_."
             )
-        self.class_prior_ = priors
+        self.classes_, self.class_prior_ = classes, priors
         with np.errstate(divide="ignore"):
             self._log_boosts = np.log(priors / np.where(frequencies > 0, frequencies, 1))
 
-    def _patterns(self, X: Any) -> Any:
-        return X
-
     def predict_proba(self, X: Any) -> Any:
         """The posteriors, in the order of `classes_`. A query outside every window gets the priors."""
-        queries = self._patterns(features(self, X))
+        queries = features(self, X)
         logs, priors = self._log_joint(queries) + self._log_boosts, self.class_prior_
         return by_rows(lambda block: window_posteriors(block, priors), logs, len(priors), float)
 
@@ -156,8 +153,8 @@ class ParzenClassifier(_WindowClassifier):
         self.bandwidth, self.window, self.priors, self.h1, self.n_jobs = bandwidth, window, priors, h1, n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, self.classes_, numbers = labelled(self, X, y)
-        self._set_priors(numbers)
+        X, classes, numbers = labelled(self, X, y)
+        self._set_classes(classes, numbers)
         options: dict[str, Any] = {
             "h1": self.h1,
             "classes": numbers,
@@ -173,7 +170,7 @@ class ParzenClassifier(_WindowClassifier):
 class PNNClassifier(_WindowClassifier):
     """The probabilistic neural network: a Gaussian Parzen classifier on rows scaled to length one.
 
-    A row of zeros stays zero. As a query it is equally far from every pattern, and gets the priors.
+    A row of zeros stays zero. As a query it has no direction, and gets the priors.
 
     Parameters
     ----------
@@ -189,10 +186,15 @@ class PNNClassifier(_WindowClassifier):
         self.bandwidth, self.priors, self.n_jobs = bandwidth, priors, n_jobs
 
     def _patterns(self, X: Any) -> Any:
-        return by_rows(lambda block: unit_rows(finite_points(block, "X")), X, X.shape[1], float)
+        return by_rows(unit_rows, X, X.shape[1], float)
 
-    def _learn(self, patterns: Any, numbers: np.ndarray) -> Self:
-        self._set_priors(numbers)
+    def _log_joint(self, queries: Any) -> Any:
+        return np.where(
+            (queries != 0).any(axis=1)[:, None], super()._log_joint(self._patterns(queries)), -np.inf
+        )
+
+    def _learn(self, patterns: Any, classes: np.ndarray, numbers: np.ndarray) -> Self:
+        self._set_classes(classes, numbers)
         if len(patterns) >= 2 * self._n_at_choice:
             options: dict[str, Any] = {
                 "classes": numbers,
@@ -207,9 +209,9 @@ class PNNClassifier(_WindowClassifier):
         return self
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, self.classes_, numbers = labelled(self, X, y)
+        X, classes, numbers = labelled(self, X, y)
         self._n_at_choice = 0
-        return self._learn(self._patterns(X), numbers)
+        return self._learn(self._patterns(X), classes, numbers)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add patterns. New classes may appear at any time; `classes` names some in advance."""
@@ -224,5 +226,5 @@ class PNNClassifier(_WindowClassifier):
                 np.append(self.classes_[self._numbers], labels),
             )
             found = np.union1d(self.classes_, found)
-        self.classes_ = found if classes is None else np.union1d(found, classes)
-        return self._learn(patterns, class_numbers(labels, self.classes_))
+        found = found if classes is None else np.union1d(found, classes)
+        return self._learn(patterns, found, class_numbers(labels, found))

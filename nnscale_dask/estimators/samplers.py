@@ -72,10 +72,10 @@ class CondensedNearestNeighbors(_Sampler):
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         points, numbers = self._read(X, y)
         order = check_random_state(self.random_state).permutation(len(points))
-        near_one = np.ldexp(
-            points[order], -np.frexp(abs(points).max())[1], dtype=float
-        )  # No square can overflow.
-        values = np.ascontiguousarray(np.pad(near_one, ((0, BLOCK), (0, 0))).T)
+        scaled = np.ldexp(
+            points[order], 480 - np.frexp(abs(points).max())[1], dtype=float
+        )  # The widest range for squares.
+        values = np.ascontiguousarray(np.pad(scaled, ((0, BLOCK), (0, 0))).T)
         is_kept = condense(
             values, np.pad(numbers[order], (0, BLOCK)), len(points), make_metric(2, None, len(values))
         )
