@@ -44,6 +44,12 @@ def test_samples_needed_inverts_the_forecast_and_admits_its_limits():
         nn.samples_needed(curve, error=5)
 
 
+def test_the_law_is_never_claimed_for_a_table():
+    fit = nn.fit_power_law(curve_of(Torus(0.8), 500, 2))
+    assert not fit.follows_law.item()
+    assert "use forecast" in fit.fit_note.item()
+
+
 def test_a_study_is_forecast_by_its_law():
     study = nn.simulate(Torus(0.8), 2, [20, 40, 80, 160, 320, 640, 1280])
     ahead = nn.forecast(study, 100_000)

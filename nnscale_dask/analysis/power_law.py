@@ -219,4 +219,7 @@ def fit_power_law(
         row = curve.isel(dict(zip(schema.CURVE, index, strict=True)))
         for name, value in _fit_row(row, limit, min_samples, z).items():
             result[name].values[index] = value
+    if curve.attrs.get("kind") == "curve":
+        result.follows_law.values[:] = False
+        result.fit_note.values[:] = "cannot tell: a table's sizes share their rows, so use forecast"
     return result.squeeze(selected).assign_attrs(confidence=confidence)
