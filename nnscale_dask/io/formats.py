@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,13 +69,12 @@ def _read_excel(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
         raise ValueError(f"it is not a readable workbook ({error}). Save it again") from None
     if options.sheet is not None and options.sheet not in book.sheet_names:
         raise ValueError(f"it has no sheet {options.sheet!r}. Its sheets are: {', '.join(book.sheet_names)}")
-    name = options.sheet or max(
-        book.sheet_names, key=lambda name: (sheet := book.get_sheet_by_name(name)).height * sheet.width
-    )
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    name = options.sheet or max(book.sheet_names, key=lambda name: (sheet := load(name)).height * sheet.width)
     if len(book.sheet_names) > 1:
         notes.append(f"Read the sheet {name}; --sheet chooses another.")
     text = io.StringIO()
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=options.skip_rows is None)
+    rows = load(name).to_python(skip_empty_area=options.skip_rows is None)
     csv.writer(text).writerows(
         [repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row] for row in rows
     )
