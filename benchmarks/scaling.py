@@ -19,7 +19,7 @@ PROBLEM = nn.problems.GaussianPair()
 
 def workers():
     grid, seconds, studies = (
-        {"n_features": [2, 3, 5], "n_samples": [100, 1000, 10_000], "target_rse": 0.0008, "max_units": 16},
+        {"n_features": [2, 3, 5], "n_samples": [100, 1000, 10_000], "target_rse": 0.0006, "max_units": 24},
         [],
         [],
     )
@@ -49,7 +49,7 @@ def driver():
             range(1, 11),
             range(100, 2100, 100),
             target_se=1e-12,
-            max_units=440,
+            max_units=480,
             store=f"{folder}/a.zarr",
         )
         seconds = time.perf_counter() - start
