@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from ..core.jit import Floats
+
 _MOST_TERMS = 4
 _ADEQUATE_P_VALUE = 0.02
 _NEGLIGIBLE_Z = 1.5

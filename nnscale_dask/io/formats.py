@@ -23,6 +23,23 @@ _LIBSVM = re.compile(r"(\s*#.*\n)*\s*[-+]?[\d.]+( +qid:\d+)?(\s+\d+:[-+\d.eE]+)+
 _ARFF = re.compile(r"(\s*%.*\n)*\s*@relation", re.IGNORECASE)
 
 
+def holds_zarr(path: Path) -> bool:
+    return any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return any(
+        test(kind)
+        for test in (
+            pa.types.is_integer,
+            pa.types.is_floating,
+            pa.types.is_boolean,
+            pa.types.is_decimal,
+            pa.types.is_null,
+        )
+    )
+
+
 def check_size(n_rows: int, n_columns: int) -> None:
     if n_rows * n_columns > MOST_VALUES:
         raise ValueError(
@@ -130,7 +147,7 @@ def _read_binary(path: Path, suffix: str) -> pa.Table:
         return _from_arrays(np.load(path, "r"), {})
     if suffix == ".npz":
         return _from_named_arrays(dict(np.load(path)))
-    if any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup")):
+    if holds_zarr(path):
         import zarr
 
         node = zarr.open(path, mode="r")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .formats import holds_zarr, is_number
 from .options import ID_NAME, ReadOptions, column_position, existing_path
 from .store import Location
 from .tables import Columns, as_labels, is_missing, reading
@@ -132,10 +133,7 @@ def _open_parquet(path: Path, options: ReadOptions, features: Sequence[str] | No
         kind = first[name].type
         is_list = hasattr(kind, "value_field")
         kind, width = kind.value_type if is_list else kind, width + (len(first[name][0]) if is_list else 1)
-        if not any(
-            test(kind)
-            for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
-        ):
+        if not is_number(kind) or pa.types.is_null(kind):
             raise ValueError(f"The column {name} of {path} is not numeric. Leave it out with --ignore.")
         narrow &= kind == pa.float32()
 
@@ -192,7 +190,7 @@ def _open_table(location: Location, options: ReadOptions, features: Sequence[str
 def open_points(location: Location, options: ReadOptions, features: Sequence[str] | None = None) -> Source:
     """The target is a column, or an array of a Zarr group. `features` names the columns of a reference."""
     path = existing_path(location)
-    is_zarr = any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup"))
+    is_zarr = holds_zarr(path)
     if not (is_zarr or path.is_dir() or path.suffix.lower() in (".npy", ".parquet", ".pq")):
         return _open_table(location, options, features)
     if options.ignore and (is_zarr or path.suffix.lower() == ".npy"):

@@ -15,7 +15,7 @@ from pyarrow import compute
 
 from ..spec import validated
 from .cells import BLANK, MISSING, TextColumn, common_mark
-from .formats import LABEL, check_size, read_file
+from .formats import LABEL, check_size, is_number, read_file
 from .options import ID_NAME, ReadOptions, column_position, existing_path
 from .store import Location
 
@@ -45,19 +45,6 @@ def _flattened(table: pa.Table) -> pa.Table:
         columns += list(parts)
         names += [f"{name}[{position}]" for position in range(len(parts))] if is_list else [name]
     return pa.table(columns, names=names, metadata=table.schema.metadata)
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return any(
-        test(kind)
-        for test in (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_boolean,
-            pa.types.is_decimal,
-            pa.types.is_null,
-        )
-    )
 
 
 def is_missing(column: Column) -> NDArray[np.bool_]:
@@ -110,7 +97,7 @@ class Columns:
         self._texts = {
             position: TextColumn(self.names[position], column.cast(pa.string()))
             for position, column in enumerate(self._table.columns)
-            if not _is_number(column.type)
+            if not is_number(column.type)
         }
         self._mark = options.decimal or common_mark(self._texts.values())
         if self._mark == "," and not options.decimal:

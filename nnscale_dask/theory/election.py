@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from ..problems.base import Floats
+
 _BATCH_VALUES = 2**18
 
 
