@@ -1,4 +1,4 @@
-"""Keeps tests away from the user's Prefect set-up, and runs the examples in docstrings and the manual."""
+"""Keeps tests away from the user's Prefect, Dask and AWS set-up, and runs the examples in docstrings and the manual."""
 
 import os
 
@@ -22,10 +22,12 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_prefect_home(tmp_path_factory):
+def _own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("PREFECT_API")]:
+        for name in [name for name in os.environ if name.startswith(("PREFECT_API", "AWS_", "NNSCALE_"))]:
             patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
         yield
 

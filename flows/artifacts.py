@@ -6,9 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
-from prefect import artifacts
+from prefect import artifacts, get_client
+from prefect.exceptions import CancelledRun
+from prefect.runtime import flow_run
 
-from nnscale_dask.jobs.runner import Progress
+from nnscale_dask.jobs.job import Progress
 
 from .display import time_left
 
@@ -35,9 +37,11 @@ def publish_table(key: str, rows: list[dict[str, str]], description: str) -> Non
 
 
 class ProgressArtifact:
+    """It also notices a cancellation, which Prefect itself enforces only on runs that its workers started."""
+
     def __init__(self) -> None:
         self._latest = Progress(0.0, "starting", None)
-        self._ended = threading.Event()
+        self._ended, self._is_cancelled = threading.Event(), False
 
     def __enter__(self) -> Self:
         self._sender = _in_background(self._keep_sending)
@@ -49,6 +53,8 @@ class ProgressArtifact:
 
     def update(self, progress: Progress) -> None:
         self._latest = progress
+        if self._is_cancelled:
+            raise CancelledRun("The flow run was cancelled.")
 
     def _keep_sending(self) -> None:
         artifact: Any = artifacts.create_progress_artifact(0, "progress")
@@ -56,4 +62,9 @@ class ProgressArtifact:
         while not is_last:
             is_last = self._ended.wait(_UPDATE_SECONDS)
             fraction, detail, seconds = self._latest
-            artifacts.update_progress_artifact(artifact, 100 * fraction, f"{detail}, {time_left(seconds)}")
+            with suppress(Exception), get_client(sync_client=True) as client:  # The server may come back.
+                artifacts.update_progress_artifact(
+                    artifact, 100 * fraction, f"{detail}, {time_left(seconds)}"
+                )
+                state = client.read_flow_run(flow_run.id).state
+                self._is_cancelled = bool(state and (state.is_cancelling() or state.is_cancelled()))

@@ -1,16 +1,14 @@
 """The flow of a table's learning curve."""
 
-from prefect import flow
-
 from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.file_curve import FileCurveSpec, file_curve
 from nnscale_dask.report.table_text import forecast_table
 
 from .artifacts import publish_table
-from .tasks import run_stages
+from .tasks import job_flow, run_stages
 
 
-@flow(persist_result=False)
+@job_flow
 def curve(store: str, spec: FileCurveSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Measure a table's learning curve and forecast it. Running it again resumes it."""
     result = run_stages(lambda: file_curve(spec), store, cluster, "forecast")

@@ -13,7 +13,7 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from nnscale_dask.jobs.runner import Progress
+    from nnscale_dask.jobs.job import Progress
 
 _LINE_SECONDS = 5
 

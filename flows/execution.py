@@ -1,10 +1,12 @@
 """Computing an open job, the same way inside and outside Prefect."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
+from pathlib import PurePath
 
 from nnscale_dask.jobs.cluster import ClusterSettings, connect
-from nnscale_dask.jobs.runner import Job, Progress, run_units
+from nnscale_dask.jobs.job import Job, Progress
+from nnscale_dask.jobs.runner import run_units
 
 from .display import note, progress_display
 
@@ -18,14 +20,18 @@ def compute(
     """On local threads if `cluster` is None. A finished job starts no cluster."""
     if job.is_computed:
         return
-    with nullcontext() if cluster is None else connect(cluster) as client:
-        if client:
+    with ExitStack() as stack:
+        if cluster:
+            from distributed import span
+
+            client = stack.enter_context(connect(cluster))
+            stack.enter_context(span(f"{job.attributes['kind']} {PurePath(str(job.store)).name}"))
             note(f"Dask dashboard: {client.dashboard_link}")
             on_dashboard(client.dashboard_link)
-        with progress_display() as show:
+        show = stack.enter_context(progress_display())
 
-            def report(progress: Progress) -> None:
-                show(progress)
-                on_progress(progress)
+        def report(progress: Progress) -> None:
+            show(progress)
+            on_progress(progress)
 
-            run_units(job, report)
+        run_units(job, report, wait_seconds=(cluster or ClusterSettings()).wait_seconds)

@@ -1,28 +1,26 @@
 """The flows that answer a file of queries. Running one again resumes it."""
 
-from prefect import flow
-
 from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.queries import QueryJob, QuerySpec
 
-from .tasks import run_stages
+from .tasks import job_flow, run_stages
 
 
-@flow(persist_result=False)
+@job_flow
 def neighbors(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Find each query's exact nearest reference rows."""
     run_stages(lambda: QueryJob("neighbors", spec), store, cluster)
     return store
 
 
-@flow(persist_result=False)
+@job_flow
 def density(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Estimate the log density at each query with a Parzen window."""
     run_stages(lambda: QueryJob("density", spec), store, cluster)
     return store
 
 
-@flow(persist_result=False)
+@job_flow
 def predict(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Classify each query by its neighbours or by Parzen windows."""
     run_stages(lambda: QueryJob("predict", spec), store, cluster)

@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from nnscale_dask.jobs.job import Job
+
 from .display import note
 
 # Its input closes when this process ends, even by kill -9, which would otherwise orphan the server.
@@ -43,10 +45,8 @@ def _start_temporary_server(while_waiting: Callable[[], Any]) -> str:
 
 
 @contextmanager
-def prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
+def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
     """`while_waiting` uses the seconds that a temporary server takes to start."""
-    # Logs still reach the server; the console is left to progress and results.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     from prefect import get_client
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -61,3 +61,26 @@ def prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
     note("Starting a temporary Prefect server (--no-prefect skips it) ...")
     with temporary_settings({PREFECT_API_URL: _start_temporary_server(while_waiting)}):
         yield
+
+
+def run_flow(job: Job, flow: Callable[[], Any]) -> bool:
+    """Have the flow finish this open job. False if the server was lost, and with it perhaps the last stages."""
+    # Logs still reach the server; the console is left to progress and results.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")  # Five would wait a minute for each request.
+    import httpx
+    from prefect.exceptions import CancelledRun
+
+    from .tasks import open_job
+
+    token = open_job.set(job)
+    try:
+        with _prefect_api(job.warm_up):
+            flow()
+    except CancelledRun:
+        raise KeyboardInterrupt from None
+    except httpx.HTTPError:
+        return False
+    finally:
+        open_job.reset(token)
+    return True

@@ -1,17 +1,15 @@
 """The flow of a Monte Carlo study."""
 
-from prefect import flow
-
 from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.study import Study
 from nnscale_dask.report.study_text import fit_table
 from nnscale_dask.spec import StudySpec, load_spec
 
 from .artifacts import publish_table
-from .tasks import run_stages
+from .tasks import job_flow, run_stages
 
 
-@flow(persist_result=False)
+@job_flow
 def simulate(
     store: str, spec: StudySpec | str = "paper", cluster: ClusterSettings = ClusterSettings()
 ) -> str:

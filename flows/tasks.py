@@ -2,28 +2,43 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
+from contextvars import ContextVar
+from pathlib import Path, PurePath
 from typing import Any
 
 import xarray as xr
-from prefect import task
+from prefect import flow, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.runtime import deployment
+from prefect.exceptions import CancelledRun
+from prefect.runtime import deployment, flow_run
+from prefect.states import Cancelled
 
+from nnscale_dask.io.paths import storage_faults
 from nnscale_dask.jobs.cluster import ClusterSettings
-from nnscale_dask.jobs.runner import Job
+from nnscale_dask.jobs.job import Job
 
 from . import execution
 from .artifacts import ProgressArtifact, publish_link
 
+_RESUME = "Finished work is saved: a run with the same parameters resumes it."
+# The command opens its job before Prefect starts, so that bad input fails at once. The flow carries on with it.
+open_job: ContextVar[Job | None] = ContextVar("open_job", default=None)
 # The store is the only cache, so Prefect need neither hash inputs nor keep results.
 stage: Any = task(persist_result=False, cache_policy=NO_CACHE)
 
 
+def job_flow(function: Callable[..., str]) -> Any:
+    """A flow whose runs are named after their store."""
+    named = flow(persist_result=False, flow_run_name=lambda: PurePath(flow_run.parameters["store"]).name)
+    return named(function)
+
+
 @stage
 def plan(make_job: Callable[[], Job], store: str, resources: ExitStack) -> Job:
+    if job := open_job.get():
+        return job
     # A deployed run starts in a temporary folder, and a store there would be deleted with it.
-    if deployment.id and not Path(store).is_absolute():
+    if deployment.id and "://" not in store and not Path(store).expanduser().is_absolute():
         raise ValueError(f"A deployed run needs an absolute store path, but got {store}.")
     job = make_job()
     job.use_store(store)
@@ -34,7 +49,7 @@ def plan(make_job: Callable[[], Job], store: str, resources: ExitStack) -> Job:
 def compute(job: Job, cluster: ClusterSettings) -> None:
     if not job.is_computed:
         with ProgressArtifact() as progress:
-            execution.compute(job, cluster, publish_link, progress.update)
+            execution.compute(job, cluster.or_default(), publish_link, progress.update)
 
 
 @stage
@@ -45,7 +60,16 @@ def aggregate(job: Job) -> xr.Dataset:
 def run_stages(
     make_job: Callable[[], Job], store: str, cluster: ClusterSettings, last_stage: str = "aggregate"
 ) -> xr.Dataset:
-    with ExitStack() as resources:
-        job = plan(make_job, store, resources)
-        compute(job, cluster)
-        return aggregate.with_options(name=last_stage)(job)
+    try:
+        with ExitStack() as resources, storage_faults():
+            job = plan(make_job, store, resources)
+            compute(job, cluster)
+            return aggregate.with_options(name=last_stage)(job)
+    except ValueError:
+        raise
+    except BaseException as fault:
+        get_run_logger().warning(_RESUME)
+        if isinstance(fault, CancelledRun):
+            with get_client(sync_client=True) as client:
+                client.set_flow_run_state(flow_run.id, Cancelled(message=_RESUME), force=True)
+        raise

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from .rules import Rule, parse_rule
+from .rules import parse_rule
 
 MAX_CELLS = 20_000
 MAX_UNITS = 50_000_000  # Cells times the cap of each.
@@ -93,10 +93,6 @@ class StudySpec(Settings):
             )
         return self
 
-    @property
-    def parsed_rules(self) -> list[Rule]:
-        return [parse_rule(name) for name in self.rules]
-
 
 class CurveSpec(Settings):
     """What to measure on a table."""
@@ -104,10 +100,6 @@ class CurveSpec(Settings):
     rules: RuleNames = Field(["1-NN"], description="For example 1-NN, 5-NN, 3-NN(p=1).")
     n_samples: Sizes | None = Field(None, description="Training sizes. By default, two per doubling.")
     seed: int = Field(0, ge=0)
-
-    @property
-    def parsed_rules(self) -> list[Rule]:
-        return [parse_rule(name) for name in self.rules]
 
 
 def seed_from(rng: int | np.random.Generator | np.random.SeedSequence | None) -> int:
@@ -119,15 +111,19 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+
+
 def load_spec(source: str, *, quick: bool = False, **overrides: Any) -> StudySpec:
     """Read a preset by name, or a TOML file. `quick` applies the file's [quick] table."""
     path = presets().get(source, Path(source))
     if not path.is_file():
         raise ValueError(f"{source} is neither a spec file nor a preset ({', '.join(presets())}).")
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"{source} is not valid TOML in UTF-8: {error}.") from None
+    values = read_toml(path)
     reductions = values.pop("quick", None)
     if quick and not isinstance(reductions, dict):
         raise ValueError(f"{source} has no [quick] table. Add one with the keys to change, or drop --quick.")

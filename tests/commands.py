@@ -1,18 +1,22 @@
 """Running `nnscale` as a user would."""
 
+import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import xarray as xr
 
-NNSCALE = str(Path(sys.executable).with_name("nnscale"))
+NNSCALE, DASK, PREFECT = (
+    str(Path(sys.executable).with_name(name)) for name in ("nnscale", "dask", "prefect")
+)
 
 
-def start(*arguments, **options):
-    command = [NNSCALE, *map(str, arguments)]
+def start(*arguments, prefix=(), **options):
+    command = [*prefix, NNSCALE, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
@@ -43,3 +47,17 @@ def assert_same_stores(first, second):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def listeners(process):
+    found = set()
+    for member in [process, *process.children(recursive=True)]:
+        with suppress(psutil.Error):
+            found |= {link.laddr for link in member.net_connections() if link.status == psutil.CONN_LISTEN}
+    return found

@@ -180,8 +180,3 @@ def test_other_data_is_never_overwritten(tmp_path):
         with pytest.raises(ValueError, match="holds other data"):
             nn.simulate(GaussianPair(), **SMALL, store=path)
     assert snapshot(tmp_path) == before
-
-
-def test_a_second_writer_is_refused(tmp_path):
-    with Store(tmp_path / "a.zarr").locked(), pytest.raises(ValueError, match="Another run"):
-        nn.simulate(GaussianPair(), **SMALL, store=tmp_path / "a.zarr")

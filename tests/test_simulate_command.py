@@ -1,12 +1,11 @@
 import json
 import os
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from commands import assert_same_stores, finish, is_gone, start, wait_until
+from commands import assert_same_stores, finish, is_gone, listeners, start, wait_until
 
 SPEC = """
 n_features = [1, 3]
@@ -16,14 +15,6 @@ unit_seconds = 0.05
 [problem]
 name = "GaussianPair"
 """
-
-
-def listeners(process):
-    found = set()
-    for member in [process, *process.children(recursive=True)]:
-        with suppress(psutil.Error):
-            found |= {link.laddr for link in member.net_connections() if link.status == psutil.CONN_LISTEN}
-    return found
 
 
 def test_the_flow_stays_on_loopback_and_resumes_after_a_kill(nnscale):
@@ -77,7 +68,7 @@ def test_a_full_disk_says_how_to_resume(nnscale, monkeypatch):
         raise OSError(28, "No space left on device")
 
     Path("spec.toml").write_text(SPEC)
-    monkeypatch.setattr("nnscale_dask.io.ledger.Ledger.write", fail)
+    monkeypatch.setattr("nnscale_dask.io.ledger.Ledger.save", fail)
     code, _, err = nnscale("simulate", "spec.toml", "--no-prefect")
     assert code == 1
     assert "No space left on device. Finished work is saved" in err

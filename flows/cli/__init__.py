@@ -1,5 +1,6 @@
 """The `nnscale` command. Commands import what they need when they run, so that --help is quick."""
 
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -9,7 +10,9 @@ from cyclopts import App, CycloptsError, Parameter
 from ..display import note
 from .curve import curve
 from .queries import density, neighbors, predict
+from .report import report
 from .simulate import fit, simulate
+from .status import status
 
 app = App(
     name="nnscale",
@@ -17,15 +20,21 @@ app = App(
     version=lambda: version("nnscale-dask"),
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
-for _command in (curve, simulate, fit, neighbors, density, predict):
+for _command in (curve, simulate, report, status, fit, neighbors, density, predict):
     app.command(_command)
 app.register_install_completion_command()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # As a batch system or container ends it. The cluster that it started is then closed too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (CycloptsError, ValueError) as error:
         note("error: " + " ".join(str(error).split()))
         sys.exit(2)
+    except KeyboardInterrupt:
+        note("Stopped. Finished work is saved: repeat the command to resume.")
+        sys.exit(130)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from nnscale_dask.jobs.cluster import ClusterSettings
-    from nnscale_dask.jobs.runner import Job
+    from nnscale_dask.jobs.job import Job
 
 Output = Annotated[str | None, Parameter(name=["--output", "-o"])]
 
@@ -31,6 +31,14 @@ class RunOptions:
         Memory per local worker, for example 2GB.
     scheduler
         Use the Dask scheduler at this address.
+    tls_ca_file
+        For a tls:// scheduler, the authority's certificate.
+    tls_cert
+        This client's certificate.
+    tls_key
+        Its key, unless the certificate's file holds it.
+    cluster
+        A TOML file of these settings, or of a cluster class such as SLURM's. By default, NNSCALE_CLUSTER.
     prefect
         Run as a Prefect flow. This is the default for simulate only.
     """
@@ -38,39 +46,42 @@ class RunOptions:
     workers: int | None = None
     memory_limit: str | None = None
     scheduler: str | None = None
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    cluster: str | None = None
     prefect: Annotated[bool | None, Parameter(negative="--no-prefect")] = None
 
-    def cluster(self) -> "ClusterSettings":
-        from nnscale_dask.jobs.cluster import ClusterSettings
-        from nnscale_dask.spec import validated
+    def settings(self) -> "ClusterSettings":
+        from nnscale_dask.jobs.cluster import load_cluster
 
-        given = {key: value for key, value in vars(self).items() if value is not None and key != "prefect"}
-        return validated(ClusterSettings, given)
+        given = {key: value for key, value in vars(self).items() if key not in ("cluster", "prefect")}
+        return load_cluster(self.cluster, **given).or_default()
 
 
 def run(
     job: "Job", flow: Callable[["ClusterSettings"], Any], options: RunOptions, *, prefect: bool = False
 ) -> "xr.Dataset":
     """Finish the job, by itself or through its flow. Bad input fails before anything starts."""
-    from ..execution import compute
-    from ..server import prefect_api
+    from nnscale_dask.io.paths import storage_faults
 
-    cluster = options.cluster()
-    uses_prefect = prefect if options.prefect is None else options.prefect
+    from ..execution import compute
+    from ..server import run_flow
+
+    cluster = options.settings()
     try:
-        with job:
+        with storage_faults(), job:
             note(f"Store: {job.store}")
-            if not uses_prefect:
-                compute(job, cluster if cluster.model_fields_set else None)
-                return job.finish()
-        with prefect_api(job.warm_up):
-            flow(cluster)
-        assert job.store is not None
-        return job.store.open()
-    except KeyboardInterrupt:
-        note("Stopped. Finished work is saved: repeat the command to resume.")
-        sys.exit(130)
-    except OSError as error:  # A full disk, or a scheduler that does not answer.
+            if prefect if options.prefect is None else options.prefect:
+                if run_flow(job, lambda: flow(cluster)):
+                    assert job.store is not None
+                    return job.store.open()
+                note(
+                    "The Prefect server was lost, so its record of this run is incomplete. The result is not."
+                )
+            compute(job, cluster if cluster.is_given else None)
+            return job.finish()
+    except OSError as error:  # A full disk, or a lost cluster.
         note(f"error: {error}. Finished work is saved: fix that, and repeat the command to resume.")
         sys.exit(1)
 

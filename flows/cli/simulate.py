@@ -122,5 +122,5 @@ def fit(
     from nnscale_dask.analysis.power_law import fit_power_law
     from nnscale_dask.io.store import Store
 
-    study = fit_power_law(Store(store).open(), limit, confidence=confidence, min_samples=min_samples)
+    study = fit_power_law(Store(store).load(), limit, confidence=confidence, min_samples=min_samples)
     show_study(study, {}, as_json=json)

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from .delimited import parse_delimited
 from .options import ReadOptions
+from .paths import for_zarr, is_remote, parquet_dataset, storage_faults
 
 LABEL = "label"  # The label's name in formats that mark it themselves.
 MOST_VALUES = 10**9
@@ -81,7 +82,7 @@ def _read_excel(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_path(path)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error}). Save it again") from None
     if options.sheet is not None and options.sheet not in book.sheet_names:
@@ -130,8 +131,10 @@ def _read_libsvm(text: str) -> pa.Table:
 def _read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        content = file.read(_MOST_TEXT_BYTES)
+    with path.open("rb") as file:
+        content = (gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file).read(
+            _MOST_TEXT_BYTES
+        )
     if len(content) == _MOST_TEXT_BYTES:
         raise ValueError("it holds over 2 GiB of text, which is the limit. Save it as Parquet")
     match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
@@ -144,19 +147,20 @@ def _read_text(path: Path) -> str:
 
 def _read_binary(path: Path, suffix: str) -> pa.Table:
     if suffix == ".npy":
-        return _from_arrays(np.load(path, "r"), {})
+        return _from_arrays(
+            np.load(io.BytesIO(path.read_bytes())) if is_remote(path) else np.load(path, "r"), {}
+        )
     if suffix == ".npz":
-        return _from_named_arrays(dict(np.load(path)))
+        with path.open("rb") as file:
+            return _from_named_arrays(dict(np.load(file)))
     if holds_zarr(path):
         import zarr
 
-        node = zarr.open(path, mode="r")
+        node = zarr.open(for_zarr(path), mode="r")
         if isinstance(node, zarr.Array):
             return _from_arrays(np.asarray(node), {})
         return _from_named_arrays({name: np.asarray(array) for name, array in sorted(node.arrays())})
-    from pyarrow import dataset
-
-    files = dataset.dataset(path, format="parquet")
+    files = parquet_dataset(path)
     check_size(files.count_rows(), len(files.schema))
     index = (files.schema.pandas_metadata or {}).get("index_columns", ())
     return files.to_table(
@@ -164,6 +168,7 @@ def _read_binary(path: Path, suffix: str) -> pa.Table:
     )
 
 
+@storage_faults()
 def read_file(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
     """A fault is a ValueError whose text completes "Cannot read FILE: "."""
     suffix = path.suffix.lower()

@@ -1,25 +1,31 @@
 """The per-unit sums of a study, kept in memory and, given a store, in its `units` group."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..schema import SUMS
-from .store import Store
+from .store import Store, read_intact
 
 _GROUP, _ARRAY = "units", "units/sums"
 _PAGE = 128  # Units per chunk. Only the driver writes, so units can share one.
+_REQUESTS = 16  # At once, since object storage answers each slowly.
+_Page = tuple[str, int, int]  # A cell's key, a stream, and the page's number.
 
 
 class Ledger:
     def __init__(self, n_sums: int, store: Store | None = None) -> None:
         self._n_sums = n_sums
-        self._pages: dict[tuple[str, int, int], NDArray[np.float64]] = {}
+        self._pages: dict[_Page, NDArray[np.float64]] = {}
+        self._unsaved: set[_Page] = set()
         self._array: Any = store and store.array(_ARRAY)
         keys = store.group_attributes(_GROUP)["cells"] if store else ()
         self._rows = {key: row for row, key in enumerate(keys)}
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            list(pool.map(self._page, [(key, stream, 0) for key in keys for stream in range(2)]))
 
     @staticmethod
     def lay_out(store: Store, keys: Sequence[str], n_slots: int, sum_names: Sequence[str]) -> None:
@@ -30,23 +36,33 @@ class Ledger:
         store.require_array(_ARRAY, SUMS, shape, (1, 1, _PAGE, len(sum_names)))
         store.set_attributes({"cells": keys}, _GROUP)
 
-    def _region(self, key: str, stream: int, slot: int) -> tuple[int, int, slice]:
-        start = slot - slot % _PAGE
-        return self._rows[key], stream, slice(start, start + _PAGE)
+    @staticmethod
+    def count_cells(store: Store) -> int:
+        return len(store.group_attributes(_GROUP)["cells"])
 
-    def _page(self, key: str, stream: int, slot: int) -> NDArray[np.float64]:
-        name = key, stream, slot // _PAGE
+    def _region(self, name: _Page) -> tuple[int, int, slice]:
+        key, stream, number = name
+        return self._rows[key], stream, slice(number * _PAGE, (number + 1) * _PAGE)
+
+    def _page(self, name: _Page) -> NDArray[np.float64]:
+        """A torn page reads as empty, so its units are computed again."""
         if name not in self._pages:
-            self._pages[name] = np.full((_PAGE, self._n_sums), np.nan)
-            if self._array is not None:
-                self._pages[name][:] = self._array[self._region(key, stream, slot)]
+            stored = None if self._array is None else read_intact(self._array, self._region(name))
+            self._pages[name] = np.full((_PAGE, self._n_sums), np.nan) if stored is None else stored.copy()
         return self._pages[name]
 
     def read(self, key: str, stream: int, slot: int) -> NDArray[np.float64]:
-        return self._page(key, stream, slot)[slot % _PAGE].copy()
+        return self._page((key, stream, slot // _PAGE))[slot % _PAGE].copy()
 
     def write(self, key: str, stream: int, slot: int, sums: NDArray[np.float64]) -> None:
-        page = self._page(key, stream, slot)
-        page[slot % _PAGE] = sums
-        if self._array is not None:
-            self._array[self._region(key, stream, slot)] = page
+        name = key, stream, slot // _PAGE
+        self._page(name)[slot % _PAGE] = sums
+        self._unsaved.add(name)
+
+    def _save_page(self, name: _Page) -> None:
+        self._array[self._region(name)] = self._pages[name]
+
+    def save(self) -> None:
+        with ThreadPoolExecutor(_REQUESTS) as pool:
+            list(pool.map(self._save_page, self._unsaved))
+        self._unsaved.clear()

@@ -2,25 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from ..spec import Settings
-from .store import Location
+from .paths import existing_path
 
 ID_NAME = re.compile(
     r"(?i:^(#|no\.?|nr\.?|row|index|idx|unnamed: \d+|__index.*)$|(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$"
 )
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-
-
-def existing_path(location: Location) -> Path:
-    path = Path(location).expanduser().resolve()
-    if not path.exists():
-        raise ValueError(f"There is no file or folder at {location}. Check the path.")
-    return path
 
 
 def column_position(column: str | int, names: Sequence[str]) -> int:

@@ -1,6 +1,7 @@
 """Points on disk. Zarr, Parquet and .npy open lazily, so that workers read their own rows."""
 
-import hashlib
+import itertools
+import math
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .formats import holds_zarr, is_number
-from .options import ID_NAME, ReadOptions, column_position, existing_path
-from .store import Location
+from .options import ID_NAME, ReadOptions, column_position
+from .paths import Location, as_path, existing_path, for_zarr, is_remote, parquet_dataset
 from .tables import Columns, as_labels, is_missing, reading
 
 _CHUNK_BYTES = 2**25
@@ -23,14 +24,6 @@ class Source(NamedTuple):
     names: Sequence[str] | None  # None where the format has no column names.
     labels: Any = None
     notes: Sequence[str] = ()  # What was guessed.
-
-
-def file_stamp(location: Location) -> str:
-    """Changes when any file at `location` is rewritten."""
-    path = existing_path(location)
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-    facts = [(str(file.relative_to(path)), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 def _from_pieces(
@@ -45,25 +38,58 @@ def _from_pieces(
     return da.Array(graph, name, (tuple(sizes), *((size,) for size in shape)), dtype)
 
 
-def _read_npy(path: Path, start: int, stop: int) -> NDArray[Any]:
-    return np.array(np.load(path, "r")[start:stop], order="C")
+class _Npy(NamedTuple):
+    """Read by byte range, which works on S3 too."""
+
+    path: Path
+    shape: tuple[int, ...]
+    is_by_column: bool
+    dtype: Any
+    offset: int
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        width = math.prod(self.shape[1:])
+        values = np.empty(
+            (width, stop - start) if self.is_by_column else (1, (stop - start) * width), self.dtype
+        )
+        with self.path.open("rb") as file:
+            for column, run in enumerate(values):
+                first = column * self.shape[0] + start if self.is_by_column else start * width
+                file.seek(self.offset + first * self.dtype.itemsize)
+                file.readinto(run.view(np.uint8))
+        shape = stop - start, *self.shape[1:]
+        return np.ascontiguousarray(
+            values.reshape(shape[::-1]).T if self.is_by_column else values.reshape(shape)
+        )
 
 
 def _open_npy(path: Path) -> Any:
-    array = np.load(path, "r")
-    if not array.size or not array.ndim:
-        return np.array(array)
-    starts = range(0, len(array), max(1, _CHUNK_BYTES // array[:1].nbytes))
-    sizes = np.diff([*starts, len(array)]).tolist()
-    readers = [partial(_read_npy, path, start, start + starts.step) for start in starts]
-    return _from_pieces(readers, sizes, array.shape[1:], array.dtype)
+    with path.open("rb") as file:
+        try:
+            is_short = np.lib.format.read_magic(file) == (1, 0)
+            header = (
+                np.lib.format.read_array_header_1_0 if is_short else np.lib.format.read_array_header_2_0
+            )(file)
+        except ValueError:
+            raise OSError("it is not a .npy file") from None
+        array = _Npy(path, *header, file.tell())
+    n_bytes = math.prod(array.shape) * array.dtype.itemsize
+    if array.dtype.hasobject:
+        raise OSError("it holds Python objects, and not plain numbers or strings")
+    if path.stat().st_size < array.offset + n_bytes:
+        raise OSError("it is cut short")
+    if not n_bytes or not array.shape:
+        return np.zeros(array.shape, array.dtype)
+    edges = [*range(0, array.shape[0], max(1, _CHUNK_BYTES // (n_bytes // array.shape[0]))), array.shape[0]]
+    readers = [partial(array.read, *rows) for rows in itertools.pairwise(edges)]
+    return _from_pieces(readers, np.diff(edges).tolist(), array.shape[1:], array.dtype)
 
 
 def _open_zarr(path: Path, target: str | int | None) -> Source:
     import dask.array as da
     import zarr
 
-    node = zarr.open(path, mode="r")
+    node = zarr.open(for_zarr(path), mode="r")
     if isinstance(node, zarr.Array):
         return _split_matrix(da.from_zarr(node), target)
     arrays = dict(sorted(node.arrays()))
@@ -83,11 +109,12 @@ def _split_matrix(matrix: Any, target: str | int | None) -> Source:
     return Source(matrix[:, np.delete(np.arange(matrix.shape[1]), position)], None, matrix[:, position])
 
 
-def _read_row_group(path: str, group: int, columns: str | list[str], dtype: Any) -> NDArray[Any]:
+def _read_row_group(path: Path, group: int, columns: str | list[str], dtype: Any) -> NDArray[Any]:
     from pyarrow import compute, parquet
 
     names = [columns] if isinstance(columns, str) else columns
-    table = parquet.ParquetFile(path).read_row_group(group, names, use_threads=False)
+    with path.open("rb") as file:
+        table = parquet.ParquetFile(file).read_row_group(group, names, use_threads=False)
     if isinstance(columns, str):
         if table[columns].null_count:
             raise ValueError(f"The column {columns} of {path} has missing labels. Drop those rows.")
@@ -103,9 +130,8 @@ def _read_row_group(path: str, group: int, columns: str | list[str], dtype: Any)
 
 def _open_parquet(path: Path, options: ReadOptions, features: Sequence[str] | None) -> Source:
     import pyarrow as pa
-    from pyarrow import dataset
 
-    table = dataset.dataset(path, format="parquet")
+    table = parquet_dataset(path)
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
     names = [name for name in table.schema.names if name not in index]
     label = None if options.target is None else names[column_position(options.target, names)]
@@ -124,7 +150,9 @@ def _open_parquet(path: Path, options: ReadOptions, features: Sequence[str] | No
     )
     notes = [f"Left out {name}, which looks like an id; --keep keeps it." for name in ids]
     pieces = [
-        (file.path, group.id, group.num_rows) for file in table.get_fragments() for group in file.row_groups
+        (as_path("s3://" * is_remote(path) + file.path), group.id, group.num_rows)
+        for file in table.get_fragments()
+        for group in file.row_groups
     ]
     if not (pieces := [piece for piece in pieces if piece[2]]):
         return Source(np.zeros((0, len(columns))), columns)
@@ -207,11 +235,8 @@ def open_points(location: Location, options: ReadOptions, features: Sequence[str
 
 def open_labels(location: Location) -> Any:
     """An array, or the last column of a table."""
-    is_array = (
-        existing_path(location).suffix.lower() in (".npy", ".zarr")
-        or (existing_path(location) / "zarr.json").exists()
-    )
-    if is_array:
+    path = existing_path(location)
+    if path.suffix.lower() == ".npy" or holds_zarr(path):
         return open_points(location, ReadOptions()).points
     with reading(location):
         table = Columns(location, ReadOptions(target="last"))

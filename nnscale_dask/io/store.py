@@ -2,34 +2,38 @@
 
 import json
 import shutil
+import tempfile
+import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from os import PathLike
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-import filelock
 import xarray as xr
 import zarr
 from zarr.codecs import ZstdCodec
 
 from ..schema import FORMAT_VERSION, Variable
+from .lease import Lease, Writer, writers
+from .paths import Location, as_path, for_zarr, is_remote, reaching
 
-Location = str | PathLike[str]
-_CHECKED = ZstdCodec(level=1, checksum=True)  # A torn chunk then fails loudly.
+_CHECKED = ZstdCodec(level=1, checksum=True)
+_TORN = RuntimeError, ValueError  # What decoding a damaged chunk raises.
+_ROOT, _UPLOADING = "zarr.json", "uploading"
+
+
+def read_intact(array: Any, region: Any) -> Any:
+    """None if a chunk is torn, as a power cut may leave it."""
+    try:
+        return array[region]
+    except _TORN:
+        return None
 
 
 class Store:
     def __init__(self, location: Location) -> None:
-        text = str(location)
-        # Through a file:// URL Zarr would write in place, and a kill could tear a chunk.
-        if text.startswith("file://"):
-            text = unquote(urlsplit(text).path)
-        elif "://" in text:
-            raise ValueError(f"A store must be a path on a local or shared disk, but got {text}.")
-        self.path = Path(text).expanduser().resolve()
+        self.path = as_path(location)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -43,49 +47,79 @@ class Store:
 
     def attributes(self) -> dict[str, Any] | None:
         """None if nothing is there yet. Anything but a store of ours is refused."""
-        if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
-            return None
+        with reaching(self.path, "read"):
+            try:
+                root = (self.path / _ROOT).read_bytes()
+            except (FileNotFoundError, NotADirectoryError):
+                if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
+                    return None
+                root = b"{}"
         try:
-            attributes = json.loads((self.path / "zarr.json").read_bytes())["attributes"]
+            attributes = json.loads(root)["attributes"]
             version, _ = int(attributes["format_version"]), attributes["kind"]
-        except (OSError, ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError):
             raise ValueError(
-                f"{self} holds other data, which is left as it is. Choose another path."
+                f"{self} holds other data, or its {_ROOT} is damaged. It is left as it is: choose another path."
             ) from None
         if version > FORMAT_VERSION:
             raise ValueError(
                 f"{self} has store format {version}, and this release knows format {FORMAT_VERSION}. "
                 "Upgrade nnscale-dask."
             )
-        return dict(attributes)
+        return None if attributes.get("status") == _UPLOADING else dict(attributes)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the only writer. The system frees the lock when its process dies."""
-        try:
-            self.attributes()
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self._sibling("lock"), thread_local=False)
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise ValueError(f"Another run is writing {self}. Wait for it, or choose another path.") from None
-        except OSError as error:
-            raise ValueError(f"Cannot write {self}: {error.strerror}. Choose another path.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def lock(self, resources: ExitStack) -> Lease:
+        """Be the only writer until `resources` closes."""
+        self.attributes()
+        with reaching(self.path, "write"):
+            return resources.enter_context(Lease(self._sibling("writer"), str(self)))
+
+    def writers(self) -> list[Writer]:
+        """Who is writing it, or last left it unfinished."""
+        with reaching(self.path, "read"):
+            return writers(self._sibling("writer"))
 
     def create(self, lay_out: Callable[["Store"], None]) -> None:
-        """Have `lay_out` fill a new store beside this one, then move it into place."""
-        draft = Store(self._sibling("draft"))
-        shutil.rmtree(draft.path, ignore_errors=True)
-        lay_out(draft)
-        draft.consolidate()
-        draft.path.replace(self.path)
+        """Have `lay_out` fill a new store elsewhere, then move it into place."""
+        with ExitStack() as stack:
+            remote = is_remote(self.path)
+            draft = Store(
+                stack.enter_context(tempfile.TemporaryDirectory()) if remote else self._sibling("draft")
+            )
+            shutil.rmtree(draft.path, ignore_errors=True)
+            lay_out(draft)
+            draft.consolidate()
+            if remote:
+                self._upload(draft.path)
+            else:
+                draft.path.replace(self.path)
+
+    def _upload(self, draft: Path) -> None:
+        """S3 cannot rename, so the root first says that the store is ours but not yet there."""
+        storage, root = self.path.fs, draft / _ROOT  # type: ignore[attr-defined]
+        mark = {"format_version": FORMAT_VERSION, "kind": "", "status": _UPLOADING}
+        (self.path / _ROOT).write_text(json.dumps({"attributes": mark}))
+        if leftovers := [key for key in storage.find(str(self)) if f"s3://{key}" != f"{self}/{_ROOT}"]:
+            storage.rm(leftovers)
+        files = [file for file in draft.rglob("*") if file.is_file() and file != root]
+        storage.pipe({f"{self}/{file.relative_to(draft).as_posix()}": file.read_bytes() for file in files})
+        (self.path / _ROOT).write_bytes(root.read_bytes())
+
+    def try_writing(self, array: str) -> None:
+        """Inside an array's folder, where no reader would notice a leftover."""
+        self.array(array)
+        probe = self.path / array / f".probe-{uuid.uuid4().hex}"
+        probe.write_bytes(b"probe")
+        probe.unlink()
 
     def _group(self, mode: Any = "r+", path: str | None = None) -> zarr.Group:
-        return zarr.open_group(self.path, mode=mode, path=path, use_consolidated=False, zarr_format=3)
+        return zarr.open_group(
+            for_zarr(self.path), mode=mode, path=path, use_consolidated=False, zarr_format=3
+        )
+
+    def set_status(self, status: str, **attributes: Any) -> None:
+        self.set_attributes({"status": status} | attributes)
+        self.consolidate()
 
     def set_attributes(self, attributes: dict[str, Any], group: str | None = None) -> None:
         self._group("a", group).attrs.update(attributes)
@@ -102,12 +136,13 @@ class Store:
         encoding = {
             name: {"compressors": _CHECKED, "chunks": dataset[name].shape} for name in dataset.variables
         }
-        dataset.assign_attrs(root.attrs).to_zarr(self.path, mode="a", consolidated=False, encoding=encoding)
+        dataset.assign_attrs(root.attrs).to_zarr(
+            for_zarr(self.path), mode="a", consolidated=False, encoding=encoding
+        )
 
     def write_values(self, dataset: xr.Dataset, names: Iterable[str]) -> None:
-        root = self._group()
         for name in names:
-            self._array(root, name)[...] = dataset[name].values
+            self.array(name)[...] = dataset[name].values
 
     def require_array(
         self, name: str, variable: Variable, shape: Sequence[int], chunks: Sequence[int], dtype: Any = float
@@ -115,7 +150,7 @@ class Store:
         """An array that reads as the variable's blank until written. If it exists, it is resized."""
         root = self._group("a")
         if name in root:
-            self._array(root, name).resize(tuple(shape))
+            self.array(name).resize(tuple(shape))
             return
         root.create_array(
             name,
@@ -128,20 +163,33 @@ class Store:
             attributes={"long_name": variable.long_name},
         )
 
-    @staticmethod
-    def _array(group: zarr.Group, name: str) -> Any:
-        return group[name]
+    def array(self, name: str, mode: Any = "r+") -> Any:
+        return zarr.open_array(for_zarr(self.path), path=name, mode=mode, zarr_format=3)
 
-    def array(self, name: str) -> Any:
-        return self._array(self._group(), name)
+    def are_intact(self, names: Iterable[Any]) -> bool:
+        return all(read_intact(self.array(str(name)), ...) is not None for name in names)
 
     def consolidate(self) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-            zarr.consolidate_metadata(self.path)
+            zarr.consolidate_metadata(for_zarr(self.path))
+
+    def _read(self, finish: Callable[[xr.Dataset], xr.Dataset]) -> xr.Dataset:
+        if self.attributes() is None:
+            raise ValueError(f"There is no store at {self}. Check the path.")
+        with reaching(self.path, "read"), warnings.catch_warnings():
+            # A writer that is changing the attributes, or was killed at it, leaves none.
+            warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
+            try:
+                return finish(xr.open_zarr(for_zarr(self.path), chunks=None))
+            except _TORN as error:
+                raise ValueError(
+                    f"{self} has a damaged chunk. Repeat the command that wrote it, which mends it."
+                ) from error
 
     def open(self) -> xr.Dataset:
         """The root group, lazily."""
-        if self.attributes() is None:
-            raise ValueError(f"There is no store at {self}. Check the path.")
-        return xr.open_zarr(self.path, chunks=None)
+        return self._read(lambda dataset: dataset)
+
+    def load(self) -> xr.Dataset:
+        return self._read(xr.Dataset.load)

@@ -16,8 +16,8 @@ from pyarrow import compute
 from ..spec import validated
 from .cells import BLANK, MISSING, TextColumn, common_mark
 from .formats import LABEL, check_size, is_number, read_file
-from .options import ID_NAME, ReadOptions, column_position, existing_path
-from .store import Location
+from .options import ID_NAME, ReadOptions, column_position
+from .paths import Location, existing_path
 
 _SERIAL_NAME = re.compile(r"(^|[\W_])(number|code|key|index)$", re.IGNORECASE)
 _MOST_CATEGORIES = 200

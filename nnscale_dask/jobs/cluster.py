@@ -1,43 +1,149 @@
 """Where Dask runs. None of these settings changes a result."""
 
+import inspect
 import logging
+import os
+import pkgutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_serializer, model_validator
 
 from ..core.threads import thread_count
-from ..spec import Settings
+from ..spec import Settings, read_toml, validated
 
+DEFAULT_VARIABLE = "NNSCALE_CLUSTER"
 # With Dask's default, glibc maps and unmaps every temporary array, which costs a fifth of the run.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**25}
+_PRIVATE_DASHBOARD = {"dashboard_address": "127.0.0.1:0"}  # Left to itself, it listens on every interface.
+_CLOSING_SECONDS = 5
 
 
 class ClusterSettings(Settings):
-    """A local cluster by default; or the address of a scheduler."""
+    """A local cluster, a running scheduler, or a cluster class. If none is given, NNSCALE_CLUSTER decides."""
 
-    workers: int | None = Field(None, ge=1, description="Worker processes. By default, one per core.")
+    workers: int | None = Field(None, ge=1, description="Worker processes. Locally, one per core by default.")
     memory_limit: str | None = Field(None, description="Per local worker, for example 2GB.")
     scheduler: str | None = Field(None, description="The address of a running Dask scheduler.")
+    tls_ca_file: str | None = Field(None, description="For a tls:// scheduler: the authority's certificate.")
+    tls_cert: str | None = Field(None, description="The file of this client's certificate.")
+    tls_key: str | None = Field(None, description="The file of its key, unless the certificate holds it.")
+    cluster_class: str | None = Field(None, description="For example dask_jobqueue.SLURMCluster.")
+    cluster_options: dict[str, Any] = Field({}, repr=False, description="The arguments of that class.")
+    wait_seconds: float = Field(600, gt=0, description="Stop after this long without any worker.")
+
+    @field_serializer("cluster_options", when_used="json")
+    def _hide_values(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Prefect records a flow's parameters, and a job script's prologue may export keys."""
+        return dict.fromkeys(options, "hidden")
+
+    @model_validator(mode="after")
+    def _one_mode(self) -> Self:
+        if self.cluster_class and (self.scheduler or self.memory_limit):
+            raise ValueError(
+                "A cluster_class takes neither scheduler nor memory_limit. Use its cluster_options."
+            )
+        if self.cluster_options and not self.cluster_class:
+            raise ValueError("cluster_options need a cluster_class. Add one, or drop them.")
+        files = [file for file in (self.tls_ca_file, self.tls_cert, self.tls_key) if file]
+        if files and not (self.tls_ca_file and self.tls_cert and str(self.scheduler).startswith("tls://")):
+            raise ValueError(
+                "TLS needs a tls:// scheduler address, tls_ca_file and tls_cert. Give all three."
+            )
+        return self
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.workers or self.memory_limit or self.scheduler or self.cluster_class)
+
+    def or_default(self) -> "ClusterSettings":
+        source = os.environ.get(DEFAULT_VARIABLE)
+        if self.is_given or not source:
+            return self
+        return load_cluster(source, **self.model_dump(exclude_defaults=True))
 
 
-def _local_cluster(settings: ClusterSettings) -> Any:
+def load_cluster(source: str | None, **overrides: Any) -> ClusterSettings:
+    """From a scheduler's address, or a TOML file of settings."""
+    if source and "://" not in source and not Path(source).is_file():
+        raise ValueError(f"{source} is neither a cluster file nor an address such as tcp://host:8786.")
+    values = {} if not source else {"scheduler": source} if "://" in source else read_toml(Path(source))
+    return validated(
+        ClusterSettings, values | {key: value for key, value in overrides.items() if value is not None}
+    )
+
+
+def _local_options(settings: ClusterSettings) -> dict[str, Any]:
+    return _PRIVATE_DASHBOARD | {
+        "n_workers": settings.workers or thread_count(),
+        "threads_per_worker": 1,
+        "memory_limit": settings.memory_limit or "auto",
+        "host": "127.0.0.1",
+        # Ctrl-C is the driver's to handle.
+        "preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+        "silence_logs": logging.CRITICAL,
+    }
+
+
+def _cluster_class(name: str) -> Any:
+    from distributed.deploy import Cluster
+
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"Cannot import the cluster class {name}: {error}. Install it, or fix its name."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, Cluster)):
+        raise ValueError(f"{name} is not a Dask cluster class. Name one such as dask_jobqueue.SLURMCluster.")
+    return found
+
+
+def _start_cluster(settings: ClusterSettings, stack: ExitStack) -> Any:
     from distributed import LocalCluster
 
-    return LocalCluster(
-        n_workers=settings.workers or thread_count(),
-        threads_per_worker=1,
-        memory_limit=settings.memory_limit or "auto",
-        # Left to itself, the dashboard listens on every interface.
-        host="127.0.0.1",
-        protocol="tcp://",
-        dashboard_address="127.0.0.1:0",
-        preload=[
-            "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
-        ],  # Ctrl-C is the driver's to handle.
-        silence_logs=logging.ERROR,
-    )
+    kind = _cluster_class(settings.cluster_class) if settings.cluster_class else LocalCluster
+    options, takes = dict(settings.cluster_options), inspect.signature(kind).parameters
+    if issubclass(kind, LocalCluster):
+        options = _local_options(settings) | options
+    elif "shared_temp_directory" in takes:
+        # dask-jobqueue's scheduler faces a network that other users share, and would run anyone's code.
+        options = {"security": True, "shared_temp_directory": "~"} | options
+        options["security"] = options["security"] or None
+    if "scheduler_options" in takes:
+        options["scheduler_options"] = _PRIVATE_DASHBOARD | options.get("scheduler_options", {})
+    try:
+        cluster = stack.enter_context(kind(**options))
+        if settings.workers:
+            cluster.scale(settings.workers)
+    except (TypeError, ValueError, RuntimeError) as error:
+        # Only the first line, since the rest may list the options.
+        reason = str(error).partition("\n")[0].rstrip(".:")
+        raise ValueError(f"{kind.__name__} did not start: {reason}. Check the cluster's settings.") from None
+    return cluster
+
+
+def _security(settings: ClusterSettings) -> Any:
+    from distributed.security import Security
+
+    if not str(settings.scheduler).startswith("tls://"):
+        return None
+    files = {
+        "tls_ca_file": settings.tls_ca_file,
+        "tls_client_cert": settings.tls_cert,
+        "tls_client_key": settings.tls_key,
+    }
+    # What is not given comes from Dask's own configuration.
+    security = Security(**{name: os.path.expanduser(file) for name, file in files.items() if file})
+    try:
+        if security.get_connection_args("client")["ssl_context"]:
+            return security
+        reason = "none are given"
+    except OSError as error:
+        reason = str(error.strerror)
+    raise ValueError(f"Cannot load the TLS files: {reason}. Check tls_ca_file, tls_cert and tls_key.")
 
 
 @contextmanager
@@ -46,9 +152,15 @@ def connect(settings: ClusterSettings) -> Iterator[Any]:
     import dask
     from distributed import Client
 
-    logging.getLogger("distributed").setLevel(logging.ERROR)
+    # Faults reach the user as exceptions, with the remedy; Dask would log pages of tracebacks first.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         stack.enter_context(
             dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in _MALLOC.items()})
         )
-        yield stack.enter_context(Client(settings.scheduler or stack.enter_context(_local_cluster(settings))))
+        client = Client(settings.scheduler or _start_cluster(settings, stack), security=_security(settings))
+        try:
+            yield client
+        finally:
+            with suppress(OSError):  # A lost scheduler never answers.
+                client.close(_CLOSING_SECONDS)

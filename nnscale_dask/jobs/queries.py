@@ -2,7 +2,7 @@
 
 import json
 import math
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Literal
 
@@ -16,9 +16,18 @@ from .. import schema
 from ..analysis.bandwidth import choose_bandwidth
 from ..core.threads import thread_count
 from ..io.options import InputPath, ReadOptions
-from ..io.points import file_stamp, open_labels, open_points
-from ..io.store import Store
-from ..pairwise.checks import as_column, as_pair, as_table, check_n_neighbors, class_numbers, find_classes
+from ..io.paths import existing_path, file_stamp, storage_faults
+from ..io.points import open_labels, open_points
+from ..io.store import Store, read_intact
+from ..pairwise.checks import (
+    as_column,
+    as_pair,
+    as_table,
+    check_n_neighbors,
+    class_numbers,
+    find_classes,
+    is_lazy,
+)
 from ..pairwise.chunked import batch_rows, reduce_in_chunks
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
@@ -26,12 +35,11 @@ from ..pairwise.parzen import Density
 from ..pairwise.reduction import Reduction
 from ..pairwise.voting import NeighborVotes, WindowVotes
 from ..pairwise.window_index import WindowShape
-from .runner import Job, Unit, Work
+from .job import Job, Unit, Work
 
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
 _USUAL_UNITS = 32
 _MOST_CLASSES = 10_000
-_DONE = "units/done"
 
 
 class QuerySpec(ReadOptions):
@@ -40,36 +48,43 @@ class QuerySpec(ReadOptions):
     labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
     method: Literal["knn", "parzen"] = "knn"
     n_neighbors: int = 1
-    metric: str = "euclidean"
-    p: float | None = None
-    period: list[float] | None = None
+    metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine"] = "euclidean"
+    p: float | None = Field(None, description="The Minkowski power.")
+    period: list[float] | None = Field(None, description="Wrap distances around a box of this size.")
     bandwidth: list[float] | str = Field(
         "cv", description="One, one per feature, or cv, scott, silverman, volume, width."
     )
     reduce: Literal["edit", "condense", "quantize"] | None = Field(
         None, description="Shrink the reference first."
     )
-    window: str = "gaussian"
+    window: Literal["gaussian", "hypercube", "epanechnikov"] = "gaussian"
 
 
 def _one_or_each(values: list[float] | str | None) -> Any:
     return values[0] if values and len(values) == 1 else values
 
 
-def _write_unit(
-    store: Store, number: int, start: int, results: dict[str, NDArray[Any]], classes: Any
-) -> None:
+@storage_faults()
+def _try_storage(store: Store, inputs: list[str]) -> None:
+    for location in inputs:
+        existing_path(location)
+    store.try_writing(schema.DONE_PATH)
+
+
+def _write_unit(store: Store, start: int, results: dict[str, NDArray[Any]], classes: Any) -> None:
     if classes is not None:
         results = results | {"label": classes[results["posterior"].argmax(axis=1)]}
     for name, values in results.items():
         store.array(name)[start : start + len(values)] = values
-    store.array(_DONE)[number] = 1
 
 
 class QueryJob(Job):
     store: Store
 
     def __init__(self, kind: Literal["neighbors", "density", "predict"], spec: QuerySpec) -> None:
+        self._stamps = {
+            path: file_stamp(path) for path in (spec.reference, spec.queries, spec.labels) if path
+        }
         source, unlabelled = (
             open_points(spec.reference, spec),
             spec.model_copy(update={"target": None, "ignore": [], "keep": []}),
@@ -84,6 +99,9 @@ class QueryJob(Job):
         self._chosen: dict[str, str] = {}
         self._coordinates: dict[str, Any] = {}
         labels = source.labels if spec.labels is None else open_labels(spec.labels)
+        # What was read whole reaches the workers through Dask.
+        opened = (spec.reference, source.points), (spec.queries, queries), (spec.labels, labels)
+        self._lazy_inputs = [path for path, array in opened if path and is_lazy(array)]
         if kind == "predict" or spec.reduce:
             if labels is None:
                 raise ValueError("This needs the reference's labels. Pass --target COLUMN or --labels FILE.")
@@ -100,8 +118,9 @@ class QueryJob(Job):
             reduction.fewest_queries(*self._reference.shape), math.ceil(n_queries / _USUAL_UNITS)
         )
         self._unit_rows = min(worthwhile, batch_rows(reduction, n_features, _CHUNK_BYTES // 4), n_queries)
-        stamps = {path: file_stamp(path) for path in (spec.reference, spec.queries, spec.labels) if path}
-        self.attributes = schema.provenance(kind, spec.model_dump()) | {"input_stamps": json.dumps(stamps)}
+        self.attributes = schema.provenance(kind, spec.model_dump()) | {
+            "input_stamps": json.dumps(self._stamps)
+        }
 
     def _reduce(self, method: str, labels: Any) -> Any:
         from ..estimators import samplers
@@ -155,13 +174,16 @@ class QueryJob(Job):
         self._coordinates = {"neighbor": np.arange(1, k + 1)}
         return Neighbors(k, space), ["distance", "row"]
 
-    def _lay_out(self, store: Store) -> None:
-        store.set_attributes(self.attributes | self._chosen | {"status": "running"})
+    def _write_coordinates(self, store: Store) -> None:
         labelled = {
             name: (name, axis, {"long_name": schema.COORDINATES[name]})
             for name, axis in self._coordinates.items()
         }
         store.replace_variables(xr.Dataset(coords=labelled))
+
+    def _lay_out(self, store: Store) -> None:
+        store.set_attributes(self.attributes | self._chosen | {"status": "running"})
+        self._write_coordinates(store)
         layouts = dict(zip(self._variables, self._reduction.outputs, strict=True))
         if self._classes is not None:
             layouts["label"] = (), str if self._classes.dtype.kind in "OUT" else self._classes.dtype
@@ -170,16 +192,38 @@ class QueryJob(Job):
                 name, schema.QUERIED[name], (len(self._queries), *shape), (self._unit_rows, *shape), dtype
             )
         store.require_array(
-            _DONE, schema.DONE, (math.ceil(len(self._queries) / self._unit_rows),), (1,), np.uint8
+            schema.DONE_PATH, schema.DONE, (math.ceil(len(self._queries) / self._unit_rows),), (1,), np.uint8
         )
 
-    def _open(self, resources: ExitStack) -> None:
+    def _open(self) -> None:
         if self.store.attributes() is None:
             self.store.create(self._lay_out)
-        self.store.consolidate()
-        done = self.store.array(_DONE)[:]
-        self._n_units, self._n_done = len(done), int(done.sum())
-        self._waiting = map(self._unit, np.flatnonzero(done == 0).tolist())
+        elif not self.store.are_intact(self._coordinates):
+            self._write_coordinates(self.store)
+        self._done, self._unsaved = self.store.array(schema.DONE_PATH), list[int]()
+        names = [*self._variables, *["label"] * (self._classes is not None)]
+        arrays = {name: self.store.array(name) for name in names}
+        with ThreadPoolExecutor(4) as pool:
+            is_whole = pool.map(partial(self._is_whole, arrays), range(self._done.shape[0]))
+            missing = [number for number, verdict in enumerate(is_whole) if not verdict]
+        self._n_units, self._n_done = self._done.shape[0], self._done.shape[0] - len(missing)
+        self._waiting = map(self._unit, missing)
+        self.try_storage = partial(_try_storage, self.store, self._lazy_inputs)
+
+    def _is_whole(self, arrays: dict[str, Any], number: int) -> bool:
+        """A power cut can keep a unit's flag, yet tear or lose its results."""
+        if not read_intact(self._done, number):
+            return False
+        rows = slice(number * self._unit_rows, (number + 1) * self._unit_rows)
+        stored = {name: read_intact(array, rows) for name, array in arrays.items()}
+        if any(values is None for values in stored.values()):
+            return False
+        if "label" in stored and (stored["label"] != self._classes[stored["posterior"].argmax(axis=1)]).any():
+            return False
+        firsts = {name: stored[name].flat[0] for name in self._variables}
+        return not any(
+            np.isnan(value) or value == schema.QUERIED[name].blank for name, value in firsts.items()
+        )
 
     def _unit(self, number: int) -> Unit:
         start = number * self._unit_rows
@@ -194,14 +238,22 @@ class QueryJob(Job):
             _CHUNK_BYTES,
         )
         write = dask.delayed(
-            partial(_write_unit, self.store, number, start, classes=self._classes), name="write_results"
+            partial(_write_unit, self.store, start, classes=self._classes), name="write_results"
         )
         return Unit(
-            self._reduction.name, write(dict(zip(self._variables, results, strict=True))), self._record
+            self._reduction.name,
+            write(dict(zip(self._variables, results, strict=True))),
+            partial(self._record, number),
         )
 
-    def _record(self, _: None) -> None:
+    def _record(self, number: int, _: None) -> None:
         self._n_done += 1
+        self._unsaved.append(number)
+
+    def _save(self) -> None:
+        if self._unsaved:
+            self._done.oindex[self._unsaved] = 1
+            self._unsaved = []
 
     @property
     def is_computed(self) -> bool:
@@ -219,6 +271,11 @@ class QueryJob(Job):
         )
 
     def finish(self) -> xr.Dataset:
-        self.store.set_attributes({"status": "finished"})
-        self.store.consolidate()
+        for path in self._lazy_inputs:
+            if file_stamp(path) != self._stamps[path]:
+                raise ValueError(
+                    f"{path} changed during the run, so {self.store} mixes old and new rows. "
+                    "Delete the store, and repeat the command."
+                )
+        self.store.set_status("finished")
         return self.store.open()

@@ -4,9 +4,7 @@ import heapq
 import itertools
 import json
 import re
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,9 +16,11 @@ from numpy.typing import ArrayLike
 from .. import schema
 from ..analysis.power_law import fit_power_law
 from ..io.ledger import Ledger
-from ..io.store import Location, Store
+from ..io.paths import Location
+from ..io.store import Store
 from ..problems.base import Floats, Problem
 from ..problems.description import build_problem, describe_problem, fingerprint
+from ..rules import parse_rule
 from ..simulation import stopping
 from ..simulation.cell import Cell
 from ..simulation.expectations import with_theory
@@ -29,9 +29,9 @@ from ..simulation.stopping import MAIN, PILOT, SUMS, Plan, Segment
 from ..simulation.units import segment_work
 from ..spec import StudySpec, seed_from, validated
 from . import study_store
-from .runner import Job, Unit, Work, run_units
+from .job import Job, Unit, Work
+from .runner import run_units
 
-_SAVE_SECONDS = 2.0
 _CELL_VARIABLES = schema.MEASURED | schema.SIMULATED
 
 
@@ -47,7 +47,7 @@ class _CellState:
 def list_cells(problem: Problem, spec: StudySpec) -> dict[tuple[int, ...], Cell]:
     """By grid position. A size too small for its rule has no cell."""
     cells: dict[tuple[int, ...], Cell] = {}
-    for row, rule in enumerate(spec.parsed_rules):
+    for row, rule in enumerate(map(parse_rule, spec.rules)):
         if rule.estimates_density and not problem.provides("density"):
             raise ValueError(f"The rule {rule.name} needs a problem with a density method.")
         if spec.method == "low-variance" and not (rule.estimates_density or problem.provides("posterior")):
@@ -97,7 +97,7 @@ class Study(Job):
         if not self.is_computed:
             warm_up()
 
-    def _open(self, resources: ExitStack) -> None:
+    def _open(self) -> None:
         curve = schema.new_curve(self.spec.rules, self.spec.n_features, self.spec.n_samples)
         curve = with_theory(schema.with_blanks(curve, schema.SIMULATED), self.problem, self.spec)
         self._curve = schema.with_blanks(curve, schema.FITTED).assign_attrs(self.attributes)
@@ -108,7 +108,7 @@ class Study(Job):
         self._queue: list[tuple[float, int, Iterator[Unit]]] = []
         self._arrivals = itertools.count()
         self._states = [_CellState(cell, index) for index, cell in self.cells.items()]
-        self._n_open, self._saved = len(self._states), time.monotonic()
+        self._n_open = self._n_open_when_saved = len(self._states)
         for state in self._states:
             self._advance(state)
 
@@ -167,9 +167,13 @@ class Study(Job):
         state.blocks_left -= segment.n_blocks
         if not state.n_waiting:
             self._advance(state)
-            if self.store and time.monotonic() - self._saved > _SAVE_SECONDS:
-                self.store.write_values(self._curve, _CELL_VARIABLES)
-                self._saved = time.monotonic()
+
+    def _save(self) -> None:
+        assert self.store is not None
+        self._ledger.save()
+        if 0 < self._n_open < self._n_open_when_saved:
+            self.store.write_values(self._curve, _CELL_VARIABLES)
+            self._n_open_when_saved = self._n_open
 
     @property
     def is_computed(self) -> bool:
@@ -191,8 +195,7 @@ class Study(Job):
         result = fit_power_law(self._curve).assign_attrs(status="finished")
         if self.store:
             self.store.write_values(result, _CELL_VARIABLES | schema.FITTED)
-            self.store.set_attributes({key: result.attrs[key] for key in ("status", "confidence")})
-            self.store.consolidate()
+            self.store.set_status("finished", confidence=result.attrs["confidence"])
         return result
 
 

@@ -44,6 +44,7 @@ def prepare(store: Store, template: xr.Dataset, cell_keys: Sequence[str]) -> Non
     if stored is None:
         store.create(lay_out)
         return
-    if stored["spec"] != template.attrs["spec"] or stored["status"] == "growing":
+    is_same = stored["spec"] == template.attrs["spec"] and stored["status"] != "growing"
+    if not (is_same and store.are_intact(template.variables)):
         lay_out(store)
-    store.consolidate()
+        store.consolidate()

@@ -9,7 +9,6 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,17 +22,18 @@ from ..analysis.subsets import N_GROUPS, WHOLLY_EXACT_ROWS, Block, Errors, error
 from ..analysis.table import LabelledPoints, anchor_sizes, default_sizes, describe_traits, labelled_points
 from ..core.jit import Floats, Integers
 from ..core.table_traits import N_TRAITS
-from ..io.store import Location, Store
-from ..rules import NeighborRule
+from ..io.paths import Location
+from ..io.store import Store, read_intact
+from ..rules import NeighborRule, parse_rule
 from ..spec import CurveSpec, seed_from, validated
-from .runner import Job, Unit, Work, run_units
+from .job import Job, Unit, Work
+from .runner import run_units
 
 _SHRINK = 8
 _SMALLEST_BLOCK = 100
 _SMALLEST_BACK_TEST = 30
 _DEEP_LEVEL_ROWS = 16_000
 _MOST_NEIGHBORS = 500
-_RESULTS = "units/losses"
 
 
 class _Level(NamedTuple):
@@ -131,7 +131,9 @@ class TableCurve(Job):
             self.use_store(store)
         self._table, self._spec, n_rows = table, spec, len(table.points)
         self._rules = [
-            rule for rule in spec.parsed_rules if isinstance(rule, NeighborRule) and rule.has_fixed_k
+            rule
+            for rule in map(parse_rule, spec.rules)
+            if isinstance(rule, NeighborRule) and rule.has_fixed_k
         ]
         if len(self._rules) < len(spec.rules) or any(rule.estimates_density for rule in self._rules):
             raise ValueError(
@@ -160,17 +162,23 @@ class TableCurve(Job):
     def _lay_out(self, store: Store) -> None:
         store.set_attributes(self.attributes | {"status": "running"})
         store.replace_variables(self._blank())
-        store.require_array(_RESULTS, schema.LOSSES, self._results.shape, (1, self._results.shape[1]))
+        store.require_array(
+            schema.LOSSES_PATH, schema.LOSSES, self._results.shape, (1, self._results.shape[1])
+        )
 
     def _blank(self) -> xr.Dataset:
         return schema.new_curve(self._spec.rules, [self._table.points.shape[1]], self._sizes)
 
-    def _open(self, resources: ExitStack) -> None:
+    def _open(self) -> None:
         self._results = np.full((len(self._pieces), max(map(self._length, self._levels))), np.nan)
-        if self.store:
-            if self.store.attributes() is None:
-                self.store.create(self._lay_out)
-            self._results = self.store.array(_RESULTS)[:]
+        self._unsaved: list[int] = []
+        if self.store and self.store.attributes() is None:
+            self.store.create(self._lay_out)
+        elif self.store:
+            stored = self.store.array(schema.LOSSES_PATH)
+            for number in range(len(self._pieces)):
+                if (values := read_intact(stored, number)) is not None:
+                    self._results[number] = values
         self._waiting = map(
             partial(self._unit, _Blocks(self._table)), np.flatnonzero(np.isnan(self._results[:, 0])).tolist()
         )
@@ -182,8 +190,12 @@ class TableCurve(Job):
 
     def _record(self, number: int, values: Floats) -> None:
         self._results[number, : len(values)] = values
-        if self.store:
-            self.store.array(_RESULTS)[number] = self._results[number]
+        self._unsaved.append(number)
+
+    def _save(self) -> None:
+        if self.store and self._unsaved:
+            self.store.array(schema.LOSSES_PATH).oindex[self._unsaved] = self._results[self._unsaved]
+            self._unsaved = []
 
     @property
     def is_computed(self) -> bool:
@@ -232,8 +244,7 @@ class TableCurve(Job):
         curve.attrs = self.attributes | {"status": "finished"}
         if self.store:
             self.store.replace_variables(curve)
-            self.store.set_attributes(curve.attrs)
-            self.store.consolidate()
+            self.store.set_status(**curve.attrs)
         return curve
 
 

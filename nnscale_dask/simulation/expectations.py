@@ -10,7 +10,7 @@ import xarray as xr
 from .. import schema
 from ..problems import Problem
 from ..problems.base import Floats
-from ..rules import NeighborRule, ParzenRule, Rule
+from ..rules import NeighborRule, ParzenRule, Rule, parse_rule
 from ..spec import StudySpec
 from ..theory import coefficient, parzen_mise
 from ..theory.coefficients import has_tails, obstacle
@@ -74,7 +74,7 @@ def with_theory(curve: xr.Dataset, problem: Problem, spec: StudySpec) -> xr.Data
             n_features if not hasattr(unwrap(problem, n_features)[0], "n_informative") else spec.n_features[0]
         )
         curve.bayes_error.values[column] = limit_of(shared, None).value
-        for row, rule in enumerate(spec.parsed_rules):
+        for row, rule in enumerate(map(parse_rule, spec.rules)):
             k = rule.k if isinstance(rule, NeighborRule) and rule.has_fixed_k else None
             limit = Limit(0.0, 0.0) if rule.estimates_density else limit_of(shared, k)
             values = {"error_limit": limit.value, "error_limit_se": limit.standard_error}

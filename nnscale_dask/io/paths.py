@@ -1,0 +1,107 @@
+"""Places on a disk or on S3, behind pathlib's interface.
+
+Keys come only from the AWS environment variables and files, so no location of ours holds a secret.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import unquote, urlsplit
+
+Location = str | PathLike[str]
+_UNCACHED: dict[str, Any] = {"use_listings_cache": False}  # Other processes write too.
+
+
+def is_remote(location: Location) -> bool:
+    return str(location).startswith("s3://")
+
+
+def _on_s3(url: str) -> Path:
+    parts = urlsplit(url)
+    if "@" in parts.netloc or ":" in parts.netloc or parts.query or not parts.path.strip("/"):
+        raise ValueError(
+            "An S3 location is just s3://BUCKET/NAME. Put the keys and the server in "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    try:
+        import s3fs  # noqa: F401
+        from upath import UPath
+    except ImportError:
+        raise ValueError('S3 needs the s3 extra. Install it with: pip install ".[s3]"') from None
+    return cast(Path, UPath(url.rstrip("/"), **_UNCACHED))
+
+
+def as_path(location: Location) -> Path:
+    text = str(location)
+    if is_remote(text):
+        return _on_s3(text)
+    # Through a file:// URL Zarr would write in place, and a kill could tear a chunk.
+    if text.startswith("file://"):
+        text = unquote(urlsplit(text).path)
+    elif "://" in text:
+        raise ValueError(f"{text.partition('://')[0]}:// is not supported. Use a path, or s3://BUCKET/NAME.")
+    return Path(text).expanduser().resolve()
+
+
+@contextmanager
+def storage_faults() -> Iterator[None]:
+    """S3's client has its own exceptions for an outage or missing keys. Here they become OSError."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] in ("botocore", "aiobotocore", "aiohttp"):
+            raise OSError(f"S3 failed: {error}") from None
+        raise
+
+
+@contextmanager
+def reaching(path: Path, verb: str) -> Iterator[None]:
+    """At first contact, a storage fault is bad input."""
+    try:
+        with storage_faults():
+            yield
+    except OSError as error:
+        remedy = "Check the bucket and the AWS_ variables" if is_remote(path) else "Choose another path"
+        reason = str(error.strerror or error).rstrip(".")
+        raise ValueError(f"Cannot {verb} {path}: {reason}. {remedy}.") from None
+
+
+def existing_path(location: Location) -> Path:
+    path = as_path(location)
+    with reaching(path, "read"):
+        try:
+            path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise ValueError(f"There is no file or folder at {location}. Check the path.") from None
+    return path
+
+
+def file_stamp(location: Location) -> str:
+    """Changes when any file at `location` is rewritten."""
+    path: Any = existing_path(location)
+    if is_remote(path):
+        found = sorted(path.fs.find(path.path, detail=True).items())
+        facts = [(name, file["size"], file["ETag"]) for name, file in found]
+    else:
+        files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+        facts = [
+            (str(file.relative_to(path)), file.stat().st_size, file.stat().st_mtime_ns) for file in files
+        ]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def for_zarr(path: Path) -> Any:
+    from zarr.storage import FsspecStore
+
+    return FsspecStore.from_url(str(path), _UNCACHED) if is_remote(path) else path
+
+
+def parquet_dataset(path: Any) -> Any:
+    from pyarrow import dataset
+
+    if is_remote(path):
+        return dataset.dataset(path.path, format="parquet", filesystem=path.fs)
+    return dataset.dataset(path, format="parquet")

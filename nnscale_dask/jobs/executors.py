@@ -1,0 +1,98 @@
+"""Where units run: on local threads, or on a Dask cluster whose workers come and go."""
+
+import pickle
+import time
+import uuid
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any
+
+from .job import Job, Unit
+from .workers import ANSWER_SECONDS, check_workers
+
+_UNITS_PER_THREAD = 3  # Enough to keep a worker busy while the driver saves.
+_LOST = "The Dask scheduler was lost, or it cancelled the work"
+
+
+class Threads:
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads, self.capacity = n_threads, _UNITS_PER_THREAD * n_threads
+        # The threads of `_graphs` only wait; every task of theirs runs on `_functions`.
+        self._functions, self._graphs = ThreadPoolExecutor(n_threads), ThreadPoolExecutor(n_threads)
+
+    def check(self) -> None:
+        pass
+
+    def submit(self, unit: Unit) -> Any:
+        if hasattr(unit.work, "dask"):
+            return self._graphs.submit(unit.work.compute, scheduler="threads", pool=self._functions)
+        return self._functions.submit(unit.work, *unit.inputs)
+
+    def result(self, future: Any) -> Any:
+        return future.result()
+
+    def close(self, _: Any) -> None:
+        # Functions first, which ends a running graph after its present tasks.
+        self._functions.shutdown(cancel_futures=True)
+        self._graphs.shutdown(wait=False, cancel_futures=True)
+
+
+class Cluster:
+    """Its faults are OSError: the job is sound, and can be resumed."""
+
+    def __init__(self, client: Any, job: Job, wait_seconds: float) -> None:
+        self._client, self._job, self._wait_seconds = client, job, wait_seconds
+        self._checked: set[str] = set()
+        self._inputs: dict[Any, Any] = {}
+        self._staffed = time.monotonic()
+        self.n_threads, self.capacity = 0, 0
+
+    def check(self) -> None:
+        """Newcomers are checked here, before any result of theirs is saved."""
+        try:
+            if self._client.status != "running":
+                raise ConnectionError(_LOST)
+            threads = self._client.nthreads(callback_timeout=ANSWER_SECONDS)
+            if newcomers := threads.keys() - self._checked:
+                self._checked |= check_workers(self._client, newcomers, self._job.try_storage)
+        except (OSError, CancelledError, RuntimeError, AttributeError):  # All from a client that is closing.
+            raise ConnectionError(_LOST) from None
+        self.n_threads = sum(threads.values())
+        self.capacity = _UNITS_PER_THREAD * self.n_threads + 2
+        if threads:
+            self._staffed = time.monotonic()
+        elif time.monotonic() - self._staffed > self._wait_seconds:
+            raise TimeoutError(f"The cluster has had no worker for {self._wait_seconds:g} s (wait_seconds)")
+
+    def _sent(self, value: Any) -> Any:
+        """As a task's result, and not scattered, it survives the loss of the workers that hold it."""
+        if value not in self._inputs:
+            key = f"input-{uuid.uuid4().hex}"
+            self._inputs[value] = self._client.submit(pickle.loads, pickle.dumps(value), key=key)
+        return self._inputs[value]
+
+    def submit(self, unit: Unit) -> Any:
+        import dask
+
+        if self._client.status != "running":
+            raise ConnectionError(_LOST)
+        # A table that was read here has no other way to the workers.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            if hasattr(unit.work, "dask"):
+                # Graphs finish in turn and not all at once, so that a kill loses little.
+                return self._client.compute(unit.work, fifo_timeout="0 ms")
+            key = f"{unit.label}-{uuid.uuid4().hex}"
+            return self._client.submit(unit.work, *map(self._sent, unit.inputs), key=key)
+
+    def result(self, future: Any) -> Any:
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except KilledWorker:
+            raise OSError("Workers keep dying on the same unit, most often for lack of memory") from None
+        except CancelledError:
+            raise ConnectionError(_LOST) from None
+
+    def close(self, futures: Any) -> None:
+        for future in futures:
+            future.release()

@@ -1,0 +1,128 @@
+"""A job: units of work that may run twice, and the store that remembers them."""
+
+import itertools
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import xarray as xr
+
+from ..io.lease import Lease
+from ..io.paths import Location
+from ..io.store import Store
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Work that may safely run twice."""
+
+    label: str  # Its name on the dashboard.
+    work: Any  # A function of `inputs`, or a dask.delayed graph.
+    on_receipt: Callable[[Any], None]  # Runs in the driver.
+    inputs: tuple[Any, ...] = ()  # Large objects, sent to a cluster once for all units.
+
+
+class Work(NamedTuple):
+    done: float
+    total: float  # In the same arbitrary measure; an estimate that may change.
+    detail: str
+
+
+class Progress(NamedTuple):
+    fraction: float
+    detail: str
+    seconds_left: float | None
+
+
+class Job(ABC):
+    """Constructing a job checks its input. Entering it locks the store, then creates or resumes it."""
+
+    store: Store | None = None
+    attributes: dict[str, Any]  # What the store will say about its origin.
+    try_storage: Callable[[], None] | None = None  # Each worker must pass this, if workers read or write.
+    _lease: Lease | None = None
+
+    def use_store(self, location: Location | None, default_name: str = "") -> Store:
+        """Write to `location`; if None, to the first free or resumable store under the default name."""
+        if location is not None:
+            self.store = Store(location)
+            return self.store
+        for number in itertools.count(1):
+            self.store = Store(f"{default_name}{f'-{number}' * (number > 1)}.zarr")
+            with suppress(ValueError):
+                self._check_store()
+                break
+            if not self.store.path.exists():  # The folder is at fault, and another name will not help.
+                break
+        assert self.store is not None
+        return self.store
+
+    def _conflict(self, stored: dict[str, Any]) -> str | None:
+        """What keeps this job from resuming a store of its kind that has these attributes."""
+        old, new = json.loads(stored["spec"]), json.loads(self.attributes["spec"])
+        edited = (
+            "its input has changed"
+            if stored.get("input_stamps") != self.attributes.get("input_stamps")
+            else None
+        )
+        return next((f"its {key} is {old.get(key)}" for key in new if old.get(key) != new[key]), edited)
+
+    def _check_store(self) -> bool:
+        """Whether it is yet to be created."""
+        if not (self.store and (stored := self.store.attributes())):
+            return True
+        is_same_kind = stored["kind"] == self.attributes["kind"]
+        if conflict := self._conflict(stored) if is_same_kind else f"it is a {stored['kind']} store":
+            raise ValueError(f"{self.store} holds other results ({conflict}). Choose another path.")
+        return False
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Compile the kernels that workers will need, so that they find them in the cache."""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as resources:
+            is_new = True
+            if self.store:
+                self._lease = self.store.lock(resources)
+                is_new = self._check_store()
+            self._open()
+            if self.store and not self.is_computed and not is_new:
+                self.store.set_status("running")
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def save(self, progress: Progress) -> None:
+        """Store the receipts taken since the last call, and tell `nnscale status`."""
+        if self._lease:
+            self._lease.check()
+            self._save()
+            self._lease.progress = {} if self.is_computed else progress._asdict()
+
+    @abstractmethod
+    def _open(self) -> None:
+        """Create the store or read what it holds. Damaged units count as missing."""
+
+    @abstractmethod
+    def _save(self) -> None: ...
+
+    @property
+    @abstractmethod
+    def is_computed(self) -> bool:
+        """Whether every unit has its receipt."""
+
+    @abstractmethod
+    def next_unit(self) -> Unit | None:
+        """None when nothing can start now. Receipts may lead to more units."""
+
+    @abstractmethod
+    def work(self) -> Work: ...
+
+    @abstractmethod
+    def finish(self) -> xr.Dataset:
+        """Aggregate the units, and write and return the result."""

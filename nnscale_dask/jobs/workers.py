@@ -1,0 +1,52 @@
+"""Checking that a cluster's workers are fit for a job."""
+
+import hashlib
+from collections.abc import Callable, Collection
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+ANSWER_SECONDS = 60
+
+
+@cache
+def code_version() -> str:
+    """The release and a hash of the code that computes, since commits share a release number."""
+    package, digest = Path(__file__).parent.parent, hashlib.sha256()
+    for file in sorted(package.rglob("*.py")):
+        if file.parent.name != "report":
+            digest.update(file.read_text(encoding="utf-8").encode())
+    return f"{version('nnscale-dask')}+{digest.hexdigest()[:8]}"
+
+
+def _fault(wanted: str, try_storage: Callable[[], None] | None) -> str | None:
+    if code_version() != wanted:
+        return f"runs nnscale-dask {code_version()}, and this process {wanted}. Install the same on both"
+    try:
+        if try_storage:
+            try_storage()
+    except (OSError, ValueError) as error:
+        return f"needs the same paths and keys as this process, but says: {error}".rstrip(".")
+    return None
+
+
+def check_workers(
+    client: Any, addresses: Collection[str], try_storage: Callable[[], None] | None
+) -> set[str]:
+    """Those that passed. One that cannot be reached is left for Dask to drop; an unfit one is a ValueError."""
+    answers = client.sync(
+        client.run,
+        _fault,
+        code_version(),
+        try_storage,
+        workers=list(addresses),
+        on_error="return",
+        callback_timeout=ANSWER_SECONDS,
+    )
+    for address, answer in answers.items():
+        if isinstance(answer, Exception) and not isinstance(answer, OSError):
+            answer = f"cannot load nnscale-dask {code_version()} ({answer!r:.100}). Install the same there"
+        if isinstance(answer, str):
+            raise ValueError(f"The worker {address} {answer}.")
+    return {address for address, answer in answers.items() if answer is None}
