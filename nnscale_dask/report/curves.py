@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import cycle
 from os import PathLike
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xarray as xr
@@ -13,9 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
 from ..schema import CURVE
+from .chart import COLOURS, signed
 
-# The Okabe-Ito colours, less yellow; markers differ too, for print.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vP*Xph<"
 
 
@@ -44,7 +43,7 @@ def _draw(ax: Axes, label: str, row: xr.Dataset, style: dict[str, Any], shows_ex
     values = row.error.values - limit
     errors = (row.excess_se if shows_excess and "excess_se" in row else row.error_se).values
     if "exponent" in row and np.isfinite(row.exponent):
-        label += f": exponent {row.exponent.item():.2f}".replace("-", "\N{MINUS SIGN}")
+        label += signed(f": exponent {row.exponent.item():.2f}")
         label += "" if row.follows_law else " (law not confirmed)"
     joined = "none" if "error_fit" in row else "-"
     ax.errorbar(
@@ -112,12 +111,12 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def save_curves(curve: xr.Dataset, path: str | PathLike[str]) -> None:
-    """One panel per rule."""
+def save_curves(curve: xr.Dataset, path: str | PathLike[str] | BinaryIO) -> None:
+    """One panel per rule. An open file gets a PNG."""
     n_rules = curve.sizes["rule"]
     n_columns = min(n_rules, 2)
     n_rows = -(-n_rules // n_columns)
     figure = Figure((7 * n_columns, 5 * n_rows), layout="constrained")
     for index, rule in enumerate(curve.rule.values):
         plot_curve(curve.isel(rule=[index]), figure.add_subplot(n_rows, n_columns, index + 1)).set_title(rule)
-    figure.savefig(path, dpi=120)
+    figure.savefig(path, dpi=120, format=None if isinstance(path, str | PathLike) else "png")

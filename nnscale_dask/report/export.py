@@ -1,0 +1,57 @@
+"""A result's tables as CSV that a spreadsheet can open safely."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import xarray as xr
+
+from .. import schema
+from .study_text import records
+
+Rows = Sequence[dict[str, Any]]
+# Some spreadsheets also accept the full-width signs.
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def _inert(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        value = None if math.isnan(value) else str(value)
+    is_formula = isinstance(value, str) and (
+        value.startswith(("\t", "\r", "\n")) or value.lstrip().startswith(_FORMULA_SIGNS)
+    )
+    return f"'{value}" if is_formula else value
+
+
+def to_csv(rows: Rows) -> bytes:
+    """Text is quoted, and gains an apostrophe if it could be a formula. The byte-order mark is for Excel."""
+    text = io.StringIO()
+    lines = [rows[0], *(row.values() for row in rows)]
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, line) for line in lines)
+    return text.getvalue().encode("utf-8-sig", "replace")
+
+
+def study_tables(study: xr.Dataset, needed: Rows) -> dict[str, Rows]:
+    return {"cells": records(study, schema.CELL), "fits": records(study, schema.CURVE), "needed": needed}
+
+
+def curve_tables(curve: xr.Dataset) -> dict[str, Rows]:
+    names = "samples", "error", "error_low", "error_high"
+    ahead = curve[[f"forecast_{name}" for name in names]].to_dataframe(["rule", "forecast"])
+    ahead = ahead.set_axis(["n_samples", *names[1:]], axis=1).reset_index("rule")
+    return {"curve": records(curve, schema.CELL), "forecast": ahead.to_dict("records")}
+
+
+def name_tables(curve: xr.Dataset) -> dict[str, Rows]:
+    """Names come first in a row: only there do quotes hold where a spreadsheet splits at semicolons."""
+    check = json.loads(curve.attrs.get("data_check", "{}"))
+    if not check:
+        return {}
+    return {
+        "columns": [{"column": name, "role": "feature"} for name in check["features"]]
+        + [{"column": check["target"], "role": "target"}],
+        "classes": [{"class": name, "n_rows": size} for name, size in check["classes"].items()],
+    }
