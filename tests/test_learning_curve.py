@@ -71,6 +71,16 @@ def test_small_tied_tables_equal_enumeration(seed, k, n_classes, span, p):
     )
 
 
+@pytest.mark.parametrize(("k", "seed"), [(3, 0), (3, 1), (4, 2)])
+def test_votes_split_among_many_classes_equal_enumeration(k, seed):
+    rng = np.random.default_rng(seed)
+    points, labels = rng.integers(3, size=(10, 2)), rng.permutation(np.arange(10) % 8)
+    curve = nn.learning_curve(points, labels, f"{k}-NN", [k, 6, 9])
+    assert curve.error.values.ravel() == pytest.approx(
+        [enumerated_error(points, labels, m, k) for m in (k, 6, 9)]
+    )
+
+
 @pytest.mark.parametrize("kind", ["normal", "ties", "copies"])
 def test_short_rank_lists_equal_whole_ones(kind, monkeypatch):
     points = awkward_points(kind, 900, 3)

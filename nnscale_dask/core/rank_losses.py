@@ -220,7 +220,8 @@ def _list_entries(
 
 @kernel
 def _new_election(n_classes: int, k: int) -> _Election:
-    table = np.zeros((2, min(n_classes, k) + 1, k + 1, k + 1))
+    # Inner and tied votes are each tabled up to k, so up to 2 k classes can hold one.
+    table = np.zeros((2, min(n_classes, 2 * k) + 1, k + 1, k + 1))
     return _Election(
         np.zeros((2, n_classes), np.int64),
         np.zeros(n_classes, np.int64),
