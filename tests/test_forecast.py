@@ -90,3 +90,17 @@ def test_bayes_estimates_on_a_few_repeated_points():
 def test_intrinsic_dimension(dimension):
     curve = curve_of(Embedded(GaussianPair(), dimension), 3000, 20)
     assert curve.intrinsic_dimension.item() == pytest.approx(dimension, rel=0.1)
+
+
+def test_a_curve_that_plunges_is_not_forecast_to_stall():
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % 100  # Errors end once each class has a row or two.
+    curve = nn.learning_curve(
+        3 * rng.standard_normal((100, 50))[labels] + rng.standard_normal((600, 50)), labels
+    )
+    sizes = [75, 106, 150, 212, 300, 424, 599]
+    curve = curve.assign(
+        anchor_error=curve.anchor_error.copy(data=[[0.53, 0.4, 0.27, 0.15, 0.056, 0.0135, 0.0033]])
+    )
+    assert curve.anchor_samples.values.tolist() == sizes
+    assert nn.forecast(curve.drop_vars(["error", "error_se"]), 4800).error < 0.001

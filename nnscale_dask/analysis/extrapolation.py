@@ -15,6 +15,7 @@ _FLATTENING = 0.05  # The slope decays by this share per e-fold of size.
 _FLATTEST_SLOPE = -1e-3
 _REPEATS = 1  # Its place among the signals.
 _MOST_REPEATS = 0.15  # Few calibration samples have more, and past it the slope itself shows them.
+_SHARPEST_BEND = -1.0  # A curve that steepens more is running out of errors, which is no luck.
 _TAIL_FREEDOM = 5
 CALIBRATED_LEVEL = 0.9
 
@@ -63,7 +64,7 @@ class Evidence(NamedTuple):
             (known.get("best_vote_error", 0.9) + cushion) / (known.get("distinct_error", 1) + cushion)
         ) ** 10
         overall, repeats = slope(slice(None)), (known.get("twin_share", 0) + close) * agreement
-        signals = overall, min(repeats, _MOST_REPEATS), bend, overall * headroom
+        signals = overall, min(repeats, _MOST_REPEATS), max(bend, _SHARPEST_BEND), overall * headroom
         noise = np.sqrt(max(1 - errors[-1], 0.5) / (errors[-1] + cushion) / sizes[-1])
         return cls(sizes[-1], logs[-1], noise, np.array(signals))
 
