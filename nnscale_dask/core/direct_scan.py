@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .distance import BLOCK, Columns, Metric, offer_range
+from .distance import BLOCK, Columns, Metric, is_final, key_limit, offer_range
 from .jit import SPARE, Floats, Integers, aligned, kernel, plain_int, subroutine
-from .simd import item, transpose_tile
-from .topk import TopK, clear, emit, new_lists
+from .simd import bits, item, load, load_tile, prefetch, splat, square_root, store
+from .topk import TopK, clear, emit, new_lists, offer_batch
 
 _CACHED_VALUES = 3000  # A block of this many stays in the first-level cache.
 _LIST_VALUES = 2**15
@@ -19,7 +19,7 @@ def new_columns(n_features: int, n_points: int) -> Columns:
     """`n_points` is a whole number of blocks."""
     length = n_points + 8
     values = aligned(np.zeros(n_features * length + SPARE)).reshape(n_features, length)
-    return Columns(values, np.zeros(length, np.int64))
+    return Columns(values, np.zeros(length + 8, np.int64))
 
 
 @subroutine
@@ -31,9 +31,9 @@ def gather(reference: NDArray[Any], count: int, block: Columns) -> None:
         block.rows[lane] = block.rows[0]
     for lane in range(0, count, 8):
         for feature in range(0, whole, 8):
-            transpose_tile(
-                block.values, feature * stride + lane, stride, reference, block.rows, lane, feature
-            )
+            tile = load_tile(reference, block.rows, lane, feature)
+            for step in range(8):
+                store(block.values, (feature + step) * stride + lane, tile[step])
     for feature in range(whole, n_features):
         for lane in range(count):
             block.values[feature, np.uint64(lane)] = item(
@@ -46,6 +46,39 @@ def offer_block(
     block: Columns, count: int, query: Floats, excluded_row: int, metric: Metric, top: TopK, slot: int
 ) -> None:
     offer_range(block, plain_int(0), count, query, excluded_row, metric, top, slot)
+
+
+@subroutine
+def offer_rows(
+    reference: NDArray[Any], count: int, block: Columns, query: Floats, metric: Metric, top: TopK, slot: int
+) -> None:
+    """Offer the block's first `count` rows, at most BLOCK, to one Euclidean query.
+
+    The sums are those of `block_keys`, but no other query shares these rows, so they stay in registers.
+    """
+    n_features = reference.shape[1]
+    whole = n_features - n_features % 8
+    block.rows[count : count + 15] = block.rows[count - 1]
+    for lane in range(0, count, 8):
+        keys = splat(0.0, 8)
+        for feature in range(0, whole, 8):
+            tile = load_tile(reference, block.rows, lane, feature)
+            for step in range(8):
+                prefetch(reference, item(block.rows, lane + 8 + step) * n_features + feature)
+                gaps = tile[step] - item(query, feature + step)
+                keys = keys + gaps * gaps
+        store(block.values, lane, keys)
+    for lane in range(count):
+        for feature in range(whole, n_features):
+            gap = item(reference, item(block.rows, lane) * n_features + feature) - item(query, feature)
+            block.values[0, lane] += gap * gap
+    sums = load(block.values, 0, BLOCK)
+    waiting = bits(sums <= key_limit(item(top.bounds, slot), 2.0)) & ((1 << count) - 1)
+    if waiting & ~bits(is_final(sums, 2.0)):
+        gather(reference, count, block)
+        offer_block(block, count, query, plain_int(-1), metric, top, slot)
+    else:
+        offer_batch(top, slot, square_root(sums), block.rows, plain_int(0), waiting)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Exact distances: float64 differences, summed feature by feature in order.
 
-Every search ends in `offer_range`, so the answer cannot depend on the route that led there.
+Every search ends in these same sums, so the answer cannot depend on the route that led there.
 Searches compare keys, the distances before their root is taken.
 """
 
@@ -131,7 +131,7 @@ def _careful_distance(values: Floats, position: int, query: Floats, metric: Metr
 
 
 @inline
-def _is_final(keys: Lanes, power: float) -> Lanes:
+def is_final(keys: Lanes, power: float) -> Lanes:
     """Whether a key, or its square root, is the distance; otherwise only the careful one is."""
     is_plain = power == 1 or power == np.inf
     floor = -1.0 if is_plain else _SMALLEST_SAFE_KEY if power == 2 else np.inf
@@ -158,7 +158,7 @@ def offer_range(
         if not waiting:
             continue
         waiting &= ~bits(load(points.rows, block, BLOCK) == excluded_row)
-        final = bits(_is_final(keys, power))
+        final = bits(is_final(keys, power))
         if top.k > _LONGEST_PICKY_LIST and waiting & final:
             offer_batch(
                 top, slot, square_root(keys) if power == 2 else keys, points.rows, block, waiting & final

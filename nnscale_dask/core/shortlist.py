@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .direct_scan import gather, new_columns, offer_block
+from .direct_scan import new_columns, offer_rows
 from .distance import BLOCK, Columns, Metric
 from .jit import Floats, Integers, inline, kernel, plain_int, subroutine
 from .topk import TopK, clear, new_lists, offer, prune
@@ -64,8 +64,7 @@ def recheck(lists: Shortlists, slot: int, reference: NDArray[Any], query: Floats
         is_due = (lists.bounds[slot, index, 1] <= likely) == is_first_round
         count += is_due & (lists.bounds[slot, index, 0] <= lists.reach[slot])
         if count == BLOCK or (count and index == n_candidates - 1):
-            gather(reference, count, lists.block)
-            offer_block(lists.block, count, query, plain_int(-1), metric, lists.exact, slot)
+            offer_rows(reference, count, lists.block, query, metric, lists.exact, slot)
             prune(lists.exact, slot)
             lists.reach[slot] = min(lists.reach[slot], lists.exact.bounds[slot])
             lists.work[1] += count

@@ -281,19 +281,18 @@ def lowest_bit(_: Any, value: Any) -> Any:
 
 
 @primitive
-def transpose_tile(
-    _: Any, target: Any, offset: Any, stride: Any, source: Any, rows: Any, first: Any, column: Any
-) -> Any:
-    """Store source[rows[first:first + 8], column:column + 8] transposed, as float64, `stride` apart."""
+def load_tile(_: Any, source: Any, rows: Any, first: Any, column: Any) -> Any:
+    """The eight columns of source[rows[first:first + 8], column:column + 8], as float64."""
+    tile = types.UniTuple(Vector(types.float64, 8), 8)
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        width = builder.extract_value(context.make_array(source)(context, builder, args[3]).shape, 1)
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        width = builder.extract_value(context.make_array(source)(context, builder, args[0]).shape, 1)
         narrow, wide = (context.get_value_type(Vector(dtype, 8)) for dtype in (source.dtype, types.float64))
         lines = []
         for step in map(width.type, range(8)):
-            row = builder.load(address(context, builder, rows, args[4], builder.add(args[5], step)))
+            row = builder.load(address(context, builder, rows, args[1], builder.add(args[2], step)))
             pointer = address(
-                context, builder, source, args[3], builder.add(builder.mul(row, width), args[6])
+                context, builder, source, args[0], builder.add(builder.mul(row, width), args[3])
             )
             lines.append(
                 builder.fpext(builder.load(builder.bitcast(pointer, narrow.as_pointer()), align=1), wide)
@@ -303,10 +302,6 @@ def transpose_tile(
             lines = [
                 shuffle(builder, lines[line], lines[line + 4], half) for line in range(4) for half in halves
             ]
-        for step, line in zip(map(width.type, range(8)), lines, strict=True):
-            pointer = address(
-                context, builder, target, args[0], builder.add(args[1], builder.mul(args[2], step))
-            )
-            builder.store(line, builder.bitcast(pointer, wide.as_pointer()), align=1)
+        return context.make_tuple(builder, tile, lines)
 
-    return types.void(target, types.intp, types.intp, source, rows, types.intp, types.intp), emit
+    return tile(source, rows, types.intp, types.intp), emit

@@ -27,6 +27,7 @@ from .simd import (
 )
 
 NO_ROW = np.iinfo(np.int64).max  # Fills a list that has seen fewer than k rows.
+NO_ROWS = np.zeros(0, np.int64)  # As the rows to exclude: none.
 _LONGEST_SORTED = 16
 BATCH = 32  # A buffer always has room for this many more.
 _WIDTH = 8

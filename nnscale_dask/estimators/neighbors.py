@@ -12,9 +12,10 @@ from ..analysis.bandwidth import sample_rows
 from ..analysis.subsets import point_hashes
 from ..core.jit import Floats, frozen
 from ..core.threads import thread_count
+from ..core.topk import NO_ROWS
 from ..core.votes import class_totals, win_shares
 from ..pairwise.checks import check_n_neighbors, is_lazy
-from ..pairwise.index import NO_ROWS, NeighborIndex
+from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
 from ..pairwise.reduction import Arrays

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from ..core.cells import Cells, find_cells
 from ..core.jit import Floats, Integers, frozen
 from ..core.screens import Screen, usable_screens
+from ..core.topk import NO_ROWS
 from ..core.tree_search import make_metric
 from .metrics import Space
 from .routes import DirectScan, Request, Route, ScreenedScan, TreeSearch, list_cost
 
-NO_ROWS = np.zeros(0, np.int64)
 _FEW_FEATURES, _MANY_FEATURES = 6, 24
 _ORDINARY_EXPONENT = 300  # Squares of numbers beyond 2 to this power may need the slow, careful distance.
 

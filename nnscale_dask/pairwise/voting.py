@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ..core.ballots import count_at, tally
 from ..core.jit import Floats, Integers, frozen
-from ..core.topk import NO_ROW
+from ..core.topk import NO_ROW, NO_ROWS
 from .checks import class_numbers
-from .index import NO_ROWS, NeighborIndex
+from .index import NeighborIndex
 from .neighbors import Neighbors, merge_with_payload
 from .parzen import Density
 from .reduction import Arrays, Pairing

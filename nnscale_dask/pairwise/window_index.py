@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from ..core.distance import all_finite
 from ..core.jit import Floats, Integers, frozen
 from ..core.threads import in_parts
+from ..core.topk import NO_ROWS
 from ..core.tree import build_tree
 from ..core.tree_search import leaf_order, make_metric
 from ..core.window_sums import EPANECHNIKOV, GAUSSIAN, HYPERCUBE, Window, sum_windows
 from .checks import positive_per_feature
-from .index import NO_ROWS
 
 WINDOWS = {"gaussian": GAUSSIAN, "epanechnikov": EPANECHNIKOV, "hypercube": HYPERCUBE}
 _LEAF_SIZE = 512

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..core.jit import Floats
-from ..pairwise.index import NO_ROWS
+from ..core.topk import NO_ROWS
 from ..theory.coefficients import log_ball_volume
 from ..theory.mise import window_overlap
 from .cell import Cell
