@@ -34,6 +34,11 @@ def say(message: str) -> None:
     _console(stderr=False).print(message, soft_wrap=True)
 
 
+def show_paths(paths: Mapping[str, str]) -> None:
+    for name, path in paths.items():
+        say(f"{name.capitalize()}: {path}")
+
+
 def show_table(rows: Sequence[Mapping[str, str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in rows[0]:

@@ -1,6 +1,7 @@
 """Reaching Prefect from the command: the user's server if one is configured, else a temporary one."""
 
 import atexit
+import logging
 import os
 import signal
 import subprocess
@@ -73,13 +74,20 @@ def run_flow(job: Job, flow: Callable[[], Any]) -> bool:
 
     from .tasks import open_job
 
+    # Without a server, each event and log line would print its own failure.
+    logging.getLogger("prefect._internal").setLevel(logging.CRITICAL)
+    logging.raiseExceptions = False
     token = open_job.set(job)
     try:
         with _prefect_api(job.warm_up):
             flow()
     except CancelledRun:
         raise KeyboardInterrupt from None
-    except httpx.HTTPError:
+    except httpx.HTTPError as fault:
+        cause: BaseException | None = fault
+        while cause := cause and cause.__context__:
+            if isinstance(cause, KeyboardInterrupt):  # Prefect failed while reporting it.
+                raise cause from None
         return False
     finally:
         open_job.reset(token)

@@ -27,10 +27,18 @@ open_job: ContextVar[Job | None] = ContextVar("open_job", default=None)
 stage: Any = task(persist_result=False, cache_policy=NO_CACHE)
 
 
-def job_flow(function: Callable[..., str]) -> Any:
-    """A flow whose runs are named after their store."""
-    named = flow(persist_result=False, flow_run_name=lambda: PurePath(flow_run.parameters["store"]).name)
-    return named(function)
+def _mark_cancellation(_: Any, run: Any, state: Any) -> None:
+    """A flow that stops itself can only fail."""
+    if isinstance(state.result(raise_on_failure=False), CancelledRun):
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_state(run.id, Cancelled(message=_RESUME), force=True)
+
+
+job_flow: Any = flow(
+    persist_result=False,
+    flow_run_name=lambda: PurePath(flow_run.parameters["store"]).name,
+    on_failure=[_mark_cancellation],
+)
 
 
 @stage
@@ -67,9 +75,6 @@ def run_stages(
             return aggregate.with_options(name=last_stage)(job)
     except ValueError:
         raise
-    except BaseException as fault:
+    except BaseException:
         get_run_logger().warning(_RESUME)
-        if isinstance(fault, CancelledRun):
-            with get_client(sync_client=True) as client:
-                client.set_flow_run_state(flow_run.id, Cancelled(message=_RESUME), force=True)
         raise

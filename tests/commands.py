@@ -10,9 +10,7 @@ from pathlib import Path
 import psutil
 import xarray as xr
 
-NNSCALE, DASK, PREFECT = (
-    str(Path(sys.executable).with_name(name)) for name in ("nnscale", "dask", "prefect")
-)
+NNSCALE, DASK = (str(Path(sys.executable).with_name(name)) for name in ("nnscale", "dask"))
 
 
 def start(*arguments, prefix=(), **options):
@@ -26,11 +24,11 @@ def finish(process, timeout=240):
     return out, err
 
 
-def wait_until(condition, timeout=180):
+def wait_until(condition, timeout=180, pause=0.02):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

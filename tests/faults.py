@@ -37,7 +37,7 @@ FAULTS = ("driver", "worker", "scheduler", "ctrl-c", "sigterm")
 def make_jobs(folder, scale=1.0):
     """The arguments of three commands, each some seconds long."""
     rng = np.random.default_rng(0)
-    (folder / "study.toml").write_text(STUDY.format(target=0.002 / scale**0.5))
+    (folder / "study.toml").write_text(STUDY.format(target=0.001 / scale**0.5))
     points = rng.standard_normal((int(150_000 * scale**0.5), 12))
     pd.DataFrame(points).add_prefix("x").assign(
         kind=points[:, 0] > rng.standard_normal(len(points))

@@ -1,26 +1,18 @@
 """nnscale curve"""
 
 import json as json_module
-from pathlib import Path
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from ..display import note, say
+from ..display import note, say, show_paths
 from .files import FileOptions
+from .report import error_rate, write_beside
 from .running import Output, RunOptions, print_json, run
 
 if TYPE_CHECKING:
     from nnscale_dask.jobs.cluster import ClusterSettings
-
-
-def _error_rate(text: str) -> float:
-    from nnscale_dask.analysis.forecast import check_error_rate
-
-    try:
-        return check_error_rate(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
-    except ValueError:
-        raise ValueError(f"--target-error must be a rate such as 0.05 or 5%, but got {text}.") from None
 
 
 def curve(
@@ -62,11 +54,10 @@ def curve(
         Print one JSON object.
     """
     from nnscale_dask.jobs.file_curve import FileCurveSpec, file_curve
-    from nnscale_dask.report.curves import save_curves
     from nnscale_dask.report.table_text import sentences, summary
     from nnscale_dask.spec import validated
 
-    wanted = None if target_error is None else _error_rate(target_error)
+    wanted = None if target_error is None else error_rate(target_error)
     given = vars(file) | {
         "table": table,
         "target": target,
@@ -77,7 +68,7 @@ def curve(
     }
     spec = validated(FileCurveSpec, {key: value for key, value in given.items() if value is not None})
     job = file_curve(spec)
-    store = job.use_store(output, Path(table).name.partition(".")[0] + "-curve")
+    store = job.use_store(output, PurePath(table).name.partition(".")[0] + "-curve")
     show = note if json else say
     show("Data check")
     for line in json_module.loads(job.attributes["data_check"])["notes"]:
@@ -88,9 +79,10 @@ def curve(
 
         curve(str(store), spec, cluster)
 
-    result, figure = run(job, flow, options), store.beside(".png")
-    save_curves(result, figure)
+    result = run(job, flow, options)
+    paths = {"store": str(store)} | write_beside(store, result, wanted)
     if json:
-        print_json(summary(result, wanted) | {"store": str(store), "figure": str(figure)})
+        print_json(summary(result, wanted) | paths)
     else:
-        say("\n".join(["", *sentences(result, wanted), f"Store: {store}", f"Figure: {figure}"]))
+        say("\n".join(["", *sentences(result, wanted)]))
+        show_paths(paths)

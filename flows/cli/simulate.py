@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ..display import say, show_table
+from ..display import say, show_paths, show_table
+from .report import write_beside
 from .running import Output, RunOptions, print_json, run
 
 if TYPE_CHECKING:
@@ -23,8 +24,7 @@ def show_study(study: "xr.Dataset", paths: dict[str, str], *, as_json: bool) -> 
     show_table(fit_table(study))
     for sentence in remarks(study):
         say(sentence)
-    for name, path in paths.items():
-        say(f"{name.capitalize()}: {path}")
+    show_paths(paths)
 
 
 def _show_budget(budget: "Budget", *, as_json: bool) -> None:
@@ -88,11 +88,8 @@ def simulate(
 
         simulate(str(store), grid, cluster)
 
-    result, figure = run(study, flow, options, prefect=True), store.beside(".png")
-    from nnscale_dask.report.curves import save_curves
-
-    save_curves(result, figure)
-    show_study(result, {"store": str(store), "figure": str(figure)}, as_json=json)
+    result = run(study, flow, options, prefect=True)
+    show_study(result, {"store": str(store)} | write_beside(store, result), as_json=json)
 
 
 def fit(

@@ -1,18 +1,16 @@
 """The per-unit sums of a study, kept in memory and, given a store, in its `units` group."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..schema import SUMS
-from .store import Store, read_intact
+from .store import Store, at_once, read_intact
 
 _GROUP, _ARRAY = "units", "units/sums"
 _PAGE = 128  # Units per chunk. Only the driver writes, so units can share one.
-_REQUESTS = 16  # At once, since object storage answers each slowly.
 _Page = tuple[str, int, int]  # A cell's key, a stream, and the page's number.
 
 
@@ -24,8 +22,7 @@ class Ledger:
         self._array: Any = store and store.array(_ARRAY)
         keys = store.group_attributes(_GROUP)["cells"] if store else ()
         self._rows = {key: row for row, key in enumerate(keys)}
-        with ThreadPoolExecutor(_REQUESTS) as pool:
-            list(pool.map(self._page, [(key, stream, 0) for key in keys for stream in range(2)]))
+        at_once(self._page, [(key, stream, 0) for key in keys for stream in range(2)])
 
     @staticmethod
     def lay_out(store: Store, keys: Sequence[str], n_slots: int, sum_names: Sequence[str]) -> None:
@@ -63,6 +60,5 @@ class Ledger:
         self._array[self._region(name)] = self._pages[name]
 
     def save(self) -> None:
-        with ThreadPoolExecutor(_REQUESTS) as pool:
-            list(pool.map(self._save_page, self._unsaved))
+        at_once(self._save_page, self._unsaved)
         self._unsaved.clear()

@@ -5,8 +5,9 @@ import shutil
 import tempfile
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from .paths import Location, as_path, for_zarr, is_remote, reaching
 
 _CHECKED = ZstdCodec(level=1, checksum=True)
 _TORN = RuntimeError, ValueError  # What decoding a damaged chunk raises.
+_REQUESTS = 8
 _ROOT, _UPLOADING = "zarr.json", "uploading"
 
 
@@ -29,6 +31,23 @@ def read_intact(array: Any, region: Any) -> Any:
         return array[region]
     except _TORN:
         return None
+
+
+def at_once(request: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Map over threads, since object storage answers each request slowly."""
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(pool.map(request, items))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        # A killed writer leaves a temporary file, and some S3 servers list an emptied folder.
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")
+        # Between changing the attributes and consolidating, there is none.
+        warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
+        yield
 
 
 class Store:
@@ -127,6 +146,7 @@ class Store:
     def group_attributes(self, group: str) -> dict[str, Any]:
         return dict(self._group("r", group).attrs)
 
+    @_quietly()
     def replace_variables(self, dataset: xr.Dataset) -> None:
         """Lay out small root variables afresh. `consolidate` makes them visible."""
         root = self._group("a")
@@ -141,8 +161,7 @@ class Store:
         )
 
     def write_values(self, dataset: xr.Dataset, names: Iterable[str]) -> None:
-        for name in names:
-            self.array(name)[...] = dataset[name].values
+        at_once(lambda name: self.array(name).set_basic_selection(..., dataset[name].values), names)
 
     def require_array(
         self, name: str, variable: Variable, shape: Sequence[int], chunks: Sequence[int], dtype: Any = float
@@ -166,20 +185,23 @@ class Store:
     def array(self, name: str, mode: Any = "r+") -> Any:
         return zarr.open_array(for_zarr(self.path), path=name, mode=mode, zarr_format=3)
 
-    def are_intact(self, names: Iterable[Any]) -> bool:
-        return all(read_intact(self.array(str(name)), ...) is not None for name in names)
+    def holds(self, dataset: xr.Dataset, names: Iterable[Any]) -> bool:
+        """Whether these variables are stored as given, and so neither torn nor lost."""
 
+        def is_stored(name: str) -> bool:
+            given, stored = dataset[name].variable, read_intact(self.array(name), ...)
+            return stored is not None and given.equals(given.copy(data=stored.astype(given.dtype)))
+
+        return all(at_once(is_stored, names))
+
+    @_quietly()
     def consolidate(self) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-            zarr.consolidate_metadata(for_zarr(self.path))
+        zarr.consolidate_metadata(for_zarr(self.path))
 
     def _read(self, finish: Callable[[xr.Dataset], xr.Dataset]) -> xr.Dataset:
         if self.attributes() is None:
             raise ValueError(f"There is no store at {self}. Check the path.")
-        with reaching(self.path, "read"), warnings.catch_warnings():
-            # A writer that is changing the attributes, or was killed at it, leaves none.
-            warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
+        with reaching(self.path, "read"), _quietly():
             try:
                 return finish(xr.open_zarr(for_zarr(self.path), chunks=None))
             except _TORN as error:

@@ -62,7 +62,7 @@ class ClusterSettings(Settings):
         source = os.environ.get(DEFAULT_VARIABLE)
         if self.is_given or not source:
             return self
-        return load_cluster(source, **self.model_dump(exclude_defaults=True))
+        return load_cluster(source, **self.model_dump(include={"wait_seconds"}, exclude_defaults=True))
 
 
 def load_cluster(source: str | None, **overrides: Any) -> ClusterSettings:
@@ -153,7 +153,8 @@ def connect(settings: ClusterSettings) -> Iterator[Any]:
     from distributed import Client
 
     # Faults reach the user as exceptions, with the remedy; Dask would log pages of tracebacks first.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for library in ("distributed", "tornado"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         stack.enter_context(
             dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in _MALLOC.items()})

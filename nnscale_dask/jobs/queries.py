@@ -2,7 +2,6 @@
 
 import json
 import math
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Literal
 
@@ -18,7 +17,7 @@ from ..core.threads import thread_count
 from ..io.options import InputPath, ReadOptions
 from ..io.paths import existing_path, file_stamp, storage_faults
 from ..io.points import open_labels, open_points
-from ..io.store import Store, read_intact
+from ..io.store import Store, at_once, read_intact
 from ..pairwise.checks import (
     as_column,
     as_pair,
@@ -174,16 +173,16 @@ class QueryJob(Job):
         self._coordinates = {"neighbor": np.arange(1, k + 1)}
         return Neighbors(k, space), ["distance", "row"]
 
-    def _write_coordinates(self, store: Store) -> None:
+    def _labels(self) -> xr.Dataset:
         labelled = {
             name: (name, axis, {"long_name": schema.COORDINATES[name]})
             for name, axis in self._coordinates.items()
         }
-        store.replace_variables(xr.Dataset(coords=labelled))
+        return xr.Dataset(coords=labelled)
 
     def _lay_out(self, store: Store) -> None:
         store.set_attributes(self.attributes | self._chosen | {"status": "running"})
-        self._write_coordinates(store)
+        store.replace_variables(self._labels())
         layouts = dict(zip(self._variables, self._reduction.outputs, strict=True))
         if self._classes is not None:
             layouts["label"] = (), str if self._classes.dtype.kind in "OUT" else self._classes.dtype
@@ -198,14 +197,13 @@ class QueryJob(Job):
     def _open(self) -> None:
         if self.store.attributes() is None:
             self.store.create(self._lay_out)
-        elif not self.store.are_intact(self._coordinates):
-            self._write_coordinates(self.store)
+        elif not self.store.holds(self._labels(), self._coordinates):
+            self.store.replace_variables(self._labels())
         self._done, self._unsaved = self.store.array(schema.DONE_PATH), list[int]()
         names = [*self._variables, *["label"] * (self._classes is not None)]
         arrays = {name: self.store.array(name) for name in names}
-        with ThreadPoolExecutor(4) as pool:
-            is_whole = pool.map(partial(self._is_whole, arrays), range(self._done.shape[0]))
-            missing = [number for number, verdict in enumerate(is_whole) if not verdict]
+        is_whole = at_once(partial(self._is_whole, arrays), range(self._done.shape[0]))
+        missing = [number for number, verdict in enumerate(is_whole) if not verdict]
         self._n_units, self._n_done = self._done.shape[0], self._done.shape[0] - len(missing)
         self._waiting = map(self._unit, missing)
         self.try_storage = partial(_try_storage, self.store, self._lazy_inputs)
@@ -251,9 +249,8 @@ class QueryJob(Job):
         self._unsaved.append(number)
 
     def _save(self) -> None:
-        if self._unsaved:
-            self._done.oindex[self._unsaved] = 1
-            self._unsaved = []
+        at_once(lambda number: self._done.set_basic_selection(number, 1), self._unsaved)
+        self._unsaved = []
 
     @property
     def is_computed(self) -> bool:

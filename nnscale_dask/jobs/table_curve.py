@@ -23,7 +23,7 @@ from ..analysis.table import LabelledPoints, anchor_sizes, default_sizes, descri
 from ..core.jit import Floats, Integers
 from ..core.table_traits import N_TRAITS
 from ..io.paths import Location
-from ..io.store import Store, read_intact
+from ..io.store import Store, at_once, read_intact
 from ..rules import NeighborRule, parse_rule
 from ..spec import CurveSpec, seed_from, validated
 from .job import Job, Unit, Work
@@ -175,9 +175,9 @@ class TableCurve(Job):
         if self.store and self.store.attributes() is None:
             self.store.create(self._lay_out)
         elif self.store:
-            stored = self.store.array(schema.LOSSES_PATH)
-            for number in range(len(self._pieces)):
-                if (values := read_intact(stored, number)) is not None:
+            read = partial(read_intact, self.store.array(schema.LOSSES_PATH))
+            for number, values in enumerate(at_once(read, range(len(self._pieces)))):
+                if values is not None:
                     self._results[number] = values
         self._waiting = map(
             partial(self._unit, _Blocks(self._table)), np.flatnonzero(np.isnan(self._results[:, 0])).tolist()
@@ -194,7 +194,8 @@ class TableCurve(Job):
 
     def _save(self) -> None:
         if self.store and self._unsaved:
-            self.store.array(schema.LOSSES_PATH).oindex[self._unsaved] = self._results[self._unsaved]
+            stored = self.store.array(schema.LOSSES_PATH)
+            at_once(lambda number: stored.set_basic_selection(number, self._results[number]), self._unsaved)
             self._unsaved = []
 
     @property
