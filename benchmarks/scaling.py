@@ -1,31 +1,38 @@
-"""How a study scales: two workers against one, and the driver's cost at 100,000 units."""
+"""How a study scales: two workers against one, the cost of a unit, and a projection to large clusters."""
 
 import argparse
+import heapq
+import itertools
 import resource
 import tempfile
 import time
+import uuid
+from functools import partial
 from unittest import mock
 
 import numpy as np
+import psutil
 import xarray as xr
-from harness import best_time
+from harness import best_time, print_header, print_row
 
 import nnscale_dask as nn
+from nnscale_dask.jobs import study as study_job
 from nnscale_dask.jobs.cluster import ClusterSettings, connect
-from nnscale_dask.simulation import units
+from nnscale_dask.jobs.runner import run_units
+from nnscale_dask.jobs.study import Study
+from nnscale_dask.spec import load_spec
 
 PROBLEM = nn.problems.GaussianPair()
 
 
-def workers():
-    grid, seconds, studies = (
-        {"n_features": [2, 3, 5], "n_samples": [100, 1000, 10_000], "target_rse": 0.0006, "max_units": 24},
-        [],
-        [],
-    )
+def workers(_):
+    grid = {"n_features": [2, 3, 5], "n_samples": [100, 1000, 10_000], "target_rse": 0.0006, "max_units": 24}
+    seconds, studies = [], []
     for count in (1, 2):
         with connect(ClusterSettings(workers=count)), tempfile.TemporaryDirectory() as folder:
-            nn.simulate(PROBLEM, [2, 3], [10, 1000, 10_000], target_rse=0.1)  # Load the kernels.
+            nn.simulate(
+                PROBLEM, [2, 3], [10, 1000, 10_000], target_rse=0.002, max_units=1
+            )  # Load the kernels.
             start = time.perf_counter()
             studies.append(nn.simulate(PROBLEM, **grid, store=f"{folder}/a.zarr"))
             seconds.append(time.perf_counter() - start)
@@ -33,32 +40,112 @@ def workers():
     print(f"One worker {seconds[0]:.1f} s, two {seconds[1]:.1f} s, ratio {seconds[0] / seconds[1]:.2f}")
 
 
-def driver():
-    """Units return at once with made-up sums, so that only the driver and the store are measured."""
-    count = 0
+def made_up_sums(cell, segment, _=None):
+    """Too noisy for any target, so that every cell runs to its cap."""
+    return segment.n_blocks * np.array([1, *cell.sets_per_block * np.array([1e-2, 2e-4, 4e-6, 1e-7])])
 
-    def instant(cell, segment, stored):
-        nonlocal count
-        count += 1
-        return segment.n_blocks * np.array([1, *cell.sets_per_block * np.array([1e-2, 2e-4, 4e-6, 1e-7])])
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(units, "run_segment", instant):
-        start = time.perf_counter()
-        nn.simulate(
-            PROBLEM,
-            range(1, 11),
-            range(100, 2100, 100),
-            target_se=1e-12,
-            max_units=480,
-            store=f"{folder}/a.zarr",
-        )
-        seconds = time.perf_counter() - start
+def instant_units():
+    """Units still carry their cell to the worker, but return at once."""
+    return mock.patch.object(study_job, "segment_work", lambda *given: partial(made_up_sums, *given))
+
+
+def capped_spec(max_units, unit_seconds=1.0):
+    sizes = {"n_features": list(range(1, 11)), "n_samples": list(range(100, 2100, 100)), "rules": ["1-NN"]}
+    limits = {"target_rse": None, "target_se": 1e-12, "max_units": max_units, "unit_seconds": unit_seconds}
+    return load_spec("paper").model_copy(update=sizes | limits)
+
+
+def driver(_):
+    with tempfile.TemporaryDirectory() as folder, instant_units():
+        cost = measure(capped_spec(480), f"{folder}/a.zarr")
         opening, _ = best_time(lambda: xr.open_zarr(f"{folder}/a.zarr").load(), repeats=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    print(f"{count:,} units in {seconds:.0f} s, peak memory {peak:.0f} MB, summary loads in {opening:.2f} s")
+    print(f"{cost['units']:,} units, peak memory {peak:.0f} MB, summary loads in {opening:.2f} s")
+
+
+def measure(spec, store):
+    """Seconds: of the driver's CPU, which a local scheduler shares; of the workers' CPU; and of saving."""
+    cost = {"units": 0, "saving": 0.0, "saving_cpu": 0.0}
+
+    class Counted(Study):
+        def next_unit(self):
+            unit = super().next_unit()
+            cost["units"] += unit is not None
+            return unit
+
+        def _save(self):
+            start, cpu = time.perf_counter(), time.process_time()
+            super()._save()
+            cost["saving"] += time.perf_counter() - start
+            cost["saving_cpu"] += time.process_time() - cpu
+
+    def of_workers():
+        return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+
+    with Counted(spec, store) as job:
+        before = time.process_time(), of_workers()
+        run_units(job)
+        return cost | {"driver": time.process_time() - before[0], "workers": of_workers() - before[1]}
+
+
+def project(spec, n_workers, serial, on_worker):
+    """Replay the real job's order of units on a virtual clock. One queue charges `serial` for each unit."""
+
+    def planned(cell, segment, _):
+        return lambda: (made_up_sums(cell, segment), segment.n_blocks * cell.block_seconds)
+
+    free, running, order = [0.0] * n_workers, [], itertools.count()
+    now = computed = 0.0
+    with mock.patch.object(study_job, "segment_work", planned), Study(spec) as job:
+        while not job.is_computed:
+            while len(running) < 3 * n_workers and (unit := job.next_unit()):
+                sums, seconds = zip(*unit.work(), strict=True)
+                now, computed = now + serial, computed + sum(seconds)
+                end = max(now, heapq.heappop(free)) + on_worker + sum(seconds)
+                heapq.heappush(free, end)
+                heapq.heappush(running, (end, next(order), unit, sums))
+            end, _, unit, sums = heapq.heappop(running)
+            now = max(now, end)
+            unit.on_receipt(sums)
+    return computed, computed / (n_workers * now)
+
+
+def units(options):
+    with connect(ClusterSettings(workers=2)), tempfile.TemporaryDirectory() as scratch:
+        folder = f"{options.folder or scratch}/{uuid.uuid4().hex}"
+        measure(load_spec("paper", quick=True), None)  # Load the kernels.
+        with instant_units():
+            idle = measure(capped_spec(24), f"{folder}/idle.zarr")
+        serial, on_worker = idle["driver"] / idle["units"], idle["workers"] / idle["units"]
+        print(
+            f"CPU per unit, over {idle['units']:,} empty ones: scheduler, driver and store {1000 * serial:.2f} ms, "
+            f"worker {1000 * on_worker:.2f} ms\n"
+        )
+        print_header("study", "units", "compute, s", "scheduling", "store, CPU", "store, waiting")
+        for name, spec in {
+            "paper": load_spec("paper"),
+            "grid --quick": load_spec("grid", quick=True),
+        }.items():
+            cost = measure(spec, f"{folder}/{len(name)}.zarr")
+            compute = cost["workers"] - on_worker * cost["units"]
+            shares = (serial + on_worker) * cost["units"], cost["saving_cpu"], cost["saving"]
+            print_row(name, cost["units"], compute, *(f"{share / compute:.1%}" for share in shares))
+    print()
+    print_header("200 cells of", "CPU hours", "100 workers", "1,000 workers")
+    for max_units, unit_seconds in ((60, 1.0), (480, 1.0), (60, 10.0), (480, 10.0)):
+        spec = capped_spec(max_units, unit_seconds)
+        seconds, efficiencies = zip(
+            *(project(spec, count, serial, on_worker) for count in (100, 1000)), strict=True
+        )
+        print_row(
+            f"{max_units} units of {unit_seconds:g} s", seconds[0] / 3600, *(f"{e:.0%}" for e in efficiencies)
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["workers", "driver"])
-    {"workers": workers, "driver": driver}[parser.parse_args().part]()
+    parser.add_argument("part", choices=["workers", "driver", "units"])
+    parser.add_argument("--folder", help="for the stores of units, on a disk or S3")
+    arguments = parser.parse_args()
+    {"workers": workers, "driver": driver, "units": units}[arguments.part](arguments)

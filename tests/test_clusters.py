@@ -76,6 +76,11 @@ def test_slurm_through_stand_ins_for_sbatch_and_scancel(points, tmp_path):
     wait_until(lambda: not psutil.pid_exists(job) or is_gone(psutil.Process(job)), 30)
     assert not list(tmp_path.glob(".dask-jobqueue*"))
 
+    Path("sbatch").write_text("#!/bin/sh\necho 'sbatch: error: Invalid account' >&2; exit 1")
+    run = start(*points[:-1], "b.zarr", "--cluster", "slurm.toml", env=os.environ | places)
+    _, err = run.communicate(timeout=60)
+    assert (run.returncode, "Invalid account" in err, err.count("\n")) == (2, True, 2), err
+
 
 def test_a_worker_with_other_code_is_refused_even_if_it_joins_late(tmp_path):
     shutil.copytree(Path(nnscale_dask.__file__).parent, tmp_path / "other/nnscale_dask")

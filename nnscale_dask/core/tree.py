@@ -1,6 +1,5 @@
 """Building k-d trees. One `Tree` may hold several, over consecutive ranges of the rows."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -175,8 +174,7 @@ def _grow_on_threads(
     """Grow the top, then graft on subtrees grown apart. The splits are those of one thread."""
     nodes, splits = _grow(points, roots, max(leaf_size, int(roots[-1, STOP] * 0.75) // n_threads))
     buds = np.flatnonzero(nodes[:, CHILD] == LEAF)
-    with ThreadPoolExecutor(n_threads) as pool:
-        subtrees = list(pool.map(lambda bud: _grow(points, nodes[[bud]], leaf_size), buds))
+    subtrees = in_parts(lambda at, _: _grow(points, nodes[buds[[at]]], leaf_size), len(buds), n_threads, 1, 1)
     n_nodes = len(nodes)
     for bud, (subtree, subtree_splits) in zip(buds, subtrees, strict=True):
         subtree[subtree[:, CHILD] > 0, CHILD] += n_nodes - 1

@@ -101,6 +101,19 @@ def _cluster_class(name: str) -> Any:
     return found
 
 
+async def _scaled(cluster: Any, n_workers: int) -> None:
+    """Left to the background, a refused job would only be logged."""
+    if inspect.isawaitable(scaling := cluster.scale(n_workers)):
+        await scaling
+    if inspect.isawaitable(cluster):
+        await cluster
+
+
+def _close(cluster: Any) -> None:
+    with suppress(AssertionError):  # Dask objects to a worker whose job was refused.
+        cluster.close()
+
+
 def _start_cluster(settings: ClusterSettings, stack: ExitStack) -> Any:
     from distributed import LocalCluster
 
@@ -115,12 +128,13 @@ def _start_cluster(settings: ClusterSettings, stack: ExitStack) -> Any:
     if "scheduler_options" in takes:
         options["scheduler_options"] = _PRIVATE_DASHBOARD | options.get("scheduler_options", {})
     try:
-        cluster = stack.enter_context(kind(**options))
+        cluster = kind(**options)
+        stack.callback(_close, cluster)
         if settings.workers:
-            cluster.scale(settings.workers)
-    except (TypeError, ValueError, RuntimeError) as error:
-        # Only the first line, since the rest may list the options.
-        reason = str(error).partition("\n")[0].rstrip(".:")
+            cluster.sync(_scaled, cluster, settings.workers)
+    except (TypeError, ValueError, RuntimeError, OSError) as error:
+        # What the batch system said, or else the first line; the rest may list the options.
+        reason = str(error).rpartition("stderr:\n")[2].partition("\n")[0].rstrip(".:")
         raise ValueError(f"{kind.__name__} did not start: {reason}. Check the cluster's settings.") from None
     return cluster
 
@@ -153,7 +167,7 @@ def connect(settings: ClusterSettings) -> Iterator[Any]:
     from distributed import Client
 
     # Faults reach the user as exceptions, with the remedy; Dask would log pages of tracebacks first.
-    for library in ("distributed", "tornado"):
+    for library in ("distributed", "distributed.client", "tornado.application", "asyncio"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         stack.enter_context(

@@ -3,8 +3,10 @@
 import heapq
 import itertools
 import json
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -32,6 +34,7 @@ from . import study_store
 from .job import Job, Unit, Work
 from .runner import run_units
 
+_SHORTEST_UNIT = 0.25  # Nominal seconds
 _CELL_VARIABLES = schema.MEASURED | schema.SIMULATED
 
 
@@ -74,6 +77,16 @@ def list_cells(problem: Problem, spec: StudySpec) -> dict[tuple[int, ...], Cell]
     return cells
 
 
+def _label(cell: Cell, segment: Segment) -> str:
+    """The dashboard groups by what precedes the first hyphen."""
+    rule = re.sub(r"\W+", "_", cell.rule.name.replace("-", ""))
+    return f"{'pilot_' * (segment.stream == PILOT)}{rule}_n{cell.n_features}"
+
+
+def _run_each(works: Sequence[Callable[[], Floats]]) -> list[Floats]:
+    return [work() for work in works]
+
+
 class Study(Job):
     def __init__(
         self, spec: StudySpec, store: Location | None = None, problem: Problem | None = None
@@ -105,7 +118,7 @@ class Study(Job):
         if self.store:
             study_store.prepare(self.store, self._curve, [cell.key for cell in self.cells.values()])
         self._ledger = Ledger(len(SUMS), self.store)
-        self._queue: list[tuple[float, int, Iterator[Unit]]] = []
+        self._queue: list[tuple[float, int, _CellState, deque[Segment]]] = []
         self._arrivals = itertools.count()
         self._states = [_CellState(cell, index) for index, cell in self.cells.items()]
         self._n_open = self._n_open_when_saved = len(self._states)
@@ -130,10 +143,7 @@ class Study(Job):
         if missing:
             # Cheap cells go first, so that a long study shows most of its curves early.
             seconds = sum(segment.n_blocks for segment in missing) * cell.block_seconds
-            heapq.heappush(
-                self._queue,
-                (seconds, next(self._arrivals), (self._unit(state, segment) for segment in missing)),
-            )
+            heapq.heappush(self._queue, (seconds, next(self._arrivals), state, deque(missing)))
             return
         result = stopping.estimate(cell, sums, MAIN, plan.n_blocks)
         assert result is not None
@@ -153,20 +163,13 @@ class Study(Job):
             self._values[name][state.index] = value
         self._n_open -= 1
 
-    def _unit(self, state: _CellState, segment: Segment) -> Unit:
-        cell = state.cell
-        stage = "pilot_" * (segment.stream == PILOT)
-        # The dashboard groups by what precedes the first hyphen.
-        label = stage + re.sub(r"\W+", "_", cell.rule.name.replace("-", "")) + f"_n{cell.n_features}"
-        work = segment_work(cell, segment, self._ledger.read(cell.key, segment.stream, segment.slot))
-        return Unit(label, work, partial(self._record, state, segment))
-
-    def _record(self, state: _CellState, segment: Segment, sums: Floats) -> None:
-        self._ledger.write(state.cell.key, segment.stream, segment.slot, sums)
-        state.n_waiting -= 1
-        state.blocks_left -= segment.n_blocks
-        if not state.n_waiting:
-            self._advance(state)
+    def _record(self, parts: list[tuple[_CellState, Segment]], receipts: list[Floats]) -> None:
+        for (state, segment), sums in zip(parts, receipts, strict=True):
+            self._ledger.write(state.cell.key, segment.stream, segment.slot, sums)
+            state.n_waiting -= 1
+            state.blocks_left -= segment.n_blocks
+            if not state.n_waiting:
+                self._advance(state)
 
     def _save(self) -> None:
         assert self.store is not None
@@ -179,12 +182,32 @@ class Study(Job):
     def is_computed(self) -> bool:
         return not self._n_open
 
+    def _take_segments(self) -> list[tuple[_CellState, Segment]]:
+        """Pilots and cheap cells are joined, until a unit is long enough to repay its scheduling."""
+        parts: list[tuple[_CellState, Segment]] = []
+        room = _SHORTEST_UNIT * min(self.spec.unit_seconds, 1)
+        while self._queue and room > 0:
+            *_, state, segments = self._queue[0]
+            if parts and state.cell.is_chunked:
+                break
+            parts.append((state, segments.popleft()))
+            room -= math.inf if state.cell.is_chunked else parts[-1][1].n_blocks * state.cell.block_seconds
+            if not segments:
+                heapq.heappop(self._queue)
+        return parts
+
     def next_unit(self) -> Unit | None:
-        while self._queue:
-            if unit := next(self._queue[0][2], None):
-                return unit
-            heapq.heappop(self._queue)
-        return None
+        if not (parts := self._take_segments()):
+            return None
+        works = [
+            segment_work(state.cell, segment, self._ledger.read(state.cell.key, segment.stream, segment.slot))
+            for state, segment in parts
+        ]
+        labels = {_label(state.cell, segment) for state, segment in parts}
+        label = labels.pop() if len(labels) == 1 else "small_cells"
+        if parts[0][0].cell.is_chunked:
+            return Unit(label, works[0], lambda sums: self._record(parts, [sums]))
+        return Unit(label, partial(_run_each, works), partial(self._record, parts))
 
     def work(self) -> Work:
         total = sum(state.plan.expected_blocks * state.cell.block_seconds for state in self._states)
