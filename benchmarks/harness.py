@@ -1,4 +1,4 @@
-"""What the benchmarks share: data, timing and tables."""
+"""What the benchmarks share: data, a slow and sure density, timing and tables."""
 
 import time
 from pathlib import Path
@@ -27,6 +27,16 @@ def real_tables(folder):
             np.ascontiguousarray(frame.iloc[:, :-1], float),
             frame.iloc[:, -1].to_numpy(),
         )
+
+
+def plain_log_density(reference, queries, bandwidth):
+    """The Gaussian Parzen estimate, term by term. `bandwidth` is one width, or one per feature."""
+    from scipy.spatial.distance import cdist
+    from scipy.special import logsumexp
+
+    widths = np.broadcast_to(bandwidth, reference.shape[1])
+    exponents = -0.5 * cdist(queries / widths, reference / widths, "sqeuclidean")
+    return logsumexp(exponents, axis=1) - np.log(len(reference)) - np.log(widths * (2 * np.pi) ** 0.5).sum()
 
 
 def best_time(function, budget=1.0, repeats=5):

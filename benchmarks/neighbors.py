@@ -5,13 +5,14 @@ FAISS's OpenBLAS may pick a slow kernel: where AVX-512 exists, set OPENBLAS_CORE
 
 import argparse
 
-import faiss
+# Loaded early, because threadpool_limits reaches only the libraries that are there.
+import faiss  # noqa: F401
 import numpy as np
+import pykdtree.kdtree  # noqa: F401
+import sklearn.neighbors  # noqa: F401
 from harness import best_time, make_points, print_header, print_row, print_summary, real_tables
-from pykdtree.kdtree import KDTree
-from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import NearestNeighbors
+from searchers import METRICS, searchers
 from threadpoolctl import threadpool_limits
 
 import nnscale_dask as nn
@@ -29,48 +30,12 @@ EUCLIDEAN = [
     (30_000, 2048, 768, 100),
 ]
 OTHER = [(200_000, 50_000, 3, 10), (50_000, 1000, 16, 10), (20_000, 500, 256, 10)]
-METRICS = {"manhattan": 1, "chebyshev": np.inf, "minkowski": 3, "cosine": None, "periodic": 2}
-FAISS_METRICS = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2, 3: faiss.METRIC_Lp, np.inf: faiss.METRIC_Linf}
-
-
-def peers(reference, k, metric, threads):
-    """Each peer as build(), which returns query(queries)."""
-    p, period = METRICS.get(metric, 2), 1.0 if metric == "periodic" else None
-
-    def prepared(points):
-        return points / np.linalg.norm(points, axis=1, keepdims=True) if metric == "cosine" else points
-
-    def scipy_tree():
-        tree = cKDTree(prepared(reference), 32, False, balanced_tree=False, boxsize=period)
-        return lambda queries: tree.query(prepared(queries), k, p=p or 2, workers=threads)
-
-    def pykdtree():
-        tree = KDTree(prepared(reference))
-        return lambda queries: tree.query(prepared(queries), k)
-
-    def sklearn_brute():
-        options = {"metric": "minkowski", "p": p or 2, "algorithm": "brute", "n_jobs": threads}
-        model = NearestNeighbors(n_neighbors=k, **options).fit(prepared(reference))
-        return lambda queries: model.kneighbors(prepared(queries))
-
-    def faiss_flat():
-        points, kind = prepared(reference).astype(np.float32, copy=False), FAISS_METRICS[p or 2]
-        return lambda queries: faiss.knn(
-            prepared(queries).astype(np.float32, copy=False), points, k, kind, p or 2
-        )
-
-    found = {"cKDTree": scipy_tree} if reference.shape[1] <= 128 or period else {}
-    if not period and reference.shape[1] > 3:
-        found |= {"scikit-learn": sklearn_brute, "FAISS": faiss_flat}
-    return found | (
-        {"pykdtree": pykdtree} if p in (2, None) and not period and reference.shape[1] < 128 else {}
-    )
 
 
 def fastest_peer(reference, queries, k, metric, threads):
     """Only peers that a trial on a few queries puts within 3x of the best are timed in full."""
     builders, trial, guesses = (
-        peers(reference, k, metric, threads),
+        searchers(reference, k, metric, threads),
         queries[: max(64, len(queries) // 32)],
         {},
     )

@@ -1,8 +1,7 @@
 """nn.parzen_log_density against the faster of SciPy's gaussian_kde and scikit-learn's KernelDensity, on one thread."""
 
 import numpy as np
-from harness import best_time, make_points, print_header, print_row, print_summary
-from scipy.special import logsumexp
+from harness import best_time, make_points, plain_log_density, print_header, print_row, print_summary
 from scipy.stats import gaussian_kde
 from sklearn.neighbors import KernelDensity
 from threadpoolctl import threadpool_limits
@@ -17,8 +16,7 @@ def compare(kind, n_rows, n_queries, n_features, narrowing):
     bandwidth = factor * reference.std()
     nn.parzen_log_density(reference, queries[:1], bandwidth)
     ours, logs = best_time(lambda: nn.parzen_log_density(reference, queries, bandwidth, n_jobs=1))
-    exponents = -0.5 * (((reference - queries[:3, None]) / bandwidth) ** 2).sum(axis=2)
-    truth = logsumexp(exponents, axis=1, b=1 / n_rows) - n_features / 2 * np.log(2 * np.pi * bandwidth**2)
+    truth = plain_log_density(reference, queries[:3], bandwidth)
     np.testing.assert_allclose(logs[:3], truth, rtol=1e-12, atol=1e-9)
     peers = {
         # pdf is SciPy's faster method, though it underflows in the tails.
