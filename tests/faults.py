@@ -42,7 +42,7 @@ def make_jobs(folder, scale=1.0):
     pd.DataFrame(points).add_prefix("x").assign(
         kind=points[:, 0] > rng.standard_normal(len(points))
     ).to_parquet(folder / "table.parquet")
-    np.save(folder / "points.npy", rng.standard_normal((int(220_000 * scale**0.5), 24)))
+    np.save(folder / "points.npy", rng.standard_normal((int(120_000 * scale**0.5), 24)))
     return {
         "study": ["simulate", folder / "study.toml", "--no-prefect"],
         "curve": ["curve", folder / "table.parquet", "--target", "kind", "--scale", "none"],

@@ -24,7 +24,9 @@ class Threads:
 
     def submit(self, unit: Unit) -> Any:
         if hasattr(unit.work, "dask"):
-            return self._graphs.submit(unit.work.compute, scheduler="threads", pool=self._functions)
+            from dask.threaded import get  # Given its name, Dask would first import distributed.
+
+            return self._graphs.submit(unit.work.compute, scheduler=get, pool=self._functions)
         return self._functions.submit(unit.work, *unit.inputs)
 
     def result(self, future: Any) -> Any:

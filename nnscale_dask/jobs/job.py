@@ -43,6 +43,7 @@ class Job(ABC):
     store: Store | None = None
     attributes: dict[str, Any]  # What the store will say about its origin.
     try_storage: Callable[[], None] | None = None  # Each worker must pass this, if workers read or write.
+    n_threads = 1  # That compute its units now, as the runner last saw.
     _lease: Lease | None = None
 
     def use_store(self, location: Location | None, default_name: str = "") -> Store:

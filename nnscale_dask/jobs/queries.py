@@ -234,6 +234,7 @@ class QueryJob(Job):
             self._leaves_one_out,
             start,
             _CHUNK_BYTES,
+            self.n_threads,
         )
         write = dask.delayed(
             partial(_write_unit, self.store, start, classes=self._classes), name="write_results"

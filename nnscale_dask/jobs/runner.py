@@ -52,6 +52,7 @@ def run_units(
 
     def save() -> float:
         executor.check()
+        job.n_threads = max(executor.n_threads, 1)
         progress = meter.read(executor.n_threads)
         job.save(progress)
         on_progress(progress)

@@ -113,6 +113,7 @@ def reduce_in_chunks(
     leaves_one_out: bool,
     first_query: int = 0,
     chunk_bytes: int | None = None,
+    n_threads: int | None = None,
 ) -> tuple[da.Array, ...]:
     """The results have the queries' row chunks. `first_query` is the row number of queries[0]."""
     chunk_bytes = chunk_bytes or parse_bytes(dask.config.get("array.chunk-size"))
@@ -122,7 +123,8 @@ def reduce_in_chunks(
         max(1, chunk_bytes // 2 // (max(reference.dtype.itemsize, 4) * n_features + 8)),
     )
     shared_out = max(
-        reduction.fewest_queries(groups[0], n_features) // 4, len(queries) * len(groups) // (2 * _n_threads())
+        reduction.fewest_queries(groups[0], n_features) // 4,
+        len(queries) * len(groups) // (2 * (n_threads or _n_threads())),
     )
     batches = _merged(
         _row_chunks(queries), min(batch_rows(reduction, n_features, chunk_bytes // 4), shared_out)

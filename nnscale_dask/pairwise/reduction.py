@@ -18,10 +18,10 @@ Arrays = tuple[NDArray[Any], ...]
 
 
 def active_client() -> Any:
-    # Importing distributed takes a second, and without it there can be no client.
-    if distributed := sys.modules.get("distributed"):
+    # Importing distributed takes a second, and until that has ended there can be no client.
+    if default_client := getattr(sys.modules.get("distributed"), "default_client", None):
         with suppress(ValueError):
-            return distributed.default_client()
+            return default_client()
     return None
 
 
