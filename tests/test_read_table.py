@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from commands import finish, start
+from scipy.spatial.distance import cdist
 from sklearn.datasets import dump_svmlight_file
 
 import nnscale_dask as nn
@@ -191,3 +192,79 @@ def test_json_and_the_flow_agree_with_the_function(nnscale):
         finish(start(*command, "--prefect", "--workers", 1, "-o", "flow.zarr"))[0],
     ):
         assert json.loads(out)["error"] == pytest.approx(expected)
+
+
+@pytest.fixture
+def embeddings(nnscale):
+    rng = np.random.default_rng(0)
+    labels = np.array(["cat", "=dog"])[np.arange(120) % 2]
+    vectors = (rng.standard_normal((120, 70)) + 0.3 * (labels == "cat")[:, None]) * rng.uniform(
+        1, 9, (120, 1)
+    )
+    texts = [f"Text {row}, with commas, and more,\nover, two, or, three lines\n" for row in range(120)]
+    frame = pd.DataFrame(
+        {"text": texts, "n_chars": rng.integers(9, 900, 120), "vector": list(vectors), "y": labels}
+    )
+    frame.to_parquet("a.parquet")
+    frame.to_json("a.jsonl", orient="records", lines=True, double_precision=15)
+    frame.drop(columns="vector").to_csv("texts.csv", index=False)
+    np.savez("a.npz", X=vectors, kinds=labels)
+    np.save("a.npy", vectors), np.save("y.npy", labels)
+    return frame, vectors, labels
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        ("a.parquet", "--target", "y", "--features", "vector"),
+        ("a.jsonl", "--target", "y", "--ignore", "n_chars"),
+        ("a.npy", "--labels", "y.npy"),
+        ("a.npz",),
+    ],
+)
+def test_embeddings_as_people_save_them(nnscale, embeddings, source):
+    frame, vectors, labels = embeddings
+    nearest = nn.kneighbors(frame.vector, metric="cosine")[1][:, 0]
+    assert (nearest == np.argsort(cdist(vectors, vectors, "cosine"))[:, 1]).all()
+    code, out, err = nnscale("curve", *source, "--scale", "unit", "--json")
+    assert code == 0, err
+    assert json.loads(out)["error"] == pytest.approx(np.mean(labels[nearest] != labels))
+
+
+def test_predictions_for_embeddings_export_to_csv(nnscale, embeddings):
+    _, vectors, labels = embeddings
+    assert "text, y of" in nnscale("neighbors", "a.parquet")[2]
+    assert (
+        "Features: n_chars, vector."
+        in nnscale("predict", "a.parquet", "--target", "y", "--ignore", "text")[2]
+    )
+    assert "not a .csv file" in nnscale("neighbors", "a.npy", "-o", "found.csv")[2]
+    nnscale("predict", "a.npy", "a.parquet", "--labels", "y.npy", "--features", "vector", "-o", "p.zarr")
+    nnscale("neighbors", "a.npy", "-k", 2, "-o", "n.zarr")
+    nnscale("report", "p.zarr", "--csv", "."), nnscale("report", "n.zarr", "--csv", ".")
+    predicted = pd.read_csv("p.zarr.predict.csv")
+    assert predicted.label.tolist() == [label.replace("=", "'=") for label in labels]
+    assert (predicted["posterior cat"] == (labels == "cat")).all()
+    assert (pd.read_csv("n.zarr.neighbors.csv")["row 2"] == np.argsort(cdist(vectors, vectors))[:, 2]).all()
+
+
+def test_quoted_text_may_span_lines(embeddings):
+    X, y = nn.read_table("texts.csv", "y")
+    assert (X[:, 0].tolist(), y.tolist()) == (embeddings[0].n_chars.tolist(), embeddings[2].tolist())
+
+
+def test_duplicates_are_dropped_on_request(nnscale):
+    FRAME.to_csv("once.csv", index=False), pd.concat([FRAME, FRAME[:25]]).to_csv("twice.csv", index=False)
+    once, twice = (
+        json.loads(nnscale("curve", name, "--target", "kind", "--drop-duplicates", "--json")[1])
+        for name in ("once.csv", "twice.csv")
+    )
+    assert (twice["n_rows"], twice["curve"]) == (40, once["curve"])
+
+
+def test_a_long_file_is_read_in_blocks_like_a_short_one(tmp_path):
+    values = np.random.default_rng(0).normal(0, 50, (30_000, 12)).round(4)
+    values[29_000, 3] = np.nan
+    for options in ({}, {"sep": ";", "decimal": ","}):
+        pd.DataFrame(values).add_prefix("x").assign(y=1).to_csv(tmp_path / "a.csv", index=False, **options)
+        np.testing.assert_array_equal(nn.read_table(tmp_path / "a.csv", "y")[0], np.delete(values, 29_000, 0))

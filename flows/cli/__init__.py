@@ -1,5 +1,8 @@
 """The `nnscale` command. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -27,9 +30,21 @@ for _command in (curve, simulate, report, status, fit, neighbors, density, predi
 app.register_install_completion_command()
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def _own_the_process() -> None:
     # As a batch system or container ends it. The cluster that it started is then closed too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The libraries create a million lasting objects, which the collector would scan often, and again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    library = logging.getLogger("nnscale_dask")
+    library.addHandler(logging.StreamHandler())
+    library.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+    library.propagate = False
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        _own_the_process()
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except (CycloptsError, ValueError) as error:

@@ -9,20 +9,22 @@ from cyclopts import Parameter
 from ..display import note, say, show_paths
 from .files import FileOptions
 from .report import error_rate, write_beside
-from .running import Output, RunOptions, print_json, run
+from .running import Output, Place, RunOptions, print_json, run
 
 if TYPE_CHECKING:
     from nnscale_dask.jobs.cluster import ClusterSettings
 
 
 def curve(
-    table: str,
+    table: Place,
     /,
     *,
     target: str | None = None,
+    labels: Place | None = None,
     output: Output = None,
     target_error: str | None = None,
-    scale: Literal["auto", "none", "standard"] = "auto",
+    scale: Literal["auto", "none", "standard", "unit"] = "auto",
+    drop_duplicates: bool = False,
     rules: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     n_samples: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
     seed: int = 0,
@@ -32,18 +34,24 @@ def curve(
 ) -> None:
     """Will more data help, and how much is enough? A table's exact learning curve, and a forecast.
 
+    Example: nnscale curve cells.csv --target diagnosis --target-error 5%
+
     Parameters
     ----------
     table
-        CSV or other delimited text, Excel, Parquet, ARFF, LIBSVM, .npy, .npz or Zarr.
+        CSV or other delimited text, Excel, Parquet, JSON Lines, ARFF, LIBSVM, .npy, .npz or Zarr.
     target
         The label column: a name, a position from 1, or last.
+    labels
+        A file with the labels, in place of --target.
     output
         The Zarr store. By default it is named after the table.
     target_error
         Say how many rows reach this error, such as 0.05 or 5%.
     scale
-        auto uses the better of raw and standardised features.
+        auto uses the better of raw and standardised features. unit gives cosine distance, for embeddings.
+    drop_duplicates
+        Keep one of the rows that share features and label.
     rules
         For example 1-NN 5-NN. By default, 1-NN.
     n_samples
@@ -61,7 +69,9 @@ def curve(
     given = vars(file) | {
         "table": table,
         "target": target,
+        "labels": labels,
         "scale": scale,
+        "drop_duplicates": drop_duplicates,
         "rules": rules,
         "n_samples": n_samples,
         "seed": seed,

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+Columns = Annotated[list[str] | None, Parameter(metavar="COLUMN")]
+
 
 @Parameter(name="*", group="In place of guesses about the file")
 @dataclass(frozen=True)
@@ -12,6 +14,8 @@ class FileOptions:
     """
     Parameters
     ----------
+    features
+        A column to use, in place of all but ids. May be repeated. A column of vectors counts as one.
     ignore
         A column to leave out. May be repeated.
     keep
@@ -28,8 +32,9 @@ class FileOptions:
         The sheet of a workbook. By default, the largest.
     """
 
-    ignore: list[str] | None = None
-    keep: list[str] | None = None
+    features: Columns = None
+    ignore: Columns = None
+    keep: Columns = None
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None

@@ -1,5 +1,6 @@
 """nnscale neighbors, density and predict"""
 
+import shlex
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,7 +9,7 @@ from cyclopts import Parameter
 
 from ..display import note, say
 from .files import FileOptions
-from .running import Output, RunOptions, print_json, run
+from .running import Output, Place, RunOptions, print_json, run
 
 if TYPE_CHECKING:
     from nnscale_dask.jobs.cluster import ClusterSettings
@@ -27,15 +28,15 @@ class Files:
     queries
         The queries. Without them, each reference row is one and leaves itself out.
     output
-        The Zarr store. Repeating the command resumes it.
+        The Zarr store, by default named after the queries. Repeating the command resumes it.
     target
         The reference's label column (a name, a position from 1, or last), or label array in a Zarr group.
     json
         Print one JSON object.
     """
 
-    reference: str
-    queries: str | None = None
+    reference: Place
+    queries: Place | None = None
     _: KW_ONLY
     output: Output = None
     target: str | None = None
@@ -98,7 +99,7 @@ class LabelOptions:
         Shrink the labelled reference first, in memory: Wilson's editing, Hart's condensing, or prototypes.
     """
 
-    labels: str | None = None
+    labels: Place | None = None
     reduce: Literal["edit", "condense", "quantize"] | None = None
 
 
@@ -126,12 +127,16 @@ def _answer(kind: Any, files: Files, settings: dict[str, Any], options: RunOptio
         say(
             f"Wrote {' and '.join(sorted(map(str, result)))} for {result.sizes['query']:,} queries to {store}"
         )
+        say(f"For a CSV file: nnscale report {shlex.quote(str(store))} --csv .")
 
 
 def neighbors(
     files: Files, *, search: NeighborOptions = NeighborOptions(), options: RunOptions = RunOptions()
 ) -> None:
-    """Find each query's exact nearest reference rows."""
+    """Find each query's exact nearest reference rows.
+
+    Example: nnscale neighbors reference.parquet queries.parquet -k 10 -o found.zarr
+    """
     _answer("neighbors", files, vars(search), options)
 
 
@@ -142,7 +147,10 @@ def density(
     labelled: LabelOptions = LabelOptions(),
     options: RunOptions = RunOptions(),
 ) -> None:
-    """Estimate the log density at each query with a Parzen window."""
+    """Estimate the log density at each query with a Parzen window.
+
+    Example: nnscale density reference.npy queries.npy --bandwidth 0.3
+    """
     _answer("density", files, parzen.settings() | vars(labelled), options)
 
 
@@ -156,6 +164,8 @@ def predict(
     options: RunOptions = RunOptions(),
 ) -> None:
     """Classify each query, with the posterior of every class.
+
+    Example: nnscale predict train.csv test.csv --target label -k 5
 
     Parameters
     ----------

@@ -1,13 +1,13 @@
 """nnscale report"""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..display import note, say
-from .running import Output, print_json
+from .running import Output, Place, print_json
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -64,12 +64,12 @@ def write_beside(store: "Store", result: "xr.Dataset", target_error: float | Non
 
 
 def report(
-    store: str,
+    store: Place,
     /,
     *,
     output: Output = None,
     target_error: str | None = None,
-    csv: str | None = None,
+    csv: Place | None = None,
     json: bool = False,
 ) -> None:
     """Write a study or a table's curve, finished or not, as one offline HTML page.
@@ -83,26 +83,34 @@ def report(
     target_error
         Say how many samples reach this error, such as 0.05 or 5%.
     csv
-        Also write the tables as CSV files, in this folder.
+        Write the tables as CSV files in this folder, and a page only with -o. It takes any kind of store.
     json
         Print one JSON object.
     """
     from nnscale_dask.io.paths import as_path
     from nnscale_dask.io.store import Store
+    from nnscale_dask.report.export import query_csv
     from nnscale_dask.report.page import build_report, check_kind
 
     wanted, source = None if target_error is None else error_rate(target_error), Store(store)
-    check_kind(source.open(), str(source))  # Before loading, as other stores may not fit in memory.
-    page, tables = build_report(source.load(), str(source), wanted)
-    path = source.beside(".html") if output is None else as_path(output)
-    _write_page(path, page, "Choose another path with -o.")
-    files = {} if csv is None else {as_path(csv) / name: content for name, content in tables.items()}
-    for file, content in files.items():
-        with _writing(file, "Choose another folder with --csv."):
-            file.write_bytes(content)
-    if csv is not None and not files:
-        note("There are no tables to export yet, as the run is unfinished.")
-    if json:
-        print_json({"store": str(source), "report": str(path), "csv": list(map(str, files))})
+    stored, path, wants_page = source.open(), None, output is not None or csv is None
+    tables: dict[str, Iterable[bytes]]
+    if "query" in stored.dims and not wants_page:
+        tables = {f"{source.path.name}.{stored.attrs['kind']}.csv": query_csv(stored)}
     else:
-        say("\n".join([f"Report: {path}", *(f"Table: {file}" for file in files)]))
+        check_kind(stored, str(source))  # Before loading, as other stores may not fit in memory.
+        page, contents = build_report(source.load(), str(source), wanted)
+        tables = {name: [content] for name, content in contents.items()}
+        if wants_page:
+            path = source.beside(".html") if output is None else as_path(output)
+            _write_page(path, page, "Choose another path with -o.")
+    files = {} if csv is None else {as_path(csv) / name: pieces for name, pieces in tables.items()}
+    for file, pieces in files.items():
+        with _writing(file, "Choose another folder with --csv."), source.reading(), file.open("wb") as stream:
+            stream.writelines(pieces)
+    if csv is not None and stored.attrs["status"] != "finished":
+        note("The run is unfinished, so the tables hold only what it has computed.")
+    if json:
+        print_json({"store": str(source), "report": path and str(path), "csv": list(map(str, files))})
+    else:
+        say("\n".join([*[f"Report: {path}"] * wants_page, *(f"Table: {file}" for file in files)]))

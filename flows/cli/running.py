@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
@@ -16,7 +17,12 @@ if TYPE_CHECKING:
     from nnscale_dask.jobs.cluster import ClusterSettings
     from nnscale_dask.jobs.job import Job
 
-Output = Annotated[str | None, Parameter(name=["--output", "-o"])]
+if TYPE_CHECKING:
+    Place = str
+else:
+    # Naming Path makes shells complete files. The value stays text, since Path would spoil s3://.
+    Place = Annotated[str | Path, Parameter(metavar="PATH")]
+Output = Annotated[Place | None, Parameter(name=["--output", "-o"], metavar="PATH")]
 
 
 @Parameter(name="*", group="Where it runs")
@@ -46,10 +52,10 @@ class RunOptions:
     workers: int | None = None
     memory_limit: str | None = None
     scheduler: str | None = None
-    tls_ca_file: str | None = None
-    tls_cert: str | None = None
-    tls_key: str | None = None
-    cluster: str | None = None
+    tls_ca_file: Place | None = None
+    tls_cert: Place | None = None
+    tls_key: Place | None = None
+    cluster: Place | None = None
     prefect: Annotated[bool | None, Parameter(negative="--no-prefect")] = None
 
     def settings(self) -> "ClusterSettings":
@@ -71,7 +77,7 @@ def run(
     cluster = options.settings()
     try:
         with storage_faults(), job:
-            note(f"Store: {job.store}")
+            note(f"Writing {job.store}")
             if prefect if options.prefect is None else options.prefect:
                 if run_flow(job, lambda: flow(cluster)):
                     assert job.store is not None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ..display import say, show_paths, show_table
 from .report import write_beside
-from .running import Output, RunOptions, print_json, run
+from .running import Output, Place, RunOptions, print_json, run
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,7 +43,7 @@ def _show_budget(budget: "Budget", *, as_json: bool) -> None:
 
 
 def simulate(
-    spec: str,
+    spec: Place,
     /,
     *,
     output: Output = None,
@@ -56,6 +56,8 @@ def simulate(
     """Measure error against sample size on a known problem, and fit the power law.
 
     Repeating the command resumes it. A spec with more sizes, dimensions or precision extends it.
+
+    Example: nnscale simulate paper -o paper.zarr
 
     Parameters
     ----------
@@ -93,7 +95,7 @@ def simulate(
 
 
 def fit(
-    store: str,
+    store: Place,
     /,
     *,
     limit: Literal["auto", "known", "free"] | float = "auto",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..display import say, time_left
-from .running import print_json
+from .running import Place, print_json
 
 
 def _precision(status: dict[str, Any]) -> str:
@@ -24,7 +24,7 @@ def _precision(status: dict[str, Any]) -> str:
     return f"{facts['cells_within_target']:,} of {status['done']:,} finished cells meet the target{capped}; {spread}"
 
 
-def status(store: str, /, *, json: bool = False) -> None:
+def status(store: Place, /, *, json: bool = False) -> None:
     """Show a run's progress, precision so far and time left, also while it is under way.
 
     Parameters

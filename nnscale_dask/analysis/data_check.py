@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.jit import Floats, frozen
+from ..pairwise.metrics import unit_rows
 from .subsets import Block, point_hashes
 from .table import LabelledPoints
 
 _TRIAL_ROWS = 10_000
 _TINY_CLASS = 5
+_DUST = 1e-20
 _DOMINANT_SHARE = 0.9
 
 
@@ -20,7 +22,9 @@ def _some(names: Sequence[Any]) -> str:
 
 
 def _spreads(points: Floats) -> Floats:
-    return np.array([column.std() if np.ptp(column) else 0.0 for column in points.T])
+    """Zero for a constant column, and for one of mere rounding dust, as an embedding's dead dimension is."""
+    spreads = np.array([column.std() if np.ptp(column) else 0.0 for column in points.T])
+    return np.where(spreads < _DUST * np.median(spreads), 0, spreads)
 
 
 def _trial_error(points: Floats, classes: NDArray[Any]) -> float:
@@ -31,7 +35,12 @@ def _trial_error(points: Floats, classes: NDArray[Any]) -> float:
 def scale_features(
     table: LabelledPoints, is_category: NDArray[np.bool_], scale: str
 ) -> tuple[LabelledPoints, str, str]:
-    """The table, the scale used ("none" or "standard"), and a note. Categories keep their distance of one."""
+    """The table, the scale used, and a note. Standardising leaves categories their distance of one."""
+    if scale == "unit":
+        if not table.points.any(axis=1).all():
+            raise ValueError("A row of zeros has no direction. Remove such rows, or choose another --scale.")
+        note = "Scaled each row to length one, which ranks neighbours by cosine distance."
+        return LabelledPoints(frozen(unit_rows(table.points)), table.classes), scale, note
     spreads = _spreads(table.points)
     divisors, reason = np.where(is_category | (spreads == 0), 1, spreads), ", as asked"
     if scale == "auto":
@@ -54,7 +63,8 @@ def check_data(table: LabelledPoints, names: Sequence[str], class_sizes: dict[An
     _, numbers, counts = np.unique(point_hashes(table.points), return_inverse=True, return_counts=True)
     if n_duplicates := len(numbers) - len(counts):
         notes.append(
-            f"{n_duplicates:,} rows ({n_duplicates / len(numbers):.1%}) are duplicates, and are kept."
+            f"Kept the duplicates, which are {n_duplicates:,} of the rows ({n_duplicates / len(numbers):.1%}); "
+            "--drop-duplicates drops them."
         )
         some_class = np.empty(len(counts), np.int64)
         some_class[numbers] = table.classes

@@ -1,12 +1,14 @@
 """The one place for Numba's options."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,6 +18,25 @@ SPARE = 16
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the first call is slow."""
+
+    has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.has_spoken and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+            self.has_spoken = True
+            logging.getLogger(__name__).info(
+                "Compiling kernels for this processor. They are kept for later runs."
+            )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Function) -> Function:

@@ -8,8 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
-import numba
-
 Result = TypeVar("Result")
 _SHORTEST_SHARED = 2e-4  # Seconds
 
@@ -21,7 +19,7 @@ def thread_count(n_jobs: int | None = None) -> int:
             raise ValueError(f"n_jobs must be at least 1, or -1 or None for all cores, but got {n_jobs}.")
         return int(n_jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, getattr(numba.config, "NUMBA_NUM_THREADS", cores))
+    return max(1, min(cores, int(os.environ.get("NUMBA_NUM_THREADS") or cores)))
 
 
 @cache

@@ -13,6 +13,7 @@ from .distance import BLOCK, LINE, Metric, add_gap
 from .jit import SPARE, Floats, Integers, aligned, inline, kernel, subroutine
 from .simd import (
     Lanes,
+    bit_count,
     bits,
     fma,
     item,
@@ -35,6 +36,7 @@ from .vector_math import exp2
 GAUSSIAN, EPANECHNIKOV, HYPERCUBE = range(3)
 _TILE = 48  # Queries that share each leaf while it is in cache.
 _CACHED_VALUES = 2560
+_WIDE = 12  # Features
 _NEGLIGIBLE_BITS = 34
 _HEADROOM_BITS = 10
 _NOTHING_YET = -1e308
@@ -62,6 +64,14 @@ class _Sums(NamedTuple):
     shifts: Floats
     limits: Floats  # (query, bandwidth): a node farther than this key adds nothing that counts.
     node_keys: Floats
+    keys: Floats  # Of four queries against one block.
+
+
+@inline
+def _add_square(keys: Lanes, gaps: Lanes, window: Window, feature: int) -> Lanes:
+    if window.widths.size:
+        gaps = gaps * item(window.inverse_widths, feature)
+    return fma(gaps, gaps, keys)
 
 
 @inline
@@ -99,10 +109,35 @@ def _shift(sums: _Sums, window: Window, slot: int, size: int, shift: float) -> N
 
 
 @inline
-def _add_range(tree: Tree, start: int, stop: int, window: Window, sums: _Sums, slot: int) -> None:
+def _keys_of_four(values: Floats, start: int, window: Window, sums: _Sums, slots: int) -> None:
+    """As `_keys` for a Gaussian, for the first four slots. They share each load, which pays on wide rows."""
+    n_features, stride = values.shape
+    second = slots & slots - 1
+    third = second & second - 1
+    at0, at1 = lowest_bit(slots) * n_features, lowest_bit(second) * n_features
+    at2, at3 = lowest_bit(third) * n_features, lowest_bit(third & third - 1) * n_features
+    keys0 = keys1 = keys2 = keys3 = splat(0.0, BLOCK)
+    for feature in range(n_features):
+        points = load(values, feature * stride + start, BLOCK)
+        keys0 = _add_square(keys0, points - item(sums.queries, at0 + feature), window, feature)
+        keys1 = _add_square(keys1, points - item(sums.queries, at1 + feature), window, feature)
+        keys2 = _add_square(keys2, points - item(sums.queries, at2 + feature), window, feature)
+        keys3 = _add_square(keys3, points - item(sums.queries, at3 + feature), window, feature)
+    store(sums.keys, 0, keys0)
+    store(sums.keys, BLOCK, keys1)
+    store(sums.keys, 2 * BLOCK, keys2)
+    store(sums.keys, 3 * BLOCK, keys3)
+
+
+@inline
+def _add_range(tree: Tree, start: int, stop: int, window: Window, sums: _Sums, slot: int, ready: int) -> None:
+    """If `ready` is not negative, the range is one block, and that row of `sums.keys` holds its keys."""
     n_sizes, excluded_row, node_key = len(window.sizes), item(sums.excluded, slot), item(sums.node_keys, slot)
     for block in range(start & -LINE, stop, BLOCK):
-        keys = _keys(tree.points.values, block, sums.queries, slot * sums.queries.shape[1], window)
+        if ready < 0:
+            keys = _keys(tree.points.values, block, sums.queries, slot * sums.queries.shape[1], window)
+        else:
+            keys = load(sums.keys, ready * BLOCK, BLOCK)
         if block < start or stop - block < BLOCK:
             positions = lane_numbers(BLOCK) + block
             keys = select((positions < stop) & (start <= positions), keys, np.inf)
@@ -135,11 +170,19 @@ def _add_range(tree: Tree, start: int, stop: int, window: Window, sums: _Sums, s
 @subroutine
 def _add_leaf(tree: Tree, leaf: int, window: Window, sums: _Sums, slots: int) -> None:
     start, stop = tree.nodes[leaf, START], tree.nodes[leaf, STOP]
-    step = max(1, _CACHED_VALUES // BLOCK // len(tree.points.values)) * BLOCK
+    n_features = len(tree.points.values)
+    in_fours = n_features >= _WIDE and window.kind == GAUSSIAN and not window.metric.period.size
+    step = BLOCK if in_fours else max(1, _CACHED_VALUES // BLOCK // n_features) * BLOCK
     for first in range(start & -LINE, stop, step):
-        waiting = slots
+        waiting, ready = slots, -1
         while waiting:
-            _add_range(tree, max(first, start), min(first + step, stop), window, sums, lowest_bit(waiting))
+            ready = ready + 1 if 0 <= ready < 3 else -1
+            if in_fours and ready < 0 and bit_count(waiting) >= 4:
+                _keys_of_four(tree.points.values, first, window, sums, waiting)
+                ready = 0
+            _add_range(
+                tree, max(first, start), min(first + step, stop), window, sums, lowest_bit(waiting), ready
+            )
             waiting &= waiting - 1
 
 
@@ -196,6 +239,7 @@ def sum_windows(
         np.empty((_TILE, n_sizes)),
         np.empty((_TILE, n_sizes)),
         np.empty(_TILE),
+        np.empty(4 * BLOCK),
     )
     homes, stack = np.empty(_TILE, np.int64), np.empty((tree.depth + 2, 2), np.int64)
     is_gaussian = window.kind == GAUSSIAN

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -56,19 +57,48 @@ def _number(text: str, mark: str) -> float | None:
     return None
 
 
+def _cast(column: pa.ChunkedArray) -> NDArray[np.float64] | None:
+    """None unless every cell is a plainly spelt number, or a usual gap."""
+    with suppress(pa.ArrowInvalid):
+        return column.cast(pa.float64()).to_numpy()
+    with suppress(pa.ArrowInvalid):
+        return (
+            compute.if_else(compute.is_in(column, pa.array(["", "?", "NA"])), None, column)
+            .cast(pa.float64())
+            .to_numpy()
+        )
+    return None
+
+
+def _has_point(column: pa.ChunkedArray) -> bool:
+    return bool(compute.any(compute.match_substring(column, ".")).as_py())
+
+
+def _proven_mark(spellings: Iterable[str]) -> str | None:
+    for text in spellings:
+        readings = [mark for mark in ".," if _number(text, mark) is not None]
+        if len(readings) == 1:
+            return readings[0]
+    return None
+
+
 class TextColumn:
-    """Each distinct spelling is examined once."""
+    """Plain numbers are converted at once. Otherwise each distinct spelling is examined once."""
 
     def __init__(self, name: str, column: pa.ChunkedArray) -> None:
         self.name, self._column = name, column
-        self._plain: NDArray[np.float64] | None = None
         self.spellings: list[str] = []
         self.codes: NDArray[np.int64] = np.zeros(0, np.int64)
-        with suppress(pa.ArrowInvalid):
-            gaps = compute.is_in(column, pa.array(["", "?", "NA"]))
-            self._plain = compute.if_else(gaps, None, column).cast(pa.float64()).to_numpy()
+        # A few cells first, since Arrow is slow to fail on many.
+        self._plain = None if _cast(column[:8]) is None else _cast(column)
+        self.needs_mark = self._plain is None
+        if self._plain is None and _proven_mark(self._first_cells()) == "," and not _has_point(column):
+            self._plain = _cast(compute.replace_substring(column, ",", "."))
         if self._plain is None:
             self._list_spellings()
+
+    def _first_cells(self) -> list[str]:
+        return self._column[:200].drop_null().to_pylist()
 
     def _list_spellings(self) -> None:
         encoded = self._column.fill_null("").combine_chunks().dictionary_encode()
@@ -80,15 +110,14 @@ class TextColumn:
     def _known(self) -> list[str]:
         return [text for text in self.spellings if text.casefold() not in MISSING]
 
+    @cached_property
     def decimal_mark(self) -> str | None:
         """The mark that some value of this column proves."""
-        spellings = self._known() if self._plain is None else self._column[:200].drop_null().to_pylist()
-        for text in filter(looks_numeric, spellings[:5000]):
-            readings = [mark for mark in ".," if _number(text, mark) is not None]
-            if len(readings) == 1:
-                return readings[0]
-        return None
+        if self._plain is None:
+            return _proven_mark(self._known()[:5000])
+        return _proven_mark(text for text in self._first_cells() if not text.isdecimal())
 
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether most of its values are numbers."""
         if self._plain is not None:
@@ -116,10 +145,10 @@ class TextColumn:
     def numbers(self, mark: str | None) -> NDArray[np.float64]:
         """NaN where missing. `mark` is the file's decimal mark, if known."""
         if self._plain is not None:
-            if mark != "," or self.decimal_mark() == ".":
+            if mark != "," or self.decimal_mark or not _has_point(self._column):
                 return self._plain
             self._list_spellings()
-        mark = self.decimal_mark() or mark
+        mark = self.decimal_mark or mark
         values = np.full(len(self.spellings), np.nan)
         for code, text in enumerate(self.spellings):
             if text.casefold() in MISSING:
@@ -145,5 +174,8 @@ class TextColumn:
 
 
 def common_mark(columns: Iterable[TextColumn]) -> str | None:
-    marks = {column.decimal_mark() for column in columns if column.is_numeric()} - {None}
+    numeric = [column for column in columns if column.is_numeric]
+    if not any(column.needs_mark for column in numeric):
+        return None
+    marks = {column.decimal_mark for column in numeric} - {None}
     return marks.pop() if len(marks) == 1 else None

@@ -14,9 +14,10 @@ from .cells import MISSING, looks_numeric
 from .options import ReadOptions
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_SAMPLE_LINES = 300
+_SAMPLE_LINES, _FEWEST_SAMPLE_LINES, _SAMPLE_CHARACTERS = 300, 40, 100_000
+_ASCII_SPACES = " \t\v\f\x1c\x1d\x1e\x1f"
 _MOST_FOOTNOTES = 10
-_BLANK = re.compile(r"^[ \t,;|\"\x1a]*\n", re.MULTILINE)
+_BLANK = re.compile(r"\n[ \t,;|\"\x1a]*(?=\n)")  # Starting with a literal makes the scan fast.
 _SPACES = re.compile(r'("[^"\n]*")|[ \t]+')
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _EMPTY_ROW = re.compile(r"^[\t,;|]+$", re.MULTILINE)
@@ -41,7 +42,8 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, float]:
 
 def _guess_delimiter(lines: Sequence[str]) -> str:
     """The first that splits most lines alike. Commas and spaces come last, since values contain them."""
-    shapes = {delimiter: _usual_width(_split(lines, delimiter)) for delimiter in _DELIMITERS}
+    present = [delimiter for delimiter in _DELIMITERS if any(delimiter in line for line in lines)]
+    shapes = {delimiter: _usual_width(_split(lines, delimiter)) for delimiter in present}
     shares = {delimiter: share for delimiter, (width, share) in shapes.items() if width > 1}
     return next(
         (delimiter for delimiter, share in shares.items() if share >= 0.8 * max(shares.values())), ","
@@ -64,14 +66,17 @@ def _has_header(rows: Sequence[Sequence[str]], target: str | int | None, body: s
         return not any(map(looks_numeric, first))
     if list(first[-3:]) == [str(number) for number in range(len(first))][-3:] and len(first) > 2:
         return True  # As pandas names columns.
-    known = [[cell for cell in column if cell.casefold() not in MISSING] for column in columns]
-    is_numeric = [sum(map(looks_numeric, column)) > len(column) / 2 for column in known]
+
+    def is_numeric(column: Sequence[str]) -> bool:
+        known = [cell for cell in column if cell.casefold() not in MISSING]
+        return sum(map(looks_numeric, known)) > len(known) / 2
+
     is_word = [not looks_numeric(cell) and cell.casefold() not in MISSING for cell in first]
     is_new = [cell not in column for cell, column in zip(first, columns, strict=True)]
     names_target = [cell.casefold() == str(target).strip().casefold() for cell in first]
     if any(
-        word and (numeric or (named and new))
-        for word, numeric, named, new in zip(is_word, is_numeric, names_target, is_new, strict=True)
+        word and ((named and new) or is_numeric(column))
+        for word, column, named, new in zip(is_word, columns, names_target, is_new, strict=True)
     ):
         return True
     if (
@@ -81,7 +86,7 @@ def _has_header(rows: Sequence[Sequence[str]], target: str | int | None, body: s
         and body.count(first[-1]) == 1
     ):
         return True  # Numbers may name the features, but this word is no class.
-    return not any(is_numeric) and all(is_new)
+    return all(is_new) and not any(map(is_numeric, columns))
 
 
 def _line_number(text: str, line: str, delimiter: str) -> int:
@@ -114,8 +119,19 @@ def _drop_footnotes(body: str, delimiter: str, width: int) -> tuple[str, int]:
     return body[: end + 1], count
 
 
+def _looks_like_row(line: str, delimiter: str, are_numbers: Sequence[bool]) -> bool:
+    cells = _split([line], delimiter)[0]
+    return len(cells) == len(are_numbers) and all(
+        looks_numeric(cell) or cell.casefold() in MISSING for cell in itertools.compress(cells, are_numbers)
+    )
+
+
 def _read_rows(text: str, body: str, delimiter: str, width: int) -> list[pa.ChunkedArray]:
-    body = _single_spaced(body) if delimiter == " " else body.replace(f'{delimiter} "', f'{delimiter}"')
+    has_quotes = '"' in body
+    if delimiter == " ":
+        body = _single_spaced(body)
+    elif has_quotes:
+        body = body.replace(f'{delimiter} "', f'{delimiter}"')
     keys, ragged = [str(number) for number in range(width)], []
 
     def on_ragged(row: arrow_csv.InvalidRow) -> str:
@@ -123,30 +139,59 @@ def _read_rows(text: str, body: str, delimiter: str, width: int) -> list[pa.Chun
             ragged.append(row)
         return "skip"
 
+    block_size = 2**24 if has_quotes else min(2**20 + 2**12 * width, 2**28)
     table = arrow_csv.read_csv(
         pa.py_buffer((body or "\n").encode()),
-        arrow_csv.ReadOptions(column_names=keys, block_size=2**24, use_threads=False),
-        arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
+        arrow_csv.ReadOptions(column_names=keys, block_size=block_size, use_threads=not has_quotes),
+        arrow_csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=has_quotes, invalid_row_handler=on_ragged
+        ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
     )
     if ragged:
-        number, count = _line_number(text, ragged[0].text, delimiter), ragged[0].actual_columns
+        first = min(ragged[:100], key=lambda row: body.find(row.text + "\n"))  # Threads report in any order.
+        number, count = _line_number(text, first.text, delimiter), first.actual_columns
         raise ValueError(
             f"line {number} has {count} values, where the rest have {width}. Fix or remove that line"
         )
-    for column in table.columns if '"' in body else ():
+    # A stray quote swallows the lines below it, which then look like rows, as a text's own lines do not.
+    usual = (
+        [looks_numeric(column[0].as_py().strip()) for column in table.columns]
+        if has_quotes and len(table)
+        else []
+    )
+    is_unclosed = has_quotes and body.count('"') % 2
+    for column in table.columns if has_quotes else ():
         for value in column.filter(compute.match_substring(column, "\n")).to_pylist():
             start, following = value.split("\n")[:2]
-            if following.count(delimiter) >= width - 1 or value.endswith("\n"):
+            if _looks_like_row(following, delimiter, usual) or (is_unclosed and value.endswith("\n")):
                 number = text.count("\n", 0, max(0, text.find(f'"{start}\n'))) + 1
                 raise ValueError(f"line {number} opens a quote that it does not close. Close or remove it")
+    if (
+        body.isascii()
+        and not any(space in body for space in _ASCII_SPACES.replace(delimiter, ""))
+        and not has_quotes
+    ):
+        return table.columns
     return [compute.utf8_trim_whitespace(column) for column in table.columns]
 
 
+def _first_lines(body: str) -> list[str]:
+    lines, start = list[str](), 0
+    while start < len(body) and len(lines) < (
+        _SAMPLE_LINES if start < _SAMPLE_CHARACTERS else _FEWEST_SAMPLE_LINES
+    ):
+        lines.append(body[start : body.index("\n", start) + 1])
+        start += len(lines[-1])
+    return lines
+
+
 def parse_delimited(text: str, options: ReadOptions, notes: list[str]) -> pa.Table:
-    text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
-    body = _BLANK.sub("", text.split("\n", options.skip_rows or 0)[-1])
-    if not (lines := [line + "\n" for line in body.split("\n", _SAMPLE_LINES)[:-1]]):
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    text = text if text.endswith("\n") else text + "\n"
+    body = _BLANK.sub("", "\n" + text.split("\n", options.skip_rows or 0)[-1])[1:]
+    has_blanks = len(body) < len(text)
+    if not (lines := _first_lines(body)):
         raise ValueError("it has no rows")
     delimiter = options.separator or _guess_delimiter(lines)
     rows = _split(lines, delimiter)
@@ -173,7 +218,7 @@ def parse_delimited(text: str, options: ReadOptions, notes: list[str]) -> pa.Tab
         )
     gap = (
         _EMPTY_ROW.search(text.strip(" \t,;|\n"), len("".join(lines[:n_leading])))
-        if delimiter * (width - 1) in text
+        if has_blanks and delimiter * (width - 1) in text
         else None
     )
     return pa.table(

@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import zipfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from .delimited import parse_delimited
 from .options import ReadOptions
 from .paths import for_zarr, is_remote, parquet_dataset, storage_faults
 
-LABEL = "label"  # The label's name in formats that mark it themselves.
 MOST_VALUES = 10**9
 _MOST_TEXT_BYTES = 2**31
 _EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -58,7 +57,7 @@ def _from_arrays(matrix: Any, labels: dict[str, Any]) -> pa.Table:
     return pa.table(
         [pa.array(c.tolist() if c.dtype.kind in "OT" else c) for c in columns],
         names=[""] * matrix.shape[1] + list(labels),
-        metadata={"matrix": ""},
+        metadata={"matrix": "", "target": next(iter(labels)) if len(labels) == 1 else ""},
     )
 
 
@@ -87,7 +86,7 @@ def _read_excel(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
         raise ValueError(f"it is not a readable workbook ({error}). Save it again") from None
     if options.sheet is not None and options.sheet not in book.sheet_names:
         raise ValueError(f"it has no sheet {options.sheet!r}. Its sheets are: {', '.join(book.sheet_names)}")
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    load = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
     name = options.sheet or max(book.sheet_names, key=lambda name: (sheet := load(name)).height * sheet.width)
     if len(book.sheet_names) > 1:
         notes.append(f"Read the sheet {name}; --sheet chooses another.")
@@ -122,9 +121,9 @@ def _read_libsvm(text: str) -> pa.Table:
     check_size(*matrix.shape)
     names = [f"feature{number + 1}" for number in range(matrix.shape[1])]
     return (
-        _from_arrays(matrix.toarray(), {LABEL: labels})
-        .rename_columns([*names, LABEL])
-        .replace_schema_metadata({"target": LABEL})
+        _from_arrays(matrix.toarray(), {"label": labels})
+        .rename_columns([*names, "label"])
+        .replace_schema_metadata({"target": "label"})
     )
 
 
@@ -178,6 +177,10 @@ def read_file(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
         if path.is_dir() or suffix in (".parquet", ".pq", ".npy", ".npz"):
             return _read_binary(path, suffix)
         text = _read_text(path)
+        if {".jsonl", ".ndjson"} & {end.lower() for end in path.suffixes}:
+            from pyarrow import json
+
+            return json.read_json(pa.BufferReader(text.encode()), json.ReadOptions(block_size=2**26))
         if _ARFF.match(text):
             return _read_arff(text)
         return (

@@ -1,7 +1,8 @@
 """What a user may say about a table file, in place of our guesses."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -12,7 +13,33 @@ from .paths import existing_path
 ID_NAME = re.compile(
     r"(?i:^(#|no\.?|nr\.?|row|index|idx|unnamed: \d+|__index.*)$|(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$"
 )
+_VECTOR_PART = re.compile(r"\[\d+\]$")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def grouped(names: Sequence[str]) -> list[str]:
+    """For people: the parts of a vector, embedding[0] to embedding[383], stand as one name."""
+    shown = []
+    for stem, run in itertools.groupby(names, lambda name: _VECTOR_PART.sub("", name)):
+        parts = list(run)
+        shown += [f"{stem} ({len(parts):,} values)"] if len(parts) > 2 and parts[0] != stem else parts
+    return shown
+
+
+def listing(names: Sequence[str]) -> str:
+    """Labels tend to come last, so both ends of a long list are shown."""
+    shown = grouped(names)
+    return ", ".join(shown if len(shown) <= 60 else [*shown[:20], "...", *shown[-10:]])
+
+
+def column_positions(columns: Iterable[str | int], names: Sequence[str]) -> set[int]:
+    """As `column_position`, and a vector's name stands for all its parts."""
+    stems = [_VECTOR_PART.sub("", name).casefold() if name.endswith("]") else None for name in names]
+    found: set[int] = set()
+    for column in columns:
+        parts = {position for position, stem in enumerate(stems) if stem == str(column).casefold()}
+        found |= {column_position(column, names)} if column in names or not parts else parts
+    return found
 
 
 def column_position(column: str | int, names: Sequence[str]) -> int:
@@ -30,9 +57,8 @@ def column_position(column: str | int, names: Sequence[str]) -> int:
         return len(names) - 1
     if text.isdecimal() and 1 <= int(text) <= len(names):
         return int(text) - 1
-    listed = ", ".join(names[:60]) + ", ..." * (len(names) > 60)
     raise ValueError(
-        f"There is no column {text!r}. The columns are: {listed}. A position from 1, or last, works too."
+        f"There is no column {text!r}. The columns are: {listing(names)}. A position from 1, or last, works too."
     )
 
 
@@ -43,6 +69,7 @@ class ReadOptions(Settings):
     target: str | int | None = Field(
         None, description="The label column: a name, a position from 1, or last."
     )
+    features: list[str | int] = Field([], description="The only columns to use. By default, all but ids.")
     ignore: list[str | int] = Field([], description="Columns to leave out.")
     keep: list[str | int] = Field([], description="Columns to keep, although they look like ids.")
     delimiter: str | None = Field(None, pattern=r"^([\x00-\x7f]|tab|\\t|space|comma|semicolon)$")

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .formats import holds_zarr, is_number
-from .options import ID_NAME, ReadOptions, column_position
+from .options import ID_NAME, ReadOptions, column_position, column_positions, listing
 from .paths import Location, as_path, existing_path, for_zarr, is_remote, parquet_dataset
-from .tables import Columns, as_labels, is_missing, reading
+from .tables import Columns, as_labels, is_missing, reading, side_by_side
 
 _CHUNK_BYTES = 2**25
+_NOT_NUMERIC = "would need to be numeric. Leave each out with --ignore, or name the rest with --features"
 
 
 class Source(NamedTuple):
@@ -75,7 +76,7 @@ def _open_npy(path: Path) -> Any:
         array = _Npy(path, *header, file.tell())
     n_bytes = math.prod(array.shape) * array.dtype.itemsize
     if array.dtype.hasobject:
-        raise OSError("it holds Python objects, and not plain numbers or strings")
+        raise OSError("it holds Python objects, and needs .astype(str) or .astype(float)")
     if path.stat().st_size < array.offset + n_bytes:
         raise OSError("it is cut short")
     if not n_bytes or not array.shape:
@@ -135,19 +136,13 @@ def _open_parquet(path: Path, options: ReadOptions, features: Sequence[str] | No
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
     names = [name for name in table.schema.names if name not in index]
     label = None if options.target is None else names[column_position(options.target, names)]
-    ignored, kept = (
-        {names[column_position(name, names)] for name in given} for given in (options.ignore, options.keep)
+    chosen, ignored, kept = (
+        {names[at] for at in column_positions(given, names)}
+        for given in (options.features, options.ignore, options.keep)
     )
-    ids = [
-        name
-        for name in names
-        if ID_NAME.search(name) and name not in {label, *ignored, *kept} and features is None
-    ]
-    columns = (
-        [name for name in names if name not in {label, *ignored, *ids}]
-        if features is None
-        else _matched(names, features)
-    )
+    wanted = [name for name in names if name in (chosen or names) and name not in {label, *ignored}]
+    ids = [name for name in wanted if ID_NAME.search(name) and name not in chosen | kept and features is None]
+    columns = [name for name in wanted if name not in ids] if features is None else _matched(names, features)
     notes = [f"Left out {name}, which looks like an id; --keep keeps it." for name in ids]
     pieces = [
         (as_path("s3://" * is_remote(path) + file.path), group.id, group.num_rows)
@@ -156,14 +151,16 @@ def _open_parquet(path: Path, options: ReadOptions, features: Sequence[str] | No
     ]
     if not (pieces := [piece for piece in pieces if piece[2]]):
         return Source(np.zeros((0, len(columns))), columns)
-    first, width, narrow = table.head(1, columns), 0, True
+    first, width, narrow, texts = table.head(1, columns), 0, True, []
     for name in columns:
         kind = first[name].type
         is_list = hasattr(kind, "value_field")
         kind, width = kind.value_type if is_list else kind, width + (len(first[name][0]) if is_list else 1)
         if not is_number(kind) or pa.types.is_null(kind):
-            raise ValueError(f"The column {name} of {path} is not numeric. Leave it out with --ignore.")
+            texts.append(name)
         narrow &= kind == pa.float32()
+    if texts:
+        raise ValueError(f"Of the columns, {listing(texts)} of {path} {_NOT_NUMERIC}.")
 
     def lazily(wanted: str | list[str], shape: Sequence[int], dtype: Any) -> Any:
         readers = [partial(_read_row_group, file, group, wanted, dtype) for file, group, _ in pieces]
@@ -197,7 +194,7 @@ def _open_table(location: Location, options: ReadOptions, features: Sequence[str
         table = Columns(location, options)
         if table.empty_line:
             raise ValueError(f"line {table.empty_line} is a row without values. Remove it, or fill it in")
-        target = table.target() if options.target is not None or table.marks_target else None
+        target = table.target() if options.target is not None or table.marked_target else None
         if features is None:
             columns = table.features(target)
         elif not table.has_header and len(table.names) == len(features):
@@ -205,14 +202,16 @@ def _open_table(location: Location, options: ReadOptions, features: Sequence[str
         else:
             _matched(table.names, features)
             columns = {position: table.values(position) for position in map(table.find, features)}
-        for position, column in columns.items():
-            if column.dtype == object:
-                raise ValueError(
-                    f"its column {table.names[position]} is not numeric. Leave it out with --ignore"
-                )
+        if texts := [table.names[position] for position, column in columns.items() if column.dtype == object]:
+            raise ValueError(f"of its columns, {listing(texts)} {_NOT_NUMERIC}")
         labels = None if target is None else _labels(table, target)
-    names, points = [table.names[position] for position in columns], np.column_stack(list(columns.values()))
+    names, points = [table.names[position] for position in columns], side_by_side(list(columns.values()))
     return Source(points, names, labels, table.notes)
+
+
+def has_names(location: Location) -> bool:
+    path = existing_path(location)
+    return not (path.suffix.lower() == ".npy" or holds_zarr(path))
 
 
 def open_points(location: Location, options: ReadOptions, features: Sequence[str] | None = None) -> Source:
@@ -221,8 +220,8 @@ def open_points(location: Location, options: ReadOptions, features: Sequence[str
     is_zarr = holds_zarr(path)
     if not (is_zarr or path.is_dir() or path.suffix.lower() in (".npy", ".parquet", ".pq")):
         return _open_table(location, options, features)
-    if options.ignore and (is_zarr or path.suffix.lower() == ".npy"):
-        raise ValueError(f"{location} has no named columns to ignore. Drop --ignore.")
+    if (options.ignore or options.features) and not has_names(path):
+        raise ValueError(f"{location} has no named columns. Drop --ignore and --features.")
     try:
         if is_zarr:
             return _open_zarr(path, options.target)
@@ -235,8 +234,7 @@ def open_points(location: Location, options: ReadOptions, features: Sequence[str
 
 def open_labels(location: Location) -> Any:
     """An array, or the last column of a table."""
-    path = existing_path(location)
-    if path.suffix.lower() == ".npy" or holds_zarr(path):
+    if not has_names(location):
         return open_points(location, ReadOptions()).points
     with reading(location):
         table = Columns(location, ReadOptions(target="last"))

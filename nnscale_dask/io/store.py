@@ -198,20 +198,23 @@ class Store:
     def consolidate(self) -> None:
         zarr.consolidate_metadata(for_zarr(self.path))
 
-    def _read(self, finish: Callable[[xr.Dataset], xr.Dataset]) -> xr.Dataset:
-        if self.attributes() is None:
-            raise ValueError(f"There is no store at {self}. Check the path.")
-        with reaching(self.path, "read"), _quietly():
-            try:
-                return finish(xr.open_zarr(for_zarr(self.path), chunks=None))
-            except _TORN as error:
-                raise ValueError(
-                    f"{self} has a damaged chunk. Repeat the command that wrote it, which mends it."
-                ) from error
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _TORN as error:
+            raise ValueError(
+                f"{self} has a damaged chunk. Repeat the command that wrote it, which mends it."
+            ) from error
 
     def open(self) -> xr.Dataset:
         """The root group, lazily."""
-        return self._read(lambda dataset: dataset)
+        if self.attributes() is None:
+            raise ValueError(f"There is no store at {self}. Check the path.")
+        with reaching(self.path, "read"), self.reading(), _quietly():
+            return xr.open_zarr(for_zarr(self.path), chunks=None)
 
     def load(self) -> xr.Dataset:
-        return self._read(xr.Dataset.load)
+        dataset = self.open()
+        with reaching(self.path, "read"), self.reading():
+            return dataset.load()

@@ -1,9 +1,10 @@
 """A table file as features and labels, with a note of everything that was guessed or left out."""
 
+import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,13 +14,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
+from ..core.threads import in_parts, thread_count
 from ..spec import validated
 from .cells import BLANK, MISSING, TextColumn, common_mark
-from .formats import LABEL, check_size, is_number, read_file
-from .options import ID_NAME, ReadOptions, column_position
+from .formats import check_size, is_number, read_file
+from .options import ID_NAME, ReadOptions, column_position, column_positions, listing
 from .paths import Location, existing_path
 
 _SERIAL_NAME = re.compile(r"(^|[\W_])(number|code|key|index)$", re.IGNORECASE)
+_OUTSIDE_LABELS = "the labels file"
 _MOST_CATEGORIES = 200
 _FEWEST_ROWS_TO_TELL = 12
 _NO_CATEGORY = MISSING - {"none", "nil", "-", "--", "."}
@@ -53,9 +56,9 @@ def is_missing(column: Column) -> NDArray[np.bool_]:
 
 def _looks_like_id(name: str | None, position: int, column: Column) -> bool:
     """`name` is None in a file without a header. pandas and R leave the name of their index empty."""
-    known = column[~is_missing(column)]
-    if column.dtype != object and (known % 1).any():
+    if column.dtype != object and any((np.floor(part) < part).any() for part in (column[:64], column)):
         return False
+    known = column[~is_missing(column)]
     if ID_NAME.search(name or "") or (name == "" and position == 0):
         return True
     if len(known) < _FEWEST_ROWS_TO_TELL:
@@ -71,14 +74,17 @@ def _looks_like_id(name: str | None, position: int, column: Column) -> bool:
 
 
 def as_labels(column: Column) -> NDArray[Any]:
-    is_whole = column.dtype != object and not (column % 1).any() and abs(column).max(initial=0) < 2**53
+    is_whole = (
+        column.dtype != object and (np.floor(column) == column).all() and abs(column).max(initial=0) < 2**53
+    )
     return column.astype(np.int64) if is_whole else column
 
 
 class Columns:
     """A file's columns, typed on demand."""
 
-    def __init__(self, location: Location, options: ReadOptions) -> None:
+    def __init__(self, location: Location, options: ReadOptions, labels: NDArray[Any] | None = None) -> None:
+        """`labels` come from another file."""
         self.notes: list[str] = []
         self.options, self._table = (
             options,
@@ -86,19 +92,29 @@ class Columns:
         )
         if not len(self._table):
             raise ValueError("it has no rows of data")
-        self._given = self._table.column_names
         remarks = self._table.schema.metadata or {}
-        self.has_header, self.marks_target = (
-            any(self._given) and b"matrix" not in remarks,
-            b"target" in remarks,
-        )
+        self.has_header = any(self._table.column_names) and b"matrix" not in remarks
+        self.marked_target = remarks.get(b"target", b"").decode() or None
+        if labels is not None:
+            if labels.shape not in ((len(self._table),), (len(self._table), 1)):
+                raise ValueError(
+                    f"it has {len(self._table):,} rows, but the labels have the shape {labels.shape}"
+                )
+            self._table = self._table.append_column(_OUTSIDE_LABELS, pa.array(labels.ravel().tolist()))
+            self.marked_target = _OUTSIDE_LABELS
+        self._given = self._table.column_names
         self.empty_line = int(remarks.get(b"empty_line", 0))
         self.names = [name or f"column{position + 1}" for position, name in enumerate(self._given)]
-        self._texts = {
-            position: TextColumn(self.names[position], column.cast(pa.string()))
-            for position, column in enumerate(self._table.columns)
-            if not is_number(column.type)
-        }
+        columns = self._table.columns
+        texts = [position for position, column in enumerate(columns) if not is_number(column.type)]
+
+        def typed(start: int, stop: int) -> list[TextColumn]:
+            return [TextColumn(self.names[at], columns[at].cast(pa.string())) for at in texts[start:stop]]
+
+        # Arrow frees the GIL, which pays only on long columns.
+        seconds = 3e-8 * len(self._table) * len(texts) * (len(self._table) > 5000)
+        parts = in_parts(typed, len(texts), thread_count(), seconds) if texts else []
+        self._texts = dict(zip(texts, itertools.chain(*parts), strict=True))
         self._mark = options.decimal or common_mark(self._texts.values())
         if self._mark == "," and not options.decimal:
             self.notes.append("Numbers have decimal commas.")
@@ -112,22 +128,27 @@ class Columns:
             and not compute.any(compute.not_equal(self._table[position].cast(pa.string()), "")).as_py()
         )
 
-    def find(self, column: str | int) -> int:
+    def _listed(self) -> list[str]:
         """Empty, nameless columns at the edges of a sheet do not count."""
-        return self._positions[
-            column_position(column, [self.names[position] for position in self._positions])
-        ]
+        return [self.names[position] for position in self._positions]
+
+    def find(self, column: str | int) -> int:
+        return self._positions[column_position(column, self._listed())]
+
+    def _find_all(self, columns: Sequence[str | int]) -> set[int]:
+        return {self._positions[at] for at in column_positions(columns, self._listed())}
 
     def target(self) -> int:
-        if self.options.target is None and not self.marks_target:
-            listed = ", ".join(self.names[position] for position in self._positions[:60])
-            raise ValueError(f"its label column is not named. Pass --target with one of: {listed}")
-        return self.find(LABEL if self.options.target is None else self.options.target)
+        if (name := self.marked_target if self.options.target is None else self.options.target) is None:
+            raise ValueError(
+                f"its label column is not named. Pass --target with one of: {listing(self._listed())}"
+            )
+        return self.find(name)
 
     def values(self, position: int, *, as_labels: bool = False) -> Column:
         if (text := self._texts.get(position)) is None:
             return self._table[position].cast(pa.float64(), safe=False).to_numpy()
-        if not text.is_numeric() or (as_labels and text.are_names()):
+        if not text.is_numeric or (as_labels and text.are_names()):
             return self._without_slips(self.names[position], text.texts(BLANK if as_labels else _NO_CATEGORY))
         return text.numbers(self._mark)
 
@@ -153,14 +174,15 @@ class Columns:
 
     def features(self, target: int | None) -> dict[int, Column]:
         """By position, without the target, the ignored, the mostly empty and the ids."""
+        chosen = self._find_all(self.options.features)
         kept, dropped = (
-            {self.find(name) for name in self.options.keep},
-            {self.find(name) for name in self.options.ignore},
+            chosen | self._find_all(self.options.keep),
+            {target, *self._find_all(self.options.ignore)},
         )
         columns = {
             position: self.values(position)
-            for position in self._positions
-            if position not in {target, *dropped}
+            for position in sorted(chosen) or self._positions
+            if position not in dropped
         }
         for position, column in list(columns.items()):
             reason = "is mostly empty" if is_missing(column).mean() > 0.5 else None
@@ -176,7 +198,8 @@ class Columns:
                 self.notes.append(f"Left out {self.names[position]}, which {reason}; --keep keeps it.")
                 del columns[position]
         if not columns:
-            raise ValueError("it has no feature columns left. Check --target and --ignore, or pass --keep")
+            reasons = "".join(f" {note}" for note in self.notes if "--keep" in note)
+            raise ValueError(f"it has no feature columns left.{reasons} Give each number a column of its own")
         return columns
 
 
@@ -187,6 +210,15 @@ def _encode(name: str, column: Column) -> dict[str, NDArray[np.float64]]:
     if len(categories) <= 2:
         return {f"{name}={categories[-1]}": 1.0 * (column == categories[-1])}
     return {f"{name}={category}": (column == category) * 0.5**0.5 for category in categories}
+
+
+def side_by_side(columns: Sequence[Column]) -> NDArray[np.float64]:
+    """As np.column_stack, in pieces that stay in cache."""
+    points = np.empty((len(columns[0]), len(columns)))
+    step = max(512, 2**15 // len(columns))
+    for start in range(0, len(points), step):
+        points[start : start + step] = np.array([column[start : start + step] for column in columns]).T
+    return points
 
 
 def _label_notes(labels: NDArray[Any]) -> list[str]:
@@ -209,17 +241,18 @@ def _assemble(source: Columns) -> Table:
         notes.append(
             f"Left out {np.sum(~is_complete):,} of {len(labels):,} rows, which have missing or infinite values."
         )
+    rows = slice(None) if is_complete.all() else is_complete
     encoded: list[tuple[str, NDArray[np.float64], bool]] = []
     for position, column in columns.items():
         name, is_text = source.names[position], column.dtype == object
-        parts = _encode(name, column[is_complete]) if is_text else {name: column[is_complete]}
+        parts = _encode(name, column[rows]) if is_text else {name: column[rows]}
         encoded += [(part, values, is_text) for part, values in parts.items()]
     if texts := [source.names[position] for position, column in columns.items() if column.dtype == object]:
         notes.append(f"Encoded as categories: {', '.join(texts)}.")
     labels = as_labels(labels[is_complete])
     names, features, is_category = zip(*encoded, strict=True)
     return Table(
-        np.column_stack(features),
+        side_by_side(features),
         list(names),
         np.array(is_category),
         labels,
@@ -236,9 +269,9 @@ def reading(location: Location) -> Iterator[None]:
         raise ValueError(f"Cannot read {location}: {str(error).rstrip('.')}.") from None
 
 
-def load_table(location: Location, options: ReadOptions) -> Table:
+def load_table(location: Location, options: ReadOptions, labels: NDArray[Any] | None = None) -> Table:
     with reading(location):
-        return _assemble(Columns(location, options))
+        return _assemble(Columns(location, options, labels))
 
 
 def read_table(
@@ -255,7 +288,7 @@ def read_table(
     target : str or int
         The label column: a name in any case, a position counted from 1, or "last". LIBSVM needs none.
     **options
-        In place of guesses: ignore, keep, delimiter, decimal, header, skip_rows, sheet.
+        In place of guesses: features, ignore, keep, delimiter, decimal, header, skip_rows, sheet.
 
     Returns
     -------

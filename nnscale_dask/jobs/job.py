@@ -14,6 +14,8 @@ from ..io.lease import Lease
 from ..io.paths import Location
 from ..io.store import Store
 
+_FILE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy", ".json", ".html", ".png")
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -50,6 +52,11 @@ class Job(ABC):
         """Write to `location`; if None, to the first free or resumable store under the default name."""
         if location is not None:
             self.store = Store(location)
+            if self.store.path.suffix.lower() in _FILE_SUFFIXES and not self.store.path.exists():
+                raise ValueError(
+                    f"A store is a Zarr folder, not a {self.store.path.suffix} file. Name it NAME.zarr; "
+                    "nnscale report then makes a page or CSV files of it."
+                )
             return self.store
         for number in itertools.count(1):
             self.store = Store(f"{default_name}{f'-{number}' * (number > 1)}.zarr")
@@ -69,7 +76,9 @@ class Job(ABC):
             if stored.get("input_stamps") != self.attributes.get("input_stamps")
             else None
         )
-        return next((f"its {key} is {old.get(key)}" for key in new if old.get(key) != new[key]), edited)
+        # A setting that is newer than the store is off in it.
+        changed = (key for key, value in new.items() if (old[key] != value if key in old else value))
+        return next((f"its {key} is {old.get(key)}" for key in changed), edited)
 
     def _check_store(self) -> bool:
         """Whether it is yet to be created."""

@@ -14,9 +14,9 @@ from pydantic import Field
 from .. import schema
 from ..analysis.bandwidth import choose_bandwidth
 from ..core.threads import thread_count
-from ..io.options import InputPath, ReadOptions
+from ..io.options import InputPath, ReadOptions, listing
 from ..io.paths import existing_path, file_stamp, storage_faults
-from ..io.points import open_labels, open_points
+from ..io.points import Source, has_names, open_labels, open_points
 from ..io.store import Store, at_once, read_intact
 from ..pairwise.checks import (
     as_column,
@@ -63,6 +63,17 @@ def _one_or_each(values: list[float] | str | None) -> Any:
     return values[0] if values and len(values) == 1 else values
 
 
+def _open_pair(spec: QuerySpec) -> tuple[Source, Any]:
+    """The choice of columns is the reference's, and the queries follow by name. If it has no names, it is theirs."""
+    is_for_queries = spec.queries is not None and not has_names(spec.reference) and has_names(spec.queries)
+    all_columns: dict[str, Any] = {"features": [], "ignore": [], "keep": []}
+    source = open_points(spec.reference, spec.model_copy(update=all_columns if is_for_queries else {}))
+    if spec.queries is None:
+        return source, None
+    options = spec.model_copy(update={"target": None} | ({} if is_for_queries else all_columns))
+    return source, open_points(spec.queries, options, source.names).points
+
+
 @storage_faults()
 def _try_storage(store: Store, inputs: list[str]) -> None:
     for location in inputs:
@@ -84,13 +95,11 @@ class QueryJob(Job):
         self._stamps = {
             path: file_stamp(path) for path in (spec.reference, spec.queries, spec.labels) if path
         }
-        source, unlabelled = (
-            open_points(spec.reference, spec),
-            spec.model_copy(update={"target": None, "ignore": [], "keep": []}),
-        )
-        queries = None if spec.queries is None else open_points(spec.queries, unlabelled, source.names).points
+        source, queries = _open_pair(spec)
         self._reference, self._queries = as_pair(source.points, queries)
         self._leaves_one_out, self.notes = queries is None, list(source.notes)
+        if source.names:
+            self.notes.append(f"Features: {listing(source.names)}. Others can be chosen with --features.")
         if self._leaves_one_out:
             self._queries = self._reference
         self._columns: list[Any] = []

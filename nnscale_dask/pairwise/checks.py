@@ -31,7 +31,10 @@ def as_table(points: Any, name: str) -> Any:
         points = np.ma.filled(points.astype(float), np.nan) if np.ma.is_masked(points) else np.asarray(points)
         if points.dtype == object:
             try:
-                points = points.astype(float)
+                is_vectors = (
+                    points.ndim == 1 and points.size and np.ndim(points[0]) == 1
+                )  # As in a data frame.
+                points = np.stack(list(points)).astype(float) if is_vectors else points.astype(float)
             except (TypeError, ValueError) as error:
                 raise ValueError(
                     f"{name} must hold real numbers only ({error}). Encode text, as read_table does."
@@ -64,7 +67,7 @@ def as_pair(reference: Any, queries: Any) -> tuple[Any, Any]:
         if queries.shape[1] != reference.shape[1]:
             raise ValueError(
                 f"queries has {queries.shape[1]} columns and reference has {reference.shape[1]}. "
-                "Give both as (rows, features) with the same features."
+                "Give both as (rows, features) with the same features; one query is queries[None]."
             )
     return reference, queries
 

@@ -12,6 +12,7 @@ import xarray as xr
 
 from .. import schema
 from ..analysis.power_law import fit_power_law
+from ..io.options import grouped
 from . import export, reproduce, study_answer, study_page, table_page
 
 # Near the top of every page, so that one can be told from a user's own file.
@@ -60,11 +61,13 @@ def _study(
 def _curve(
     curve: xr.Dataset, spec: dict[str, Any], location: str, target_error: float | None
 ) -> tuple[dict[str, Any], dict[str, export.Rows]]:
+    check = json.loads(curve.attrs.get("data_check", "{}"))
     has_result = curve.attrs.get("status") == "finished" and set(schema.FORECAST) <= set(curve)
     context = {
         "subject": reproduce.file_name(spec.get("table", location)),
         "command": reproduce.curve_command(spec, location, target_error),
-        "check": json.loads(curve.attrs.get("data_check", "{}")),
+        "check": check,
+        "feature_names": grouped(check.get("features", [])),
         "sizes": {
             name: curve[name].item() for name in ("n_rows", "n_classes", "n_features") if name in curve
         },
@@ -77,8 +80,8 @@ def check_kind(dataset: xr.Dataset, location: str) -> str:
     kind = dataset.attrs.get("kind", "other")
     if kind not in ("study", "curve"):
         raise ValueError(
-            f"{reproduce.file_name(location)} holds {kind} results, and a report is for those of simulate "
-            "or curve. Read it with xarray.open_zarr."
+            f"{reproduce.file_name(location)} holds {kind} results, and a page is for those of simulate "
+            "or curve. Export it with --csv FOLDER, or read it with xarray.open_zarr."
         )
     return kind
 

@@ -41,7 +41,8 @@ def _options(spec: dict[str, Any]) -> Iterator[str]:
     for key, value in spec.items():
         name = key.replace("_", "-")
         if isinstance(value, bool):
-            yield shlex.quote(f"--{name}" if value else f"--no-{name}")
+            if value or key == "header":  # The one option with three states.
+                yield shlex.quote(f"--{name}" if value else f"--no-{name}")
         elif value is not None:
             for text in map(str, value if isinstance(value, list) else [value]):
                 yield shlex.join([f"--{name}={text}"] if text.startswith("-") else [f"--{name}", text])

@@ -65,7 +65,8 @@ def verdict(first: xr.Dataset) -> str:
     if now < 1e-6:
         return "There is no error left for more data to remove."
     if later.forecast_error_high < now:
-        return "More data should help."
+        has_missed = first.back_test_samples and not back_test_held(first)
+        return "More data will probably help." if has_missed else "More data should help."
     if later.forecast_error > 0.9 * now:
         return "More data will probably help little."
     if later.forecast_error < 0.8 * now:
