@@ -69,8 +69,8 @@ def measure(spec, store):
     cost = {"units": 0, "saving": 0.0, "saving_cpu": 0.0}
 
     class Counted(Study):
-        def next_unit(self):
-            unit = super().next_unit()
+        def next_unit(self, n_threads):
+            unit = super().next_unit(n_threads)
             cost["units"] += unit is not None
             return unit
 
@@ -99,7 +99,7 @@ def project(spec, n_workers, serial, on_worker):
     now = computed = 0.0
     with mock.patch.object(study_job, "segment_work", planned), Study(spec) as job:
         while not job.is_computed:
-            while len(running) < 3 * n_workers and (unit := job.next_unit()):
+            while len(running) < 3 * n_workers and (unit := job.next_unit(n_workers)):
                 sums, seconds = zip(*unit.work(), strict=True)
                 now, computed = now + serial, computed + sum(seconds)
                 end = max(now, heapq.heappop(free)) + on_worker + sum(seconds)

@@ -12,7 +12,7 @@ from prefect.runtime import flow_run
 
 from nnscale_dask.jobs.job import Progress
 
-from .display import time_left
+from .display import describe
 
 _UPDATE_SECONDS = 3
 _PATIENCE_SECONDS = 5
@@ -61,10 +61,8 @@ class ProgressArtifact:
         is_last = False
         while not is_last:
             is_last = self._ended.wait(_UPDATE_SECONDS)
-            fraction, detail, seconds = self._latest
+            latest = self._latest
             with suppress(Exception), get_client(sync_client=True) as client:  # The server may come back.
-                artifacts.update_progress_artifact(
-                    artifact, 100 * fraction, f"{detail}, {time_left(seconds)}"
-                )
+                artifacts.update_progress_artifact(artifact, 100 * latest.fraction, describe(latest))
                 state = client.read_flow_run(flow_run.id).state
                 self._is_cancelled = bool(state and (state.is_cancelling() or state.is_cancelled()))

@@ -52,6 +52,10 @@ def time_left(seconds: float | None) -> str:
     return "estimating time left" if seconds is None else f"{timedelta(seconds=round(seconds))} left"
 
 
+def describe(progress: "Progress") -> str:
+    return f"{progress.detail}, {time_left(progress.seconds_left) if progress.has_workers else 'waiting for a worker'}"
+
+
 @contextmanager
 def progress_display() -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal; elsewhere a line every few seconds."""
@@ -63,7 +67,7 @@ def progress_display() -> Iterator[Callable[["Progress"], None]]:
 
         def show(progress: "Progress") -> None:
             nonlocal printed
-            text = f"{progress.detail}, {time_left(progress.seconds_left)}"
+            text = describe(progress)
             bar.update(task, completed=progress.fraction, description=text)
             if not console.is_terminal and (
                 time.monotonic() - printed > _LINE_SECONDS or progress.fraction == 1

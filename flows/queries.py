@@ -1,27 +1,28 @@
 """The flows that answer a file of queries. Running one again resumes it."""
 
 from nnscale_dask.jobs.cluster import ClusterSettings
-from nnscale_dask.jobs.queries import QueryJob, QuerySpec
+from nnscale_dask.jobs.queries import QueryJob
+from nnscale_dask.jobs.query_specs import DensitySpec, NeighborsSpec, PredictSpec
 
 from .tasks import job_flow, run_stages
 
 
 @job_flow
-def neighbors(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
+def neighbors(store: str, spec: NeighborsSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Find each query's exact nearest reference rows."""
-    run_stages(lambda: QueryJob("neighbors", spec), store, cluster)
+    run_stages(lambda: QueryJob(spec), store, cluster)
     return store
 
 
 @job_flow
-def density(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
+def density(store: str, spec: DensitySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Estimate the log density at each query with a Parzen window."""
-    run_stages(lambda: QueryJob("density", spec), store, cluster)
+    run_stages(lambda: QueryJob(spec), store, cluster)
     return store
 
 
 @job_flow
-def predict(store: str, spec: QuerySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
+def predict(store: str, spec: PredictSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Classify each query by its neighbours or by Parzen windows."""
-    run_stages(lambda: QueryJob("predict", spec), store, cluster)
+    run_stages(lambda: QueryJob(spec), store, cluster)
     return store

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+import xarray as xr
+
+from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.job import Job
 
 from .display import note
@@ -64,31 +68,33 @@ def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
         yield
 
 
-def run_flow(job: Job, flow: Callable[[], Any]) -> bool:
-    """Have the flow finish this open job. False if the server was lost, and with it perhaps the last stages."""
+def run_flow(name: str, job: Job, spec: Any, cluster: ClusterSettings) -> xr.Dataset | None:
+    """Have the flow named module:function finish this open job. None if the server was lost before it began."""
     # Logs still reach the server; the console is left to progress and results.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")  # Five would wait a minute for each request.
     import httpx
-    from prefect.exceptions import CancelledRun
+    from prefect.exceptions import CancelledRun, TerminationSignal
 
-    from .tasks import open_job
+    from .tasks import Handover, handover
 
-    # Without a server, each event and log line would print its own failure.
-    logging.getLogger("prefect._internal").setLevel(logging.CRITICAL)
+    # Without a server, each log line would print its own failure.
     logging.raiseExceptions = False
-    token = open_job.set(job)
+    given = Handover(job)
+    token = handover.set(given)
     try:
         with _prefect_api(job.warm_up):
-            flow()
-    except CancelledRun:
-        raise KeyboardInterrupt from None
-    except httpx.HTTPError as fault:
-        cause: BaseException | None = fault
-        while cause := cause and cause.__context__:
-            if isinstance(cause, KeyboardInterrupt):  # Prefect failed while reporting it.
-                raise cause from None
-        return False
+            pkgutil.resolve_name(f"{__package__}.{name}")(str(job.store), spec, cluster)
+    except (httpx.HTTPError, CancelledRun, TerminationSignal) as error:
+        fault = given.fault or error
+        if isinstance(fault, CancelledRun | TerminationSignal):
+            raise KeyboardInterrupt from None
+        if given.fault:
+            raise given.fault from None
+        note(
+            "The Prefect server was lost, so its record of this run is incomplete. The result does not depend on it."
+        )
     finally:
-        open_job.reset(token)
-    return True
+        handover.reset(token)
+    return given.result

@@ -34,6 +34,8 @@ def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
         raise ValueError(f"The key {key!r} is missing; add it.")
     if fault["type"] == "value_error":
         raise ValueError(str(fault["ctx"]["error"]))
+    if fault["type"] == "dict_type":  # Not echoed, since a cluster's options may hold keys.
+        raise ValueError(f"{key} must be one table, as in [{key}].")
     raise ValueError(f"{key}: {fault['msg'][0].lower()}{fault['msg'][1:]}, but got {fault['input']!r:.60}.")
 
 

@@ -47,7 +47,7 @@ def test_a_scheduler_behind_tls(points, nnscale):
         return "--tls-ca-file", f"{name}.pem", "--tls-cert", f"{name}.pem", "--tls-key", f"{name}.key"
 
     with Cluster(protocol="tls", options=files("ours")).restart(1) as cluster:
-        finish(start(*points, "--scheduler", cluster.address, *files("ours")))
+        finish(start(*points, *files("ours"), env=os.environ | {"NNSCALE_CLUSTER": cluster.address}))
         assert_same_stores("plain.zarr", "cluster.zarr")
         other = *points[:-1], "other.zarr", "--scheduler", cluster.address
         assert "Cannot load the TLS files" in nnscale(*other)[2]
@@ -126,6 +126,7 @@ def test_a_cluster_without_workers_is_given_up(points, nnscale, monkeypatch):
         ('cluster_class = "nowhere.Cluster"', "Cannot import the cluster class"),
         ('cluster_class = "a.B"\nscheduler = "tcp://127.0.0.1:9"', "takes neither scheduler"),
         ('scheduler = "tcp://127.0.0.1:9"\ntls_cert = "a"\ntls_ca_file = "a"', "needs a tls:// scheduler"),
+        ('[[cluster_options]]\npassword = "hush"', "must be one table"),
         ("worker = 3", "Unknown key 'worker'"),
         (
             'cluster_class = "dask_jobqueue.SLURMCluster"\n[cluster_options]\ninterface = "lo"\n'

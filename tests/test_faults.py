@@ -9,11 +9,13 @@ from pathlib import Path
 import faults
 import numpy as np
 import pytest
+import xarray as xr
 from commands import assert_same_stores, snapshot, start, wait_until
 
 from nnscale_dask.io import lease
 from nnscale_dask.io.store import Store
 from nnscale_dask.jobs import queries
+from nnscale_dask.jobs.query_specs import NeighborsSpec
 
 POINTS = np.random.default_rng(0).standard_normal((300, 3))
 DAMAGE = {
@@ -75,7 +77,7 @@ def test_a_newer_format_is_refused_by_name(nnscale, commands):
 
 def test_an_input_that_changes_during_the_run_is_noticed(tmp_path):
     np.save(tmp_path / "r.npy", POINTS)
-    job = queries.QueryJob("neighbors", queries.QuerySpec(reference=str(tmp_path / "r.npy")))
+    job = queries.QueryJob(NeighborsSpec(reference=str(tmp_path / "r.npy")))
     job.use_store(tmp_path / "a.zarr")
     with job, pytest.raises(ValueError, match="changed during the run"):
         np.save(tmp_path / "r.npy", -POINTS), job.finish()
@@ -163,3 +165,20 @@ def test_a_unit_that_kills_its_workers_ends_the_run(tmp_path):
     run = start("simulate", "spec.toml", "--no-prefect", "--workers", 1, cwd=tmp_path, env=impatient)
     faults.assert_ends_with_advice(run)
     assert run.returncode == 1
+
+
+def test_damaged_inputs_and_metadata_are_named(nnscale):
+    xr.Dataset({"x": (("row", "column"), POINTS)}).to_zarr("r.zarr", consolidated=False)
+    assert "lies inside the input" in nnscale("neighbors", "r.zarr", "-o", "r.zarr/found")[2]
+    nnscale("neighbors", "r.zarr", "-o", "a.zarr")
+    Path("a.zarr/units/done/zarr.json").write_bytes(b"")
+    for arguments in (("status", "a.zarr"), ("neighbors", "r.zarr", "-o", "a.zarr")):
+        assert "has lost the zarr.json of units/done" in nnscale(*arguments)[2]
+    DAMAGE["cut"](Path("r.zarr/x/c/0/0"))
+    assert "r.zarr: it has a damaged chunk" in nnscale("neighbors", "r.zarr", "-o", "b.zarr")[2]
+
+
+def test_a_store_of_any_name_leaves_the_users_picture_alone(nnscale, commands):
+    Path("mine.png").write_bytes(b"mine")
+    assert "mine.zarr.png" in nnscale(*commands["curve"], "-o", "mine")[1]
+    assert Path("mine.png").read_bytes() == b"mine"

@@ -155,7 +155,7 @@ def test_the_command_reports_what_it_found(nnscale):
     for phrase in (
         "Left out column1",
         'The label "NA"',
-        "201 rows (33.4%) are duplicates",
+        "201 of the rows (33.4%)",
         "3 rows have conflicting labels",
         "no effect: flat",
         "noise dominates",

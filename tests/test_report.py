@@ -22,7 +22,7 @@ from nnscale_dask.report.export import to_csv
 from nnscale_dask.report.page import build_report, render_page
 from nnscale_dask.report.study_answer import needed_rows
 from nnscale_flows.cli import main
-from nnscale_flows.cli.report import write_beside
+from nnscale_flows.cli.outputs import write_beside
 
 pytestmark = pytest.mark.xdist_group("report")
 NAMES = ["<script>alert(1)</script>", "$x^2$", "{{7*7}}", "=cmd()", "_hidden", "温度", "@a" * 60]
@@ -239,6 +239,10 @@ def test_other_results_are_refused():
 
 def test_a_page_and_a_figure_go_beside_the_store(study, tmp_path):
     paths = write_beside(Store(tmp_path / "a.zarr"), study, 0.3)
-    assert paths == {"report": str(tmp_path / "a.zarr.html"), "figure": str(tmp_path / "a.zarr.png")}
+    assert paths == {
+        "store": str(store),
+        "report": str(tmp_path / "a.zarr.html"),
+        "figure": str(tmp_path / "a.zarr.png"),
+    }
     assert "an error of 30.0%" in Path(paths["report"]).read_text("utf-8")
     assert Path(paths["figure"]).read_bytes().startswith(b"\x89PNG")

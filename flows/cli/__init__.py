@@ -1,6 +1,5 @@
 """The `nnscale` command. Commands import what they need when they run, so that --help is quick."""
 
-import atexit
 import gc
 import logging
 import signal
@@ -12,9 +11,10 @@ from cyclopts import App, CycloptsError, Parameter
 
 from ..display import note
 from .curve import curve
+from .fit import fit
 from .queries import density, neighbors, predict
 from .report import report
-from .simulate import fit, simulate
+from .simulate import simulate
 from .status import status
 
 app = App(
@@ -33,9 +33,8 @@ app.register_install_completion_command()
 def _own_the_process() -> None:
     # As a batch system or container ends it. The cluster that it started is then closed too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # The libraries create a million lasting objects, which the collector would scan often, and again at exit.
+    # The libraries create a million lasting objects, which the collector would scan often.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     library = logging.getLogger("nnscale_dask")
     library.addHandler(logging.StreamHandler())
     library.setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)

@@ -2,17 +2,15 @@
 
 import json as json_module
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from ..display import note, say, show_paths
 from .files import FileOptions
-from .report import error_rate, write_beside
+from .outputs import write_beside
+from .report import error_rate
 from .running import Output, Place, RunOptions, print_json, run
-
-if TYPE_CHECKING:
-    from nnscale_dask.jobs.cluster import ClusterSettings
 
 
 def curve(
@@ -83,14 +81,8 @@ def curve(
     show("Data check")
     for line in json_module.loads(job.attributes["data_check"])["notes"]:
         show(f"- {line}")
-
-    def flow(cluster: "ClusterSettings") -> None:
-        from ..curve import curve
-
-        curve(str(store), spec, cluster)
-
-    result = run(job, flow, options)
-    paths = {"store": str(store)} | write_beside(store, result, wanted)
+    result = run(job, "curve:curve", spec, options)
+    paths = write_beside(store, result, wanted)
     if json:
         print_json(summary(result, wanted) | paths)
     else:

@@ -3,16 +3,13 @@
 import shlex
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from ..display import note, say
 from .files import FileOptions
 from .running import Output, Place, RunOptions, print_json, run
-
-if TYPE_CHECKING:
-    from nnscale_dask.jobs.cluster import ClusterSettings
 
 Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True)]
 
@@ -103,24 +100,19 @@ class LabelOptions:
     reduce: Literal["edit", "condense", "quantize"] | None = None
 
 
-def _answer(kind: Any, files: Files, settings: dict[str, Any], options: RunOptions) -> None:
-    from nnscale_dask.jobs.queries import QueryJob, QuerySpec
+def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptions) -> None:
+    from nnscale_dask.jobs.queries import QueryJob
+    from nnscale_dask.jobs.query_specs import SPECS
     from nnscale_dask.spec import validated
 
     inputs = {key: value for key, value in vars(files.reading).items() if value is not None}
     inputs |= {"reference": files.reference, "queries": files.queries, "target": files.target}
-    spec = validated(QuerySpec, inputs | settings)
-    job = QueryJob(kind, spec)
+    spec = validated(SPECS[kind], inputs | settings)
+    job = QueryJob(spec)
     for line in job.notes:
         note(line)
     store = job.use_store(files.output, f"{Path(files.queries or files.reference).stem}-{kind}")
-
-    def flow(cluster: "ClusterSettings") -> None:
-        from .. import queries
-
-        getattr(queries, kind)(str(store), spec, cluster)
-
-    result = run(job, flow, options)
+    result = run(job, f"queries:{kind}", spec, options)
     if files.json:
         print_json({"store": str(store), "variables": sorted(map(str, result)), "sizes": dict(result.sizes)})
     else:

@@ -1,8 +1,8 @@
 """Options that mean the same in every command, and running a job under them."""
 
+import gc
 import json
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -62,12 +62,10 @@ class RunOptions:
         from nnscale_dask.jobs.cluster import load_cluster
 
         given = {key: value for key, value in vars(self).items() if key not in ("cluster", "prefect")}
-        return load_cluster(self.cluster, **given).or_default()
+        return load_cluster(self.cluster, **given)
 
 
-def run(
-    job: "Job", flow: Callable[["ClusterSettings"], Any], options: RunOptions, *, prefect: bool = False
-) -> "xr.Dataset":
+def run(job: "Job", flow: str, spec: Any, options: RunOptions, *, prefect: bool = False) -> "xr.Dataset":
     """Finish the job, by itself or through its flow. Bad input fails before anything starts."""
     from nnscale_dask.io.paths import storage_faults
 
@@ -75,20 +73,18 @@ def run(
     from ..server import run_flow
 
     cluster = options.settings()
+    gc.freeze()  # What is imported by now lasts, so it need not be scanned at exit.
     try:
         with storage_faults(), job:
             note(f"Writing {job.store}")
-            if prefect if options.prefect is None else options.prefect:
-                if run_flow(job, lambda: flow(cluster)):
-                    assert job.store is not None
-                    return job.store.open()
-                note(
-                    "The Prefect server was lost, so its record of this run is incomplete. The result is not."
-                )
+            uses_prefect = prefect if options.prefect is None else options.prefect
+            if uses_prefect and (result := run_flow(flow, job, spec, cluster)) is not None:
+                return result
             compute(job, cluster if cluster.is_given else None)
             return job.finish()
-    except OSError as error:  # A full disk, or a lost cluster.
-        note(f"error: {error}. Finished work is saved: fix that, and repeat the command to resume.")
+    except (OSError, MemoryError) as error:  # A full disk, or a lost cluster.
+        cause = str(error) or "Out of memory"
+        note(f"error: {cause}. Finished work is saved: fix that, and repeat the command to resume.")
         sys.exit(1)
 
 

@@ -1,16 +1,15 @@
 """nnscale simulate"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from ..display import say, show_paths, show_table
-from .report import write_beside
+from .outputs import write_beside
 from .running import Output, Place, RunOptions, print_json, run
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from nnscale_dask.jobs.cluster import ClusterSettings
     from nnscale_dask.simulation.budget import Budget
 
 
@@ -84,42 +83,5 @@ def simulate(
         _show_budget(estimate_budget(study.cells.values()), as_json=json)
         return
     store = study.use_store(output, Path(spec).stem + "-quick" * quick)
-
-    def flow(cluster: "ClusterSettings") -> None:
-        from ..study import simulate
-
-        simulate(str(store), grid, cluster)
-
-    result = run(study, flow, options, prefect=True)
-    show_study(result, {"store": str(store)} | write_beside(store, result), as_json=json)
-
-
-def fit(
-    store: Place,
-    /,
-    *,
-    limit: Literal["auto", "known", "free"] | float = "auto",
-    min_samples: int = 1,
-    confidence: float = 0.95,
-    json: bool = False,
-) -> None:
-    """Fit the power law to a study, finished or not. The store is left as it is.
-
-    Parameters
-    ----------
-    store
-        A study's Zarr store.
-    limit
-        The error's limit: as stored, fitted freely, or a number. auto fits it only where it is unknown.
-    min_samples
-        Leave out smaller sizes.
-    confidence
-        The level of the intervals.
-    json
-        Print one JSON object.
-    """
-    from nnscale_dask.analysis.power_law import fit_power_law
-    from nnscale_dask.io.store import Store
-
-    study = fit_power_law(Store(store).load(), limit, confidence=confidence, min_samples=min_samples)
-    show_study(study, {}, as_json=json)
+    result = run(study, "study:simulate", grid, options, prefect=True)
+    show_study(result, write_beside(store, result), as_json=json)

@@ -49,9 +49,7 @@ def status(store: Place, /, *, json: bool = False) -> None:
     say(f"{found['store']}: {found['kind']}, {state}")
     progress = f"Progress: {found['fraction']:.0%} of the work, {found['done']:,} of {found['total']:,} {found['unit']}"
     if found["state"] == "running":
-        progress += (
-            ", waiting for a worker" if "waiting" in str(writer["detail"]) else f", {time_left(seconds)}"
-        )
+        progress += ", waiting for a worker" if writer["has_workers"] is False else f", {time_left(seconds)}"
     elif found["state"] == "stopped" and seconds:
         progress += f", {time_left(seconds)} at its last pace"
     say(progress)

@@ -39,6 +39,8 @@ def in_parts(
     function: Callable[[int, int], Result], count: int, n_threads: int, seconds: float, largest: int = 2**62
 ) -> list[Result]:
     """Call `function(start, stop)` over range(count), on threads if the estimated `seconds` repay them."""
+    if not count:
+        return []
     is_shared = n_threads > 1 and seconds >= _SHORTEST_SHARED
     n_parts = n_threads * min(math.ceil(seconds / 0.05), 8) if is_shared else 1
     # Python sees Ctrl-C only between parts.

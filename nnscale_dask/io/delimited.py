@@ -17,7 +17,7 @@ _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ":
 _SAMPLE_LINES, _FEWEST_SAMPLE_LINES, _SAMPLE_CHARACTERS = 300, 40, 100_000
 _ASCII_SPACES = " \t\v\f\x1c\x1d\x1e\x1f"
 _MOST_FOOTNOTES = 10
-_BLANK = re.compile(r"\n[ \t,;|\"\x1a]*(?=\n)")  # Starting with a literal makes the scan fast.
+_BLANK = re.compile(r'\n(?:[ \t,;|\x1a]|"")*(?=\n)')  # Starting with a literal makes the scan fast.
 _SPACES = re.compile(r'("[^"\n]*")|[ \t]+')
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _EMPTY_ROW = re.compile(r"^[\t,;|]+$", re.MULTILINE)
@@ -112,6 +112,8 @@ def _drop_footnotes(body: str, delimiter: str, width: int) -> tuple[str, int]:
     while (start := body.rfind("\n", 0, end)) > 0 and count < _MOST_FOOTNOTES:
         (row,) = _split([body[start + 1 : end]], delimiter)
         first = next(filter(None, row), "")
+        if body.count('"', start, end) % 2 and not body.count('"') % 2:
+            break  # It ends a quoted text of several lines.
         is_total = _TOTAL.fullmatch(first) and body.count(first) == 1  # And not a class of that name.
         if not (is_total or _is_aside(row, width)):
             break

@@ -188,5 +188,5 @@ def read_file(path: Path, options: ReadOptions, notes: list[str]) -> pa.Table:
             if _LIBSVM.match(text[: 10**6] + "\n")
             else parse_delimited(text, options, notes)
         )
-    except (OSError, EOFError, zipfile.BadZipFile, csv.Error, pa.ArrowException) as error:
+    except (OSError, EOFError, zipfile.BadZipFile, csv.Error, pa.ArrowException, RuntimeError) as error:
         raise ValueError(f"{error}. Save it again") from None

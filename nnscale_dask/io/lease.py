@@ -6,6 +6,7 @@ another host is taken for dead after `LAPSE_SECONDS` without a change, so no two
 """
 
 import hashlib
+import itertools
 import json
 import logging
 import os
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple, Self
 
 import psutil
 
-from .paths import is_remote, storage_faults
+from .paths import is_remote, make_folder, read_at_once, storage_faults
 
 LAPSE_SECONDS = 30.0
 _BEAT_SECONDS = 1.0
@@ -70,7 +71,7 @@ def writers(folder: Path) -> list[Writer]:
     found = []
     for file in _files(folder):
         try:
-            found.append(Writer(file, json.loads(file.read_bytes())))
+            found.append(Writer(file, json.loads(read_at_once(file))))
         except ValueError:
             found.append(Writer(file, {}))
         except FileNotFoundError:
@@ -96,7 +97,7 @@ class Lease:
     def _clear_dead_writers(self) -> None:
         others = first_seen = writers(self._folder)
         deadline = time.monotonic() + LAPSE_SECONDS
-        for look in range(2**31):
+        for look in itertools.count():
             for writer in others:
                 if writer.is_alive or (writer.is_alive is None and writer not in first_seen):
                     raise self._refusal(writer)
@@ -119,8 +120,7 @@ class Lease:
 
     def __enter__(self) -> Self:
         self._clear_dead_writers()
-        if not is_remote(self._folder):  # There, it would create a mistyped bucket.
-            self._folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self._folder)
         _held.add(self.file.name)
         try:
             self._write()

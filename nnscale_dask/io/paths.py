@@ -69,6 +69,16 @@ def reaching(path: Path, verb: str) -> Iterator[None]:
         raise ValueError(f"Cannot {verb} {path}: {reason}. {remedy}.") from None
 
 
+def make_folder(path: Path) -> None:
+    if not is_remote(path):  # There, it would create a mistyped bucket.
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def read_at_once(path: Any) -> bytes:
+    """On S3, `read_bytes` takes several requests, and fails if the file is rewritten between them."""
+    return path.fs.cat_file(path.path) if is_remote(path) else path.read_bytes()
+
+
 def existing_path(location: Location) -> Path:
     path = as_path(location)
     with reaching(path, "read"):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .formats import holds_zarr, is_number
 from .options import ID_NAME, ReadOptions, column_position, column_positions, listing
 from .paths import Location, as_path, existing_path, for_zarr, is_remote, parquet_dataset
+from .store import read_intact
 from .tables import Columns, as_labels, is_missing, reading, side_by_side
 
 _CHUNK_BYTES = 2**25
@@ -86,21 +87,41 @@ def _open_npy(path: Path) -> Any:
     return _from_pieces(readers, np.diff(edges).tolist(), array.shape[1:], array.dtype)
 
 
+class _ZarrInput:
+    """Names its file when a chunk is damaged."""
+
+    def __init__(self, array: Any, path: Path) -> None:
+        self._array, self._path = array, path
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+
+    def __getitem__(self, region: Any) -> Any:
+        if (values := read_intact(self._array, region)) is None:
+            raise ValueError(f"Cannot read {self._path}: it has a damaged chunk. Save it again.")
+        return values
+
+    def lazily(self) -> Any:
+        import dask.array as da
+
+        name = f"read-{uuid.uuid4().hex}"
+        return da.from_array(
+            self, self._array.chunks, name, fancy=False, meta=np.empty((0,) * self.ndim, self.dtype)
+        )
+
+
 def _open_zarr(path: Path, target: str | int | None) -> Source:
-    import dask.array as da
     import zarr
 
     node = zarr.open(for_zarr(path), mode="r")
     if isinstance(node, zarr.Array):
-        return _split_matrix(da.from_zarr(node), target)
+        return _split_matrix(_ZarrInput(node, path).lazily(), target)
     arrays = dict(sorted(node.arrays()))
     matrices = [name for name, array in arrays.items() if array.ndim == 2]
     if len(matrices) != 1:
         raise ValueError(f"{path} holds {len(matrices)} two-dimensional arrays. Name one, as in {path}/NAME.")
     labels = None
     if target is not None:
-        labels = da.from_zarr(list(arrays.values())[column_position(target, list(arrays))])
-    return Source(da.from_zarr(arrays[matrices[0]]), None, labels)
+        labels = _ZarrInput(list(arrays.values())[column_position(target, list(arrays))], path).lazily()
+    return Source(_ZarrInput(arrays[matrices[0]], path).lazily(), None, labels)
 
 
 def _split_matrix(matrix: Any, target: str | int | None) -> Source:

@@ -17,7 +17,7 @@ from zarr.codecs import ZstdCodec
 
 from ..schema import FORMAT_VERSION, Variable
 from .lease import Lease, Writer, writers
-from .paths import Location, as_path, for_zarr, is_remote, reaching
+from .paths import Location, as_path, for_zarr, is_remote, reaching, read_at_once
 
 _CHECKED = ZstdCodec(level=1, checksum=True)
 _TORN = RuntimeError, ValueError  # What decoding a damaged chunk raises.
@@ -59,7 +59,7 @@ class Store:
 
     def beside(self, suffix: str) -> Path:
         """Where a figure or page of this store goes: paper.zarr.png, which no file of a user's is named."""
-        return self.path.with_name(self.path.name + suffix)
+        return self.path.with_name(f"{self.path.name.removesuffix('.zarr')}.zarr{suffix}")
 
     def _sibling(self, suffix: str) -> Path:
         return self.path.with_name(f".{self.path.name}.{suffix}")
@@ -68,7 +68,7 @@ class Store:
         """None if nothing is there yet. Anything but a store of ours is refused."""
         with reaching(self.path, "read"):
             try:
-                root = (self.path / _ROOT).read_bytes()
+                root = read_at_once(self.path / _ROOT)
             except (FileNotFoundError, NotADirectoryError):
                 if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
                     return None
@@ -144,7 +144,17 @@ class Store:
         self._group("a", group).attrs.update(attributes)
 
     def group_attributes(self, group: str) -> dict[str, Any]:
-        return dict(self._group("r", group).attrs)
+        with self._trusting_metadata(group):
+            return dict(self._group("r", group).attrs)
+
+    @contextmanager
+    def _trusting_metadata(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, FileNotFoundError):
+            raise ValueError(
+                f"{self} has lost the {_ROOT} of {name}, and cannot be mended. Delete it, or choose another path."
+            ) from None
 
     @_quietly()
     def replace_variables(self, dataset: xr.Dataset) -> None:
@@ -183,7 +193,8 @@ class Store:
         )
 
     def array(self, name: str, mode: Any = "r+") -> Any:
-        return zarr.open_array(for_zarr(self.path), path=name, mode=mode, zarr_format=3)
+        with self._trusting_metadata(name):
+            return zarr.open_array(for_zarr(self.path), path=name, mode=mode, zarr_format=3)
 
     def holds(self, dataset: xr.Dataset, names: Iterable[Any]) -> bool:
         """Whether these variables are stored as given, and so neither torn nor lost."""
@@ -199,7 +210,7 @@ class Store:
         zarr.consolidate_metadata(for_zarr(self.path))
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
+    def _reading(self) -> Iterator[None]:
         try:
             yield
         except _TORN as error:
@@ -207,14 +218,19 @@ class Store:
                 f"{self} has a damaged chunk. Repeat the command that wrote it, which mends it."
             ) from error
 
+    def reading_each(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """For what is made from its chunks lazily."""
+        with self._reading():
+            yield from pieces
+
     def open(self) -> xr.Dataset:
         """The root group, lazily."""
         if self.attributes() is None:
             raise ValueError(f"There is no store at {self}. Check the path.")
-        with reaching(self.path, "read"), self.reading(), _quietly():
+        with reaching(self.path, "read"), self._reading(), _quietly():
             return xr.open_zarr(for_zarr(self.path), chunks=None)
 
     def load(self) -> xr.Dataset:
         dataset = self.open()
-        with reaching(self.path, "read"), self.reading():
+        with reaching(self.path, "read"), self._reading():
             return dataset.load()

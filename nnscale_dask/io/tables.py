@@ -113,7 +113,7 @@ class Columns:
 
         # Arrow frees the GIL, which pays only on long columns.
         seconds = 3e-8 * len(self._table) * len(texts) * (len(self._table) > 5000)
-        parts = in_parts(typed, len(texts), thread_count(), seconds) if texts else []
+        parts = in_parts(typed, len(texts), thread_count(), seconds)
         self._texts = dict(zip(texts, itertools.chain(*parts), strict=True))
         self._mark = options.decimal or common_mark(self._texts.values())
         if self._mark == "," and not options.decimal:

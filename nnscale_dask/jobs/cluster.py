@@ -18,6 +18,7 @@ DEFAULT_VARIABLE = "NNSCALE_CLUSTER"
 # With Dask's default, glibc maps and unmaps every temporary array, which costs a fifth of the run.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**26, "MALLOC_MMAP_THRESHOLD_": 2**25}
 _PRIVATE_DASHBOARD = {"dashboard_address": "127.0.0.1:0"}  # Left to itself, it listens on every interface.
+_MODES = {"workers", "memory_limit", "scheduler", "cluster_class"}
 _CLOSING_SECONDS = 5
 
 
@@ -56,23 +57,21 @@ class ClusterSettings(Settings):
 
     @property
     def is_given(self) -> bool:
-        return bool(self.workers or self.memory_limit or self.scheduler or self.cluster_class)
+        return any(getattr(self, key) for key in _MODES)
 
-    def or_default(self) -> "ClusterSettings":
+
+def load_cluster(source: str | None = None, **given: Any) -> ClusterSettings:
+    """`given` settings over those of `source`, a scheduler's address or a TOML file.
+
+    Where neither names a cluster, NNSCALE_CLUSTER is the source.
+    """
+    given = {key: value for key, value in given.items() if value not in (None, {})}
+    if not (source or given.keys() & _MODES):
         source = os.environ.get(DEFAULT_VARIABLE)
-        if self.is_given or not source:
-            return self
-        return load_cluster(source, **self.model_dump(include={"wait_seconds"}, exclude_defaults=True))
-
-
-def load_cluster(source: str | None, **overrides: Any) -> ClusterSettings:
-    """From a scheduler's address, or a TOML file of settings."""
     if source and "://" not in source and not Path(source).is_file():
         raise ValueError(f"{source} is neither a cluster file nor an address such as tcp://host:8786.")
     values = {} if not source else {"scheduler": source} if "://" in source else read_toml(Path(source))
-    return validated(
-        ClusterSettings, values | {key: value for key, value in overrides.items() if value is not None}
-    )
+    return validated(ClusterSettings, values | given)
 
 
 def _local_options(settings: ClusterSettings) -> dict[str, Any]:

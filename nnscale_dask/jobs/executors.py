@@ -7,9 +7,10 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
 from .job import Job, Unit
-from .workers import ANSWER_SECONDS, check_workers
+from .workers import check_workers
 
 _UNITS_PER_THREAD = 3  # Enough to keep a worker busy while the driver saves.
+_ANSWER_SECONDS = 60
 _LOST = "The Dask scheduler was lost, or it cancelled the work"
 
 
@@ -19,7 +20,7 @@ class Threads:
         # The threads of `_graphs` only wait; every task of theirs runs on `_functions`.
         self._functions, self._graphs = ThreadPoolExecutor(n_threads), ThreadPoolExecutor(n_threads)
 
-    def check(self) -> None:
+    def check(self, patience: float = 0) -> None:
         pass
 
     def submit(self, unit: Unit) -> Any:
@@ -48,22 +49,32 @@ class Cluster:
         self._staffed = time.monotonic()
         self.n_threads, self.capacity = 0, 0
 
-    def check(self) -> None:
+    @property
+    def _is_connected(self) -> bool:
+        return self._client.status == "running"
+
+    def check(self, patience: float = _ANSWER_SECONDS) -> None:
         """Newcomers are checked here, before any result of theirs is saved."""
         try:
-            if self._client.status != "running":
-                raise ConnectionError(_LOST)
-            threads = self._client.nthreads(callback_timeout=ANSWER_SECONDS)
+            threads = self._client.nthreads(callback_timeout=patience) if self._is_connected else {}
             if newcomers := threads.keys() - self._checked:
-                self._checked |= check_workers(self._client, newcomers, self._job.try_storage)
-        except (OSError, CancelledError, RuntimeError, AttributeError):  # All from a client that is closing.
+                self._checked |= check_workers(self._client, newcomers, self._job.try_storage, patience)
+        except (OSError, CancelledError):
             raise ConnectionError(_LOST) from None
+        except Exception:
+            if self._is_connected:  # A closing client raises all sorts.
+                raise
+        if not self._is_connected:
+            raise ConnectionError(_LOST)
         self.n_threads = sum(threads.values())
         self.capacity = _UNITS_PER_THREAD * self.n_threads + 2
         if threads:
             self._staffed = time.monotonic()
         elif time.monotonic() - self._staffed > self._wait_seconds:
-            raise TimeoutError(f"The cluster has had no worker for {self._wait_seconds:g} s (wait_seconds)")
+            raise TimeoutError(
+                f"The cluster has had no worker for {self._wait_seconds:g} s (wait_seconds). "
+                "They may be queued, or short of memory"
+            )
 
     def _sent(self, value: Any) -> Any:
         """As a task's result, and not scattered, it survives the loss of the workers that hold it."""
@@ -75,7 +86,7 @@ class Cluster:
     def submit(self, unit: Unit) -> Any:
         import dask
 
-        if self._client.status != "running":
+        if not self._is_connected:
             raise ConnectionError(_LOST)
         # A table that was read here has no other way to the workers.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):

@@ -37,6 +37,7 @@ class Progress(NamedTuple):
     fraction: float
     detail: str
     seconds_left: float | None
+    has_workers: bool = True
 
 
 class Job(ABC):
@@ -45,7 +46,6 @@ class Job(ABC):
     store: Store | None = None
     attributes: dict[str, Any]  # What the store will say about its origin.
     try_storage: Callable[[], None] | None = None  # Each worker must pass this, if workers read or write.
-    n_threads = 1  # That compute its units now, as the runner last saw.
     _lease: Lease | None = None
 
     def use_store(self, location: Location | None, default_name: str = "") -> Store:
@@ -127,8 +127,8 @@ class Job(ABC):
         """Whether every unit has its receipt."""
 
     @abstractmethod
-    def next_unit(self) -> Unit | None:
-        """None when nothing can start now. Receipts may lead to more units."""
+    def next_unit(self, n_threads: int) -> Unit | None:
+        """None when nothing can start now. Receipts may lead to more units. `n_threads` will share them."""
 
     @abstractmethod
     def work(self) -> Work: ...

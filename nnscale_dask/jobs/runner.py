@@ -15,6 +15,7 @@ from .job import Job, Progress, Unit
 
 # Receipts are saved together, so the store's cost does not grow with the number of workers.
 _SAVE_SECONDS = 0.5
+_LAST_CHECK_SECONDS = 2
 
 
 class _Meter:
@@ -30,11 +31,9 @@ class _Meter:
     def read(self, n_threads: int) -> Progress:
         done, total, detail = self._job.work()
         seconds_left = 0.0 if self._job.is_computed else None
-        if not n_threads:
-            detail += ", waiting for a worker"
-        elif self._first and done > self._first[1]:
+        if n_threads and self._first and done > self._first[1]:
             seconds_left = (time.monotonic() - self._first[0]) * (total - done) / (done - self._first[1])
-        return Progress(float(done / total), detail, seconds_left)
+        return Progress(float(done / total), detail, seconds_left, n_threads > 0)
 
 
 @storage_faults()
@@ -52,7 +51,6 @@ def run_units(
 
     def save() -> float:
         executor.check()
-        job.n_threads = max(executor.n_threads, 1)
         progress = meter.read(executor.n_threads)
         job.save(progress)
         on_progress(progress)
@@ -61,20 +59,20 @@ def run_units(
     try:
         due = save()
         while not job.is_computed:
-            while len(live) < executor.capacity and (unit := job.next_unit()):
+            while len(live) < executor.capacity and (unit := job.next_unit(max(executor.n_threads, 1))):
                 future = executor.submit(unit)
                 live[future] = unit
                 future.add_done_callback(finished.put)
+            assert live, "an unfinished job has no unit left"
             with suppress(Empty):
                 future = finished.get(timeout=max(0, due - time.monotonic()))
                 live.pop(future).on_receipt(executor.result(future))
                 meter.note_receipt()
             if job.is_computed or time.monotonic() >= due:
                 due = save()
-    except ValueError:
-        raise  # The unsaved receipts may come from the worker that was refused.
     except BaseException:
         with suppress(Exception):
+            executor.check(_LAST_CHECK_SECONDS)  # If it fails, an unfit worker may have sent these receipts.
             job.save(meter.read(1))
         raise
     finally:

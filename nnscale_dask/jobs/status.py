@@ -75,5 +75,5 @@ def read_status(store: Store) -> dict[str, Any]:
         "state": "finished" if is_finished else "running" if is_running else "stopped",
         "fraction": 1.0 if is_finished else report.get("fraction", facts["done"] / facts["total"]),
         "seconds_left": 0.0 if is_finished else report.get("seconds_left"),
-        "writer": {key: report.get(key) for key in ("host", "pid", "detail")} if is_running else None,
+        "writer": {key: report.get(key) for key in ("host", "pid", "has_workers")} if is_running else None,
     }

@@ -196,7 +196,7 @@ class Study(Job):
                 heapq.heappop(self._queue)
         return parts
 
-    def next_unit(self) -> Unit | None:
+    def next_unit(self, n_threads: int) -> Unit | None:
         if not (parts := self._take_segments()):
             return None
         works = [

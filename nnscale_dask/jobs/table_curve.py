@@ -202,7 +202,7 @@ class TableCurve(Job):
     def is_computed(self) -> bool:
         return not np.isnan(self._results[:, 0]).any()
 
-    def next_unit(self) -> Unit | None:
+    def next_unit(self, n_threads: int) -> Unit | None:
         return next(self._waiting, None)
 
     def work(self) -> Work:

@@ -7,8 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-ANSWER_SECONDS = 60
-
 
 @cache
 def code_version() -> str:
@@ -32,7 +30,7 @@ def _fault(wanted: str, try_storage: Callable[[], None] | None) -> str | None:
 
 
 def check_workers(
-    client: Any, addresses: Collection[str], try_storage: Callable[[], None] | None
+    client: Any, addresses: Collection[str], try_storage: Callable[[], None] | None, patience: float
 ) -> set[str]:
     """Those that passed. One that cannot be reached is left for Dask to drop; an unfit one is a ValueError."""
     answers = client.sync(
@@ -42,7 +40,7 @@ def check_workers(
         try_storage,
         workers=list(addresses),
         on_error="return",
-        callback_timeout=ANSWER_SECONDS,
+        callback_timeout=patience,
     )
     for address, answer in answers.items():
         if isinstance(answer, Exception) and not isinstance(answer, OSError):

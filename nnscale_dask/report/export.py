@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
-from .study_text import records
+from .words import forecast_records, records
 
 _CSV_ROWS = 10_000
 Rows = Sequence[dict[str, Any]]
@@ -65,10 +65,7 @@ def study_tables(study: xr.Dataset, needed: Rows) -> dict[str, Rows]:
 
 
 def curve_tables(curve: xr.Dataset) -> dict[str, Rows]:
-    names = "samples", "error", "error_low", "error_high"
-    ahead = curve[[f"forecast_{name}" for name in names]].to_dataframe(["rule", "forecast"])
-    ahead = ahead.set_axis(["n_samples", *names[1:]], axis=1).reset_index("rule")
-    return {"curve": records(curve, schema.CELL), "forecast": ahead.to_dict("records")}
+    return {"curve": records(curve, schema.CELL), "forecast": forecast_records(curve)}
 
 
 def name_tables(curve: xr.Dataset) -> dict[str, Rows]:

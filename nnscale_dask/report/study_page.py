@@ -9,7 +9,8 @@ import xarray as xr
 from .. import schema
 from . import study_answer
 from .chart import Axis, Series, chart, count, in_groups, markers, plain, rate, signed
-from .study_text import fit_table, records, remarks
+from .study_text import fit_table, remarks
+from .words import records
 
 _SIZES = Axis("Reference samples, M", count)
 

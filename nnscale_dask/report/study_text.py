@@ -6,14 +6,9 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
+from .words import records
 
 _MOST_NAMED_CELLS = 12
-
-
-def records(dataset: xr.Dataset, dims: tuple[str, ...]) -> list[dict[str, Any]]:
-    """The variables over exactly `dims`, a row each, with None for NaN."""
-    frame = dataset[[name for name in dataset if dataset[name].dims == dims]].to_dataframe(dims).reset_index()
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def _number(value: float | None, digits: int = 3) -> str:

@@ -8,7 +8,7 @@ import xarray as xr
 from .. import schema
 from . import table_text
 from .chart import Axis, Series, chart, count, in_groups, rate
-from .table_text import percent, with_band
+from .words import forecast_records, percent, with_band
 
 _ROWS = Axis("Training rows", count)
 
@@ -52,9 +52,9 @@ def _forecast_chart(row: xr.Dataset, style: int, target_error: float | None) -> 
 def _forecast_table(curve: xr.Dataset) -> list[dict[str, str]]:
     """A row per size, and a column per rule."""
     by_size: dict[str, dict[str, str]] = {}
-    for line in table_text.forecast_table(curve):
-        rule, size, error = line.values()
-        by_size.setdefault(size, {"training rows": size})[f"{rule} error (90% interval)"] = error
+    for row in forecast_records(curve):
+        size, column = f"{row['n_samples']:,}", f"{row['rule']} error (90% interval)"
+        by_size.setdefault(size, {"training rows": size})[column] = with_band(row, "error")
     return list(by_size.values())
 
 

@@ -8,33 +8,17 @@ import xarray as xr
 
 from .. import schema
 from ..analysis.forecast import samples_needed
-from .study_text import records
-
-
-def percent(rate: float) -> str:
-    return f"{100 * rate:.{1 if rate >= 0.1 or rate == 0 else 2 if rate >= 0.001 else 3}f}%"
-
-
-def rounded(count: float) -> str:
-    return f"{float(f'{count:.2g}'):,.0f}"
-
-
-def with_band(row: Any, name: str) -> str:
-    low, middle, high = (percent(float(row[name + end])) for end in ("_low", "", "_high"))
-    return middle if math.isnan(row[f"{name}_low"]) else f"{middle} ({low} to {high})"
+from .words import forecast_records, percent, records, rounded, with_band
 
 
 def forecast_table(curve: xr.Dataset) -> list[dict[str, str]]:
-    rows = curve[
-        ["forecast_samples", "forecast_error", "forecast_error_low", "forecast_error_high"]
-    ].to_dataframe()
     return [
         {
             "rule": row["rule"],
-            "rows": f"{row['forecast_samples']:,}",
-            "error, with its 90% interval": with_band(row, "forecast_error"),
+            "rows": f"{row['n_samples']:,}",
+            "error, with its 90% interval": with_band(row, "error"),
         }
-        for row in rows.reset_index().to_dict("records")
+        for row in forecast_records(curve)
     ]
 
 
@@ -145,8 +129,6 @@ def _finite(values: dict[str, Any]) -> dict[str, Any]:
 def summary(curve: xr.Dataset, target_error: float | None = None) -> dict[str, Any]:
     """Of the first rule, apart from `curve`. JSON has no infinity, so an unbounded count is null."""
     first = curve.isel(rule=0)
-    names = "samples", "error", "error_low", "error_high"
-    forecast = zip(*(first[f"forecast_{name}"].values.tolist() for name in names), strict=True)
     return _finite(
         {
             "rule": first.rule.item(),
@@ -157,7 +139,10 @@ def summary(curve: xr.Dataset, target_error: float | None = None) -> dict[str, A
         | {str(name): variable.item() for name, variable in first.items() if not variable.dims}
     ) | {
         "curve": records(curve, schema.CELL),
-        "forecast": [dict(zip(("n_samples", *names[1:]), row, strict=True)) for row in forecast],
+        "forecast": [
+            {key: value for key, value in row.items() if key != "rule"}
+            for row in forecast_records(curve.isel(rule=[0]))
+        ],
         "samples_needed": None if target_error is None else _finite(_needed(curve, target_error)),
         "data_check": json.loads(curve.attrs["data_check"]),
         "summary": sentences(curve, target_error),

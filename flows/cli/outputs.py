@@ -1,0 +1,45 @@
+"""Files written for people. A page that is not ours is never overwritten."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from nnscale_dask.io.store import Store
+
+
+def write_file(path: Path, pieces: Iterable[bytes]) -> None:
+    from nnscale_dask.io.paths import make_folder, reaching
+
+    with reaching(path, "write"):
+        make_folder(path.parent)
+        with path.open("wb") as file:
+            file.writelines(pieces)
+
+
+def write_page(path: Path, page: str, remedy: str) -> None:
+    from nnscale_dask.io.paths import reaching
+    from nnscale_dask.report.page import SIGNATURE
+
+    with reaching(path, "write"):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(512)
+            if start and SIGNATURE.encode() not in start:
+                raise ValueError(f"{path} is not an nnscale report, and is left as it is. {remedy}")
+    write_file(path, [page.encode()])
+
+
+def write_beside(store: "Store", result: "xr.Dataset", target_error: float | None = None) -> dict[str, str]:
+    """Write the page and the figure of a finished result, and return where they and the store are."""
+    from nnscale_dask.report.curves import save_curves
+    from nnscale_dask.report.page import render_page
+
+    page, figure, picture = store.beside(".html"), store.beside(".png"), io.BytesIO()
+    save_curves(result, picture)
+    write_file(figure, [picture.getvalue()])
+    write_page(page, render_page(result, str(store), target_error), "Free that path, and repeat the command.")
+    return {"store": str(store), "report": str(page), "figure": str(figure)}
