@@ -29,7 +29,9 @@ def _in_background(send: Callable[[], Any]) -> threading.Thread:
 
 
 def publish_link(url: str) -> None:
-    _in_background(lambda: artifacts.create_link_artifact(url, "Dask dashboard", key="dask-dashboard"))
+    _in_background(
+        lambda: artifacts.create_link_artifact(url, "Dask dashboard", key="dask-dashboard", description=url)
+    )
 
 
 def publish_table(key: str, rows: list[dict[str, str]], description: str) -> None:

@@ -9,20 +9,38 @@ from .tasks import job_flow, run_stages
 
 @job_flow
 def neighbors(store: str, spec: NeighborsSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
-    """Find each query's exact nearest reference rows."""
+    """Find each query's exact nearest reference rows.
+
+    Args:
+        store: Where to write the Zarr store: an absolute path, or s3://BUCKET/NAME.
+        spec: The files, and what to compute.
+        cluster: Where Dask runs.
+    """
     run_stages(lambda: QueryJob(spec), store, cluster)
     return store
 
 
 @job_flow
 def density(store: str, spec: DensitySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
-    """Estimate the log density at each query with a Parzen window."""
+    """Estimate the log density at each query with a Parzen window.
+
+    Args:
+        store: Where to write the Zarr store: an absolute path, or s3://BUCKET/NAME.
+        spec: The files, and what to compute.
+        cluster: Where Dask runs.
+    """
     run_stages(lambda: QueryJob(spec), store, cluster)
     return store
 
 
 @job_flow
 def predict(store: str, spec: PredictSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
-    """Classify each query by its neighbours or by Parzen windows."""
+    """Classify each query by its neighbours or by Parzen windows.
+
+    Args:
+        store: Where to write the Zarr store: an absolute path, or s3://BUCKET/NAME.
+        spec: The files, and what to compute.
+        cluster: Where Dask runs.
+    """
     run_stages(lambda: QueryJob(spec), store, cluster)
     return store

@@ -16,7 +16,7 @@ def simulate(
     """Measure a grid of error rates and fit the power law. Running it again resumes it.
 
     Args:
-        store: Where to write the Zarr store.
+        store: Where to write the Zarr store: an absolute path, or s3://BUCKET/NAME.
         spec: The grid; or a preset's name, or a spec file.
         cluster: Where Dask runs.
     """

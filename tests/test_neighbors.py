@@ -46,7 +46,7 @@ def assert_equal(found, expected):
     kind=st.sampled_from(DATA_KINDS),
     n_rows=st.sampled_from([2, 31, 65, 300, 1400]),
     n_features=st.sampled_from([1, 2, 3, 8, 17, 40]),
-    k=st.sampled_from([1, 2, 4, 9, 16, 17, 60, 1399]),
+    k=st.sampled_from([1, 2, 4, 9, 16, 17, 60, 250, 1399]),
     geometry=st.sampled_from([(2, None), (2, None), (1, None), (np.inf, None), (2, 3.0), (1, 3.0)]),
     dtype=st.sampled_from([np.float32, np.float64]),
     leaves_one_out=st.booleans(),

@@ -240,7 +240,7 @@ def test_other_results_are_refused():
 def test_a_page_and_a_figure_go_beside_the_store(study, tmp_path):
     paths = write_beside(Store(tmp_path / "a.zarr"), study, 0.3)
     assert paths == {
-        "store": str(store),
+        "store": str(tmp_path / "a.zarr"),
         "report": str(tmp_path / "a.zarr.html"),
         "figure": str(tmp_path / "a.zarr.png"),
     }

@@ -31,11 +31,12 @@ NO_ROWS = np.zeros(0, np.int64)  # As the rows to exclude: none.
 _LONGEST_SORTED = 16
 BATCH = 32  # A buffer always has room for this many more.
 _WIDTH = 8
-_LONGEST_COUNTING_SORT = 1200
+_LONGEST_COUNTING_SORT = 160
+_FULLEST_BUCKET = 24
 
 
 class TopK(NamedTuple):
-    distances: Floats  # One list more than asked for, as scratch.
+    distances: Floats  # Two lists more than asked for, as scratch.
     rows: Integers
     counts: Integers
     bounds: Floats  # The k-th distance is at most this.
@@ -46,7 +47,7 @@ class TopK(NamedTuple):
 @kernel
 def new_lists(n_lists: int, k: int) -> TopK:
     stride = -(-(k if k <= _LONGEST_SORTED else k + k // 2 + 2 * BATCH) // _WIDTH) * _WIDTH
-    size = (n_lists + 1) * stride + BATCH + SPARE
+    size = (n_lists + 2) * stride + BATCH + SPARE
     distances, rows = aligned(np.empty(size)), aligned(np.empty(size, np.int64))
     return TopK(distances, rows, np.empty(n_lists, np.int64), np.empty(n_lists), k, stride)
 
@@ -89,11 +90,56 @@ def _heap_sort(distances: Floats, rows: Integers, size: int) -> None:
 
 
 @subroutine
+def _bucket_sort(top: TopK, base: int, count: int, scratch: int) -> None:
+    """Spread the entries over as many even buckets, which leaves them nearly in order."""
+    distances, rows, ends = top.distances[base:], top.rows[base:], top.rows[scratch + top.stride :]
+    highest, lowest, second = 0.0, np.inf, np.inf
+    for index in range(count):
+        distance = top.distances[scratch + index] = distances[index]
+        top.rows[scratch + index], ends[index] = rows[index], 0
+        highest, lowest, second = (
+            max(highest, distance),
+            min(lowest, distance),
+            min(second, max(lowest, distance)),
+        )
+    # From the second lowest, since a row's distance to itself is far below the rest.
+    scale = (count - 1) / (highest - second)
+    if not 0 < scale < np.inf:
+        _heap_sort(distances, rows, count)
+        return
+    for index in range(count):
+        ends[np.uint64(max(distances[index] - second, 0.0) * scale)] += 1
+    total = 0
+    for bucket in range(count):
+        total, ends[bucket] = total + ends[bucket], total
+    for index in range(scratch, scratch + count):
+        distance = item(top.distances, index)
+        own = np.uint64(max(distance - second, 0.0) * scale)
+        place = np.uint64(ends[own])
+        distances[place], rows[place] = distance, item(top.rows, index)
+        ends[own] += 1
+    start = 0
+    for bucket in range(count):
+        if ends[bucket] - start > _FULLEST_BUCKET:
+            _heap_sort(distances[start:], rows[start:], ends[bucket] - start)
+        start = ends[bucket]
+    for index in range(1, count):
+        distance, row, hole = item(distances, index), item(rows, index), index
+        while hole and _precedes(distance, row, item(distances, hole - 1), item(rows, hole - 1)):
+            distances[np.uint64(hole)], rows[np.uint64(hole)] = (
+                item(distances, hole - 1),
+                item(rows, hole - 1),
+            )
+            hole -= 1
+        distances[np.uint64(hole)], rows[np.uint64(hole)] = distance, row
+
+
+@subroutine
 def _sort(top: TopK, slot: int) -> None:
     """Sort a buffer and cut it to k. Each entry's place is the count of those before it."""
     base, count, scratch = slot * top.stride, top.counts[slot], len(top.counts) * top.stride
     if count > _LONGEST_COUNTING_SORT:
-        _heap_sort(top.distances[base:], top.rows[base:], count)
+        _bucket_sort(top, base, count, scratch)
     else:
         for block in range(0, count, BATCH):
             store(top.distances, scratch + block, load(top.distances, base + block, BATCH))

@@ -13,12 +13,15 @@ from ..analysis.table import labelled_points, number_classes
 from ..io.options import InputPath, ReadOptions
 from ..io.points import open_labels
 from ..io.tables import Table, load_table
-from ..spec import CurveSpec
+from ..spec import CurveSpec, Settings
 from .table_curve import TableCurve
 
 
-class FileCurveSpec(CurveSpec, ReadOptions):
+class _TablePath(Settings):
     table: InputPath = Field(description="The table file.")
+
+
+class FileCurveSpec(CurveSpec, ReadOptions, _TablePath):  # A form starts with the last base.
     labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
     scale: Literal["auto", "none", "standard", "unit"] = Field(
         "auto", description="auto tries raw and standardised features. unit gives cosine distance."

@@ -5,11 +5,16 @@ from typing import Literal
 from pydantic import Field
 
 from ..io.options import InputPath, ReadOptions
+from ..spec import Settings
 
 
-class QueryFiles(ReadOptions):
+class _Paths(Settings):
     reference: InputPath = Field(description="Zarr, Parquet, .npy, or any table that read_table takes.")
     queries: InputPath | None = Field(None, description="Without it, each reference row leaves itself out.")
+
+
+class QueryFiles(ReadOptions, _Paths):
+    """In this order of bases, the paths come first in a form."""
 
 
 class Labelled(QueryFiles):
