@@ -4,12 +4,9 @@ import atexit
 import logging
 import os
 import pkgutil
-import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,42 +17,39 @@ from nnscale_dask.jobs.job import Job
 
 from .display import note
 
-# Its input closes when this process ends, even by kill -9, which would otherwise orphan the server.
-_REAPER = "import os, sys; sys.stdin.read() or os.kill(int(sys.argv[1]), 15)"
+_START_SECONDS = 180  # A first start builds its database.
 
 
 def _start_temporary_server(while_waiting: Callable[[], Any]) -> str:
-    """Prefect stops it at exit, once the last logs are sent."""
-    from prefect.server.api.server import SubprocessASGIServer
+    import httpx
 
-    server = SubprocessASGIServer()
-
-    def start() -> None:
-        # The server inherits this mask. If Ctrl-C reached it, the flow would wait minutes to report its end.
-        if hasattr(signal, "pthread_sigmask"):
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        server.start()
-
-    with ThreadPoolExecutor(1) as pool:
-        started = pool.submit(start)
-        while not (server.server_process or started.done()):
-            time.sleep(0.01)
-        if server.server_process:
-            command = [sys.executable, "-S", "-c", _REAPER, str(server.server_process.pid)]
-            reaper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-            atexit.register(reaper.communicate, b"a normal exit")
-            while_waiting()
-        started.result()
-    return server.api_url
+    # In a session of its own: if Ctrl-C reached it, the flow could not report its end.
+    server = subprocess.Popen(
+        [sys.executable, "-P", "-m", f"{__package__}.temporary_server"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        env=os.environ | {"PREFECT_UI_ENABLED": "0"},
+    )
+    atexit.register(server.communicate)  # By then Prefect has sent its last logs.
+    assert server.stdout is not None
+    url = f"http://127.0.0.1:{server.stdout.readline().decode().strip()}/api"
+    while_waiting()
+    try:
+        httpx.get(f"{url}/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
+    except httpx.HTTPError:
+        raise ValueError("The temporary Prefect server did not start. Pass --no-prefect.") from None
+    return url
 
 
 @contextmanager
 def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
     """`while_waiting` uses the seconds that a temporary server takes to start."""
-    from prefect import get_client
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     if PREFECT_API_URL.value():
+        from prefect import get_client
+
         with get_client(sync_client=True) as client:
             if client.api_healthcheck():
                 raise ValueError(
@@ -74,18 +68,28 @@ def run_flow(name: str, job: Job, spec: Any, cluster: ClusterSettings) -> xr.Dat
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")  # Five would wait a minute for each request.
+    logging.raiseExceptions = False  # Without a server, each log line would print its own failure.
+
+    def prepare() -> None:
+        import distributed  # noqa: F401
+
+        pkgutil.resolve_name(f"{__package__}.{name}")
+        job.warm_up()
+
+    with _prefect_api(prepare):
+        return _hand_over(pkgutil.resolve_name(f"{__package__}.{name}"), job, spec, cluster)
+
+
+def _hand_over(flow: Any, job: Job, spec: Any, cluster: ClusterSettings) -> xr.Dataset | None:
     import httpx
     from prefect.exceptions import CancelledRun, TerminationSignal
 
     from .tasks import Handover, handover
 
-    # Without a server, each log line would print its own failure.
-    logging.raiseExceptions = False
     given = Handover(job)
     token = handover.set(given)
     try:
-        with _prefect_api(job.warm_up):
-            pkgutil.resolve_name(f"{__package__}.{name}")(str(job.store), spec, cluster)
+        flow(str(job.store), spec, cluster)
     except (httpx.HTTPError, CancelledRun, TerminationSignal) as error:
         fault = given.fault or error
         if isinstance(fault, CancelledRun | TerminationSignal):

@@ -117,7 +117,9 @@ def test_a_command_outlives_its_prefect_server(nnscale):
     nnscale("simulate", "spec.toml", "--no-prefect", "-o", "plain.zarr")
     run = start("simulate", "spec.toml", "--workers", 1)
     wait_until(lambda: fraction_done("spec.zarr", run) > 0 or run.poll() is not None)
-    (server,) = (child for child in psutil.Process(run.pid).children() if "uvicorn" in child.cmdline())
+    (server,) = (
+        child for child in psutil.Process(run.pid).children() if "temporary_server" in child.cmdline()[-1]
+    )
     server.kill()
     out, err = finish(run, 90)
     assert "The Prefect server was lost" in err

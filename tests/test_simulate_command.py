@@ -27,7 +27,7 @@ def test_the_flow_stays_on_loopback_and_resumes_after_a_kill(nnscale):
     wait_until(lambda: len(list(Path("flow.zarr/units").rglob("0"))) > 8 or run.poll() is not None)
     driver = psutil.Process(run.pid)
     family, addresses = driver.children(recursive=True), listeners(driver)
-    (server,) = (member.environ() for member in family if "uvicorn" in member.cmdline())
+    (server,) = (member.environ() for member in family if "temporary_server" in member.cmdline()[-1])
     run.kill()
     run.communicate(timeout=60)
     assert len(addresses) >= 5

@@ -117,9 +117,23 @@ class VectorQuantizer(_Sampler):
             .cluster_centers_
         )
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def _refined(self, prototypes: Floats, owners: Integers, points: Floats, numbers: Integers) -> Floats:
         from scipy import sparse
 
+        fewest_errors, best, starts = np.inf, prototypes, np.arange(len(points) + 1)
+        for epoch in range(self.n_epochs + 1):
+            nearest = kneighbors(prototypes, points)[1][:, 0]
+            is_wrong = owners[nearest] != numbers
+            if is_wrong.sum() < fewest_errors:
+                fewest_errors, best = is_wrong.sum(), prototypes
+            pulls = 1.0 - 2 * is_wrong
+            net, total = (np.bincount(nearest, values, len(owners))[:, None] for values in (pulls, None))
+            towards = sparse.csc_array((pulls, nearest, starts), (len(owners), len(points))) @ points
+            rate = self.learning_rate * (1 - epoch / (self.n_epochs + 1))
+            prototypes = prototypes + rate * ((towards - net * prototypes) / total.clip(1))
+        return best
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         if not (
             isinstance(self.n_prototypes, int | np.integer) and self.n_prototypes >= 1 and self.n_epochs >= 0
         ):
@@ -130,25 +144,9 @@ class VectorQuantizer(_Sampler):
             self._centres(points[numbers == number].astype(float), rng)
             for number in range(len(self.classes_))
         ]
-        prototypes, owners = (
-            np.concatenate(by_class),
-            np.repeat(np.arange(len(by_class)), list(map(len, by_class))),
-        )
-        fewest_errors = np.inf
-        for epoch in range(self.n_epochs + 1):
-            nearest = kneighbors(prototypes, points)[1][:, 0]
-            is_right = owners[nearest] == numbers
-            if np.sum(~is_right) < fewest_errors:
-                fewest_errors, self.prototypes_ = np.sum(~is_right), prototypes
-            pulls = sparse.csr_array(
-                (2.0 * is_right - 1, (nearest, np.arange(len(points)))), (len(owners), len(points))
-            )
-            moves = (pulls @ points - pulls.sum(axis=1)[:, None] * prototypes) / abs(pulls).sum(axis=1).clip(
-                1
-            )[:, None]
-            prototypes = prototypes + self.learning_rate * (1 - epoch / (self.n_epochs + 1)) * moves
+        owners = np.repeat(np.arange(len(by_class)), list(map(len, by_class)))
+        self.prototypes_ = self._refined(np.concatenate(by_class), owners, points, numbers)
         self.labels_ = self.classes_[owners]
         kept_X = type(X)(self.prototypes_, columns=X.columns) if hasattr(X, "iloc") else self.prototypes_
-        return kept_X, type(y)(self.labels_, name=y.name) if hasattr(
-            y, "iloc"
-        ) and y.ndim == 1 else self.labels_
+        is_series = hasattr(y, "iloc") and y.ndim == 1
+        return kept_X, type(y)(self.labels_, name=y.name) if is_series else self.labels_

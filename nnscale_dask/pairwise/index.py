@@ -81,7 +81,9 @@ class NeighborIndex:
         cost -= list_cost(sample_k)
         share = min(1, cost / TreeSearch.visit_cost(len(sample), n_features, self._metric))
         # The wider the data, the less a deeper tree prunes.
-        return list_cost(k) + cost * step ** min(1, max(0.7, n_features / 32) * share**2)
+        cost *= step ** min(1, max(0.7, n_features / 32) * share**2)
+        n_visited = cost / TreeSearch.visit_cost(1, n_features, self._metric)
+        return list_cost(k) + cost * TreeSearch.slowdown(n_visited, self.reference)
 
     def _hopeful_screen_costs(self, k: int, n_queries: int) -> dict[Screen, float]:
         n_rows, n_features = self.reference.shape

@@ -18,6 +18,7 @@ from ..core.tree import build_tree
 from ..core.tree_search import leaf_order, leaf_size_for, search_tree
 
 _PROBES = 12
+_CORE_CACHE_VALUES, _SHARED_CACHE_VALUES = 120_000, 2_500_000
 
 
 class Request(NamedTuple):
@@ -98,6 +99,13 @@ class TreeSearch(Route):
         """Leaves are not shared among queries, so they come from farther down the cache."""
         return n_rows * (pair_cost(n_features, metric) + 0.05 * n_features)
 
+    @staticmethod
+    def slowdown(n_visited: float, reference: NDArray[Any]) -> float:
+        """Once a query's leaves outgrow the core's cache, the next query must fetch them again."""
+        if n_visited * reference.shape[1] < _CORE_CACHE_VALUES:
+            return 1
+        return 2 if reference.size < _SHARED_CACHE_VALUES else 4
+
     def answer(self, request: Request, n_threads: int, cost: float) -> float:
         n_queries, n_features = request.queries.shape
         queries = frozen(request.queries)
@@ -114,7 +122,8 @@ class TreeSearch(Route):
             )
 
         visited = sum(in_parts(search, n_queries, n_threads, 1e-9 * cost * n_queries)) / n_queries
-        return self.visit_cost(visited, n_features, self.metric) + list_cost(request.rows.shape[1])
+        visiting = self.visit_cost(visited, n_features, self.metric) * self.slowdown(visited, self.reference)
+        return visiting + list_cost(request.rows.shape[1])
 
 
 class ScreenedScan(Route):
