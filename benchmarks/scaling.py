@@ -89,8 +89,8 @@ def measure(spec, store):
         return cost | {"driver": time.process_time() - before[0], "workers": of_workers() - before[1]}
 
 
-def project(spec, n_workers, serial, on_worker):
-    """Replay the real job's order of units on a virtual clock. One queue charges `serial` for each unit."""
+def project(spec, n_workers, serial, per_segment, on_worker):
+    """Replay the real job's order of units on a virtual clock. One queue charges for each unit, and each segment in it."""
 
     def planned(cell, segment, _):
         return lambda: (made_up_sums(cell, segment), segment.n_blocks * cell.block_seconds)
@@ -101,7 +101,7 @@ def project(spec, n_workers, serial, on_worker):
         while not job.is_computed:
             while len(running) < 3 * n_workers and (unit := job.next_unit(n_workers)):
                 sums, seconds = zip(*unit.work(), strict=True)
-                now, computed = now + serial, computed + sum(seconds)
+                now, computed = now + serial + per_segment * (len(sums) - 1), computed + sum(seconds)
                 end = max(now, heapq.heappop(free)) + on_worker + sum(seconds)
                 heapq.heappush(free, end)
                 heapq.heappush(running, (end, next(order), unit, sums))
@@ -117,10 +117,15 @@ def units(options):
         measure(load_spec("paper", quick=True), None)  # Load the kernels.
         with instant_units():
             idle = measure(capped_spec(24), f"{folder}/idle.zarr")
+            with mock.patch.object(study_job, "_SHORTEST_UNIT", 20):
+                joined = measure(capped_spec(24), f"{folder}/joined.zarr")
+        # An upper bound, as it includes the joined units' own cost.
+        per_segment = joined["driver"] / idle["units"]
         serial, on_worker = idle["driver"] / idle["units"], idle["workers"] / idle["units"]
         print(
             f"CPU per unit, over {idle['units']:,} empty ones: scheduler, driver and store {1000 * serial:.2f} ms, "
-            f"worker {1000 * on_worker:.2f} ms\n"
+            f"worker {1000 * on_worker:.2f} ms; "
+            f"per segment of a joined unit {1000 * per_segment:.2f} ms\n"
         )
         print_header("study", "units", "compute, s", "scheduling", "store, CPU", "store, waiting")
         for name, spec in {
@@ -133,10 +138,10 @@ def units(options):
             print_row(name, cost["units"], compute, *(f"{share / compute:.1%}" for share in shares))
     print()
     print_header("200 cells of", "CPU hours", "100 workers", "1,000 workers")
-    for max_units, unit_seconds in ((60, 1.0), (480, 1.0), (60, 10.0), (480, 10.0)):
+    for max_units, unit_seconds in ((60, 1.0), (480, 1.0), (480, 10.0)):
         spec = capped_spec(max_units, unit_seconds)
         seconds, efficiencies = zip(
-            *(project(spec, count, serial, on_worker) for count in (100, 1000)), strict=True
+            *(project(spec, count, serial, per_segment, on_worker) for count in (100, 1000)), strict=True
         )
         print_row(
             f"{max_units} units of {unit_seconds:g} s", seconds[0] / 3600, *(f"{e:.0%}" for e in efficiencies)

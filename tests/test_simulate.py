@@ -11,9 +11,11 @@ from scipy import stats
 
 import nnscale_dask as nn
 from nnscale_dask.io.store import Store
+from nnscale_dask.jobs import study as study_job
 from nnscale_dask.jobs.cluster import ClusterSettings, connect
 from nnscale_dask.problems import GaussianPair, IdenticalClasses, Problem, Torus
 from nnscale_dask.simulation import units
+from nnscale_dask.spec import load_spec
 
 SMALL = {"n_features": [1, 3], "n_samples": [2, 20, 200], "target_rse": 0.02, "unit_seconds": 0.02}
 
@@ -170,6 +172,23 @@ def test_edited_problem_code_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr(SamplerOnly, "sample", lambda _, *given: GaussianPair(2).sample(*given))
     with pytest.raises(ValueError, match="code or parameters have changed"):
         nn.simulate(SamplerOnly(), **settings)
+
+
+def test_a_large_cluster_gets_longer_units_and_the_same_result(monkeypatch):
+    spec = load_spec(
+        "paper", n_features=[2], n_samples=[30], target_rse=1e-4, unit_seconds=0.002, max_units=300
+    )
+    results, counts = [], []
+    for n_threads, seconds_per_thread in ((1, 0), (20, 0.02)):
+        monkeypatch.setattr(study_job, "_UNIT_SECONDS_PER_THREAD", seconds_per_thread)
+        with study_job.Study(spec) as job:
+            counts.append(0)
+            while unit := job.next_unit(n_threads):
+                unit.on_receipt(unit.work())
+                counts[-1] += 1
+            results.append(job.finish())
+    xr.testing.assert_identical(*results)
+    assert counts[1] < counts[0] / 2
 
 
 def test_other_data_is_never_overwritten(tmp_path):

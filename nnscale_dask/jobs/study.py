@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ from . import study_store
 from .job import Job, Unit, Work
 from .runner import run_units
 
+_UNIT_SECONDS_PER_THREAD = 0.02  # Twice what a unit costs the scheduler and the driver.
+_SUMMARY_SECONDS = 3
 _SHORTEST_UNIT = 0.25  # Nominal seconds
 _CELL_VARIABLES = schema.MEASURED | schema.SIMULATED
 
@@ -119,9 +122,10 @@ class Study(Job):
             study_store.prepare(self.store, self._curve, [cell.key for cell in self.cells.values()])
         self._ledger = Ledger(len(SUMS), self.store)
         self._queue: list[tuple[float, int, _CellState, deque[Segment]]] = []
-        self._arrivals = itertools.count()
+        self._arrivals, self._queued_seconds = itertools.count(), 0.0
         self._states = [_CellState(cell, index) for index, cell in self.cells.items()]
         self._n_open = self._n_open_when_saved = len(self._states)
+        self._summary_due = 0.0
         for state in self._states:
             self._advance(state)
 
@@ -143,6 +147,7 @@ class Study(Job):
         if missing:
             # Cheap cells go first, so that a long study shows most of its curves early.
             seconds = sum(segment.n_blocks for segment in missing) * cell.block_seconds
+            self._queued_seconds += seconds
             heapq.heappush(self._queue, (seconds, next(self._arrivals), state, deque(missing)))
             return
         result = stopping.estimate(cell, sums, MAIN, plan.n_blocks)
@@ -174,30 +179,37 @@ class Study(Job):
     def _save(self) -> None:
         assert self.store is not None
         self._ledger.save()
-        if 0 < self._n_open < self._n_open_when_saved:
+        # The summary is only for readers: a resumed run rebuilds it from the ledger.
+        if 0 < self._n_open < self._n_open_when_saved and time.monotonic() >= self._summary_due:
             self.store.write_values(self._curve, _CELL_VARIABLES)
-            self._n_open_when_saved = self._n_open
+            self._n_open_when_saved, self._summary_due = self._n_open, time.monotonic() + _SUMMARY_SECONDS
 
     @property
     def is_computed(self) -> bool:
         return not self._n_open
 
-    def _take_segments(self) -> list[tuple[_CellState, Segment]]:
-        """Pilots and cheap cells are joined, until a unit is long enough to repay its scheduling."""
+    def _take_segments(self, n_threads: int) -> list[tuple[_CellState, Segment]]:
+        """Segments are joined until a unit repays its scheduling, which changes no result.
+
+        One scheduler serves every worker, so a large cluster gets longer units, while there is work for all.
+        """
         parts: list[tuple[_CellState, Segment]] = []
-        room = _SHORTEST_UNIT * min(self.spec.unit_seconds, 1)
+        for_cluster = min(_UNIT_SECONDS_PER_THREAD * n_threads, self._queued_seconds / n_threads)
+        room = max(_SHORTEST_UNIT * min(self.spec.unit_seconds, 1), for_cluster)
         while self._queue and room > 0:
             *_, state, segments = self._queue[0]
             if parts and state.cell.is_chunked:
                 break
             parts.append((state, segments.popleft()))
-            room -= math.inf if state.cell.is_chunked else parts[-1][1].n_blocks * state.cell.block_seconds
+            seconds = parts[-1][1].n_blocks * state.cell.block_seconds
+            self._queued_seconds -= seconds
+            room -= math.inf if state.cell.is_chunked else seconds
             if not segments:
                 heapq.heappop(self._queue)
         return parts
 
     def next_unit(self, n_threads: int) -> Unit | None:
-        if not (parts := self._take_segments()):
+        if not (parts := self._take_segments(n_threads)):
             return None
         works = [
             segment_work(state.cell, segment, self._ledger.read(state.cell.key, segment.stream, segment.slot))
