@@ -90,7 +90,7 @@ def measure(spec, store):
 
 
 def project(spec, n_workers, serial, per_segment, on_worker):
-    """Replay the real job's order of units on a virtual clock. One queue charges for each unit, and each segment in it."""
+    """Replay the real job's order of units on a virtual clock. One queue charges for units and segments."""
 
     def planned(cell, segment, _):
         return lambda: (made_up_sums(cell, segment), segment.n_blocks * cell.block_seconds)

@@ -98,16 +98,20 @@ def test_plain_xarray_opens_the_store_without_a_warning(tmp_path):
 
 @pytest.fixture
 def blocks_run(monkeypatch):
-    """Counts blocks, and fails once the count passes `limit`."""
+    """Counts blocks, and starts no unit once the count passes `limit`."""
     real, counter = units.run_segment, {"blocks": 0, "limit": np.inf}
 
-    def counted(cell, segment, stored):
+    def limited(works):
         if counter["blocks"] > counter["limit"]:
             raise KeyboardInterrupt
+        return [work() for work in works]
+
+    def counted(cell, segment, stored):
         counter["blocks"] += segment.n_blocks - (stored[0] if stored[0] < segment.n_blocks else 0)
         return real(cell, segment, stored)
 
     monkeypatch.setattr(units, "run_segment", counted)
+    monkeypatch.setattr(study_job, "_run_each", limited)
     return counter
 
 

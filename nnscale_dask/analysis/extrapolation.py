@@ -28,7 +28,7 @@ class Constants(NamedTuple):
     reach: tuple[float, ...]  # Of a 90% interval, in spreads: below and above.
 
 
-CONSTANTS = Constants((0.692, -1.663, -0.783, 0.249), (1.014, 0.049, 0.159, 0.164), (2.706, 1.864))
+CONSTANTS = Constants((0.692, -1.664, -0.791, 0.25), (1.022, 0.048, 0.159, 0.165), (2.712, 1.873))
 
 
 class Evidence(NamedTuple):
