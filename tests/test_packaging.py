@@ -21,3 +21,19 @@ def test_importing_the_package_or_the_command_loads_nothing_heavy():
         "import sys, nnscale_dask, nnscale_flows.cli; print({'numpy', 'prefect', 'dask'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_every_option_has_help_and_paths_complete(tmp_path):
+    from nnscale_flows.cli import app
+
+    for name in ("curve", "simulate", "status", "fit", "report", "neighbors", "density", "predict"):
+        arguments = app[name].assemble_argument_collection(parse_docstring=True)
+        assert [
+            argument.name for argument in arguments if argument.show and not argument.parameter.help
+        ] == []
+    (tmp_path / "cells.csv").touch()
+    (tmp_path / "completion").write_text(app.generate_completion(shell="bash"))
+    for line in ("nnscale curve cel", "nnscale predict a.csv cel", "nnscale simulate paper -o cel"):
+        script = f"""source completion; COMP_LINE='{line}'; COMP_POINT={len(line)}; COMP_WORDS=({line})
+            COMP_CWORD={line.count(" ")}; _nnscale 2>/dev/null; echo ${{COMPREPLY[@]}}"""
+        assert subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True) == "cells.csv\n"

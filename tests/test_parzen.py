@@ -18,7 +18,7 @@ def assert_close(found, expected):
 @given(
     kind=st.sampled_from(DATA_KINDS),
     n_rows=st.sampled_from([4, 33, 700, 2500]),
-    n_features=st.sampled_from([1, 2, 5, 30]),
+    n_features=st.sampled_from([1, 2, 5, 30, 70]),
     window=st.sampled_from(WINDOWS),
     bandwidth=st.sampled_from([0.01, 0.3, 2.0, 50.0]),
     per_feature=st.booleans(),

@@ -73,6 +73,13 @@ def test_encodings_and_gzip(tmp_path, encoding):
     assert_is_the_table(tmp_path / "a.csv.gz", "kind")
 
 
+def test_a_typeset_minus_is_read_as_utf_8(tmp_path):
+    text = FRAME.assign(Kind=1).rename(columns={"größe": "size"}).to_csv(index=False)
+    assert "-" in text
+    (tmp_path / "a.csv").write_text(text.replace("-", "\N{MINUS SIGN}"), "utf-8")
+    assert_is_the_table(tmp_path / "a.csv", labels=[1] * 40)
+
+
 def test_other_formats(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pd.ExcelWriter("a.xlsx") as book:

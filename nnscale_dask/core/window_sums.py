@@ -36,7 +36,7 @@ from .vector_math import exp2
 GAUSSIAN, EPANECHNIKOV, HYPERCUBE = range(3)
 _TILE = 48  # Queries that share each leaf while it is in cache.
 _CACHED_VALUES = 2560
-_WIDE = 12  # Features
+_WIDE = 48  # Features. With fewer, sharing loads gains nothing.
 _NEGLIGIBLE_BITS = 34
 _HEADROOM_BITS = 10
 _NOTHING_YET = -1e308

@@ -136,7 +136,9 @@ def _read_text(path: Path) -> str:
         )
     if len(content) == _MOST_TEXT_BYTES:
         raise ValueError("it holds over 2 GiB of text, which is the limit. Save it as Parquet")
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # It may rank Windows-1252 higher, but text that is valid UTF-8 is hardly ever anything else.
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None or "\0" in (text := str(match)):
         raise ValueError(
             "it is not text in UTF-8, UTF-16 or Windows-1252, nor a known format. Check its extension"

@@ -235,6 +235,8 @@ def _assemble(source: Columns) -> Table:
     target = source.target()
     labels, columns, notes = source.values(target, as_labels=True), source.features(target), source.notes
     is_complete = ~np.logical_or.reduce([is_missing(column) for column in (labels, *columns.values())])
+    if is_missing(labels).all():
+        raise ValueError(f"its column {source.names[target]} has no labels. Check --target")
     if not is_complete.any():
         raise ValueError("every row has a missing value. Leave the emptiest columns out with --ignore")
     if not is_complete.all():
