@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import ExitStack
@@ -182,3 +183,17 @@ def test_a_store_of_any_name_leaves_the_users_picture_alone(nnscale, commands):
     Path("mine.png").write_bytes(b"mine")
     assert "mine.zarr.png" in nnscale(*commands["curve"], "-o", "mine")[1]
     assert Path("mine.png").read_bytes() == b"mine"
+
+
+def test_a_scheduler_that_falls_silent_ends_the_run(nnscale, monkeypatch):
+    monkeypatch.setattr("nnscale_dask.jobs.executors._FETCH_SECONDS", 1)
+    Path("spec.toml").write_text(faults.STUDY.format(target=0.0005))
+    with faults.Cluster().restart(1) as cluster:
+
+        def freeze(*_):
+            monkeypatch.setattr("nnscale_dask.jobs.runner._CHECK_SECONDS", 1)
+            cluster.scheduler.send_signal(signal.SIGSTOP)
+
+        monkeypatch.setattr("nnscale_dask.io.ledger.Ledger.write", freeze)
+        code, _, err = nnscale("simulate", "spec.toml", "--no-prefect", "--scheduler", cluster.address)
+    assert (code, "scheduler was lost" in err) == (1, True)

@@ -10,7 +10,7 @@ from .job import Job, Unit
 from .workers import check_workers
 
 _UNITS_PER_THREAD = 3  # Enough to keep a worker busy while the driver saves.
-_ANSWER_SECONDS = 60
+_FETCH_SECONDS = 180  # A finished unit is computed again if its worker is cut off just then.
 _LOST = "The Dask scheduler was lost, or it cancelled the work"
 
 
@@ -20,7 +20,7 @@ class Threads:
         # The threads of `_graphs` only wait; every task of theirs runs on `_functions`.
         self._functions, self._graphs = ThreadPoolExecutor(n_threads), ThreadPoolExecutor(n_threads)
 
-    def check(self, patience: float = 0) -> None:
+    def check(self, patience: float) -> None:
         pass
 
     def submit(self, unit: Unit) -> Any:
@@ -53,7 +53,7 @@ class Cluster:
     def _is_connected(self) -> bool:
         return self._client.status == "running"
 
-    def check(self, patience: float = _ANSWER_SECONDS) -> None:
+    def check(self, patience: float) -> None:
         """Newcomers are checked here, before any result of theirs is saved."""
         try:
             threads = self._client.nthreads(callback_timeout=patience) if self._is_connected else {}
@@ -100,10 +100,10 @@ class Cluster:
         from distributed import KilledWorker
 
         try:
-            return future.result()
+            return future.result(_FETCH_SECONDS)
         except KilledWorker:
             raise OSError("Workers keep dying on the same unit, most often for lack of memory") from None
-        except CancelledError:
+        except (CancelledError, TimeoutError):
             raise ConnectionError(_LOST) from None
 
     def close(self, futures: Any) -> None:

@@ -15,7 +15,7 @@ from .job import Job, Progress, Unit
 
 # Receipts are saved together, so the store's cost does not grow with the number of workers.
 _SAVE_SECONDS = 0.5
-_LAST_CHECK_SECONDS = 2
+_CHECK_SECONDS, _LAST_CHECK_SECONDS = 60, 2  # For a cluster to answer.
 
 
 class _Meter:
@@ -50,7 +50,7 @@ def run_units(
     finished: SimpleQueue[Any] = SimpleQueue()
 
     def save() -> float:
-        executor.check()
+        executor.check(_CHECK_SECONDS)
         progress = meter.read(executor.n_threads)
         job.save(progress)
         on_progress(progress)
