@@ -84,7 +84,8 @@ def test_a_cancelled_deployed_run_stops_and_frees_its_store(stack, tmp_path):
     _, api = stack
     (tmp_path / "spec.toml").write_text(STUDY.format(target=0.0002))
     store = Store(tmp_path / "a.zarr")
-    run = trigger(api, "simulate", store=str(store), spec=str(tmp_path / "spec.toml"))
+    cluster = {"cluster_class": "distributed.LocalCluster", "cluster_options": {"n_workers": 1}}
+    run = trigger(api, "simulate", store=str(store), spec=str(tmp_path / "spec.toml"), cluster=cluster)
     wait_until(lambda: any(writer.report.get("fraction") for writer in store.writers()))
     cancel(api, run)
     assert final_state(api, run)["type"] == "CANCELLED"
