@@ -1,6 +1,7 @@
 """Keeps tests away from the user's Prefect, Dask and AWS set-up, and runs the examples in docstrings and the manual."""
 
 import os
+import signal
 
 import pytest
 from sybil import Sybil
@@ -8,6 +9,8 @@ from sybil.parsers.doctest import DocTestParser
 from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 
 os.environ.setdefault("MPLBACKEND", "agg")
+# Started in a shell's background, the tests would hand an ignored Ctrl-C down to the commands that they interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest_collect_file = (
     Sybil([PythonCodeBlockParser(), SkipParser()], patterns=["*.md"], fixtures=["example_folder"])
     + Sybil([DocTestParser()], patterns=["nnscale_dask/*.py", "nnscale_dask/*/*.py"])
