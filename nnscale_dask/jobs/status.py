@@ -8,7 +8,7 @@ import numpy as np
 
 from ..io.lease import LAPSE_SECONDS
 from ..io.ledger import Ledger
-from ..io.store import Store, read_intact
+from ..io.store import Store, at_once, read_intact
 from ..schema import DONE_PATH, LOSSES_PATH
 
 
@@ -53,7 +53,7 @@ def _study_facts(store: Store) -> dict[str, Any]:
 
 def _unit_facts(store: Store, kind: str) -> dict[str, Any]:
     array = store.array(LOSSES_PATH if kind == "curve" else DONE_PATH, "r")
-    firsts = [read_intact(array, (number, 0)[: array.ndim]) for number in range(array.shape[0])]
+    firsts = at_once(lambda number: read_intact(array, (number, 0)[: array.ndim]), range(array.shape[0]))
     done = sum(
         first is not None and bool(np.isfinite(first) if kind == "curve" else first) for first in firsts
     )
