@@ -1,5 +1,6 @@
 """Stores written by the product in format 1. Every later version must open them whole, and resume them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import xarray as xr
 
 import nnscale_dask as nn
+from nnscale_dask.io.paths import file_stamp
 
 
 @pytest.fixture
@@ -39,3 +41,35 @@ def test_its_curve_still_forecasts(stores):
     curve = xr.open_zarr(stores / "curve.zarr")
     band = nn.forecast(curve, 2000)
     assert band.error_low < nn.theory.exact_error(nn.problems.GaussianPair(), 2, 2000) < band.error_high
+
+
+COMMANDS = {
+    "table.zarr": ("curve", "train.csv", "--target", "kind", "--rules", "1-NN", "3-NN"),
+    "found.zarr": ("neighbors", "train.csv", "test.csv", "--target", "kind", "-k", 2),
+    "density.zarr": ("density", "train.csv", "test.csv", "--target", "kind", "--bandwidth", 2),
+    "predict.zarr": ("predict", "train.csv", "test.csv", "--target", "kind", "-k", 3),
+}
+
+
+@pytest.fixture
+def command_stores(nnscale, tmp_path):
+    """As if the released commands had run in this folder, on these very files."""
+    shutil.unpack_archive(Path(__file__).parent / "stores/format1-commands.tar.gz", tmp_path)
+    for root in tmp_path.glob("*.zarr/zarr.json"):
+        metadata = json.loads(root.read_text().replace("FOLDER", str(tmp_path)))
+        attributes = metadata["attributes"]
+        if attributes["kind"] != "curve":
+            paths = json.loads(attributes["input_stamps"])
+            attributes["input_stamps"] = json.dumps({path: file_stamp(path) for path in paths})
+        root.write_text(json.dumps(metadata))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_commands_store_resumes_to_the_same_values(nnscale, command_stores, name):
+    released = xr.open_datatree(name, engine="zarr").load().to_dataset()
+    for chunk in Path(name).glob("units/*/c/0"):
+        shutil.rmtree(chunk) if chunk.is_dir() else chunk.unlink()
+    assert json.loads(nnscale("status", name, "--json")[1])["state"] == "stopped"
+    code, _, err = nnscale(*COMMANDS[name], "-o", name)
+    assert code == 0, err
+    xr.testing.assert_equal(xr.open_zarr(name)[list(released)].load(), released)
