@@ -12,6 +12,8 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Table
 
+from nnscale_dask.interface import printable
+
 if TYPE_CHECKING:
     from nnscale_dask.jobs.job import Progress
 
@@ -27,11 +29,11 @@ def _console(*, stderr: bool) -> Console:
 
 
 def note(message: str) -> None:
-    _console(stderr=True).print(message, soft_wrap=True)
+    _console(stderr=True).print(printable(message), soft_wrap=True)
 
 
 def say(message: str) -> None:
-    _console(stderr=False).print(message, soft_wrap=True)
+    _console(stderr=False).print(printable(message), soft_wrap=True)
 
 
 def show_paths(paths: Mapping[str, str]) -> None:
@@ -44,7 +46,7 @@ def show_table(rows: Sequence[Mapping[str, str]]) -> None:
     for column in rows[0]:
         table.add_column(column, no_wrap=max(len(row[column]) for row in rows) < 20, overflow="fold")
     for row in rows:
-        table.add_row(*row.values())
+        table.add_row(*map(printable, row.values()))
     _console(stderr=False).print(table)
 
 

@@ -14,6 +14,7 @@ from prefect.exceptions import CancelledRun
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled
 
+from nnscale_dask.interface import speaking_to
 from nnscale_dask.io.paths import storage_faults
 from nnscale_dask.jobs.cluster import ClusterSettings, load_cluster
 from nnscale_dask.jobs.job import Job
@@ -60,7 +61,8 @@ def plan(make_job: Callable[[], Job], store: str, resources: ExitStack) -> Job:
     # A deployed run starts in a temporary folder, and a store there would be deleted with it.
     if deployment.id and "://" not in store and not Path(store).expanduser().is_absolute():
         raise ValueError(f"A deployed run needs an absolute store path, but got {store}.")
-    job = make_job()
+    with speaking_to("form"):
+        job = make_job()
     job.use_store(store)
     return resources.enter_context(job)
 

@@ -12,11 +12,11 @@ from .estimators.parzen import PNNClassifier as PNNClassifier
 from .estimators.samplers import CondensedNearestNeighbors as CondensedNearestNeighbors
 from .estimators.samplers import EditedNearestNeighbors as EditedNearestNeighbors
 from .estimators.samplers import VectorQuantizer as VectorQuantizer
-from .io.tables import read_table as read_table
 from .jobs.study import simulate as simulate
 from .jobs.table_curve import learning_curve as learning_curve
 from .pairwise.neighbors import kneighbors as kneighbors
 from .pairwise.parzen import parzen_log_density as parzen_log_density
+from .reading import read_table as read_table
 from .report.curves import plot_curve as plot_curve
 from .report.estimates import plot_decision_regions as plot_decision_regions
 from .report.estimates import plot_density as plot_density

@@ -125,6 +125,10 @@ QUERIED = {
     "posterior": Variable(("query", "class"), "probability of the class"),
     "label": Variable(("query",), "predicted class, where posterior is not NaN", None),
 }
+IDS = {
+    "query_id": Variable(("query",), "the query's id in its table", None),
+    "neighbor_id": Variable(("query", "neighbor"), "the neighbour's id in the reference", None),
+}
 LOSSES_PATH, DONE_PATH = "units/losses", "units/done"
 DONE = Variable(("unit",), "1 once the unit's results are written", 0)
 SUMS = Variable(("cell", "stream", "unit", "sum"), "blocks done in a unit, and power sums of their scores")

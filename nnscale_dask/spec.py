@@ -5,11 +5,12 @@ import tomllib
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from .interface import setting
 from .rules import parse_rule
 
 MAX_CELLS = 20_000
@@ -19,6 +20,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    keys_are_options: ClassVar[bool] = False  # Or else keys of a TOML file, which have one spelling.
 
 
 def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
@@ -36,7 +38,8 @@ def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
         raise ValueError(str(fault["ctx"]["error"]))
     if fault["type"] == "dict_type":  # Not echoed, since a cluster's options may hold keys.
         raise ValueError(f"{key} must be one table, as in [{key}].")
-    raise ValueError(f"{key}: {fault['msg'][0].lower()}{fault['msg'][1:]}, but got {fault['input']!r:.60}.")
+    name = setting(str(key)).rstrip("=") if getattr(model, "keys_are_options", False) else key
+    raise ValueError(f"{name}: {fault['msg'][0].lower()}{fault['msg'][1:]}, but got {fault['input']!r:.60}.")
 
 
 def _ascending(values: list[int]) -> list[int]:

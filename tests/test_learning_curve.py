@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from oracles import all_distances, awkward_points
 
 import nnscale_dask as nn
-from nnscale_dask.analysis.subsets import canonical_order
-from nnscale_dask.jobs import table_curve
+from nnscale_dask.curves import levels
+from nnscale_dask.curves.rows import canonical_order
 
 
 def enumerated_error(points, labels, size, k, p=2):
@@ -86,7 +86,7 @@ def test_short_rank_lists_equal_whole_ones(kind, monkeypatch):
     points = awkward_points(kind, 900, 3)
     labels = np.random.default_rng(1).integers(3, size=900) * (points[:, 0] > -0.5)
     whole = nn.learning_curve(points, labels, ["1-NN", "4-NN"], [4, 90, 400, 899])
-    monkeypatch.setattr(table_curve, "WHOLLY_EXACT_ROWS", 0)
+    monkeypatch.setattr(levels, "WHOLLY_EXACT_ROWS", 0)
     short = nn.learning_curve(points, labels, ["1-NN", "4-NN"], [4, 90, 400, 899])
     assert short.is_exact.values.tolist() == [False, True, True, True]
     np.testing.assert_allclose(short.error[..., 1:], whole.error[..., 1:], atol=1e-6, rtol=0)

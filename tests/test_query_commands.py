@@ -80,7 +80,11 @@ def test_one_column_files_and_empty_rows(nnscale):
         Path(f"{name}.csv").write_text(text)
     nnscale("predict", "r.csv", "q.csv", "--labels", "y.csv", "-o", "p.zarr")
     assert xr.open_zarr("p.zarr").label.values.tolist() == ["high"]
-    assert "line 3 is a row without values" in nnscale("neighbors", "r.csv", "gap.csv")[2]
+    assert (
+        "no answer for 1 row without a value in any feature (data row 2)"
+        in nnscale("neighbors", "r.csv", "gap.csv")[2]
+    )
+    assert xr.open_zarr("gap-neighbors.zarr").row.values.ravel().tolist() == [0, -1, 0]
 
 
 def test_the_flow_writes_the_same_store(nnscale):
@@ -114,17 +118,15 @@ def test_resuming_computes_only_what_is_missing_and_notices_a_changed_input(nnsc
     [
         (("neighbors", "r.npy", "-k", 300), "n_neighbors is 300"),
         (("neighbors", "r.npy", "narrow.npy"), "2 columns and reference has 3"),
-        (("neighbors", "r.npy", "holes.npy"), "queries has nan in row 1"),
         (("neighbors", "missing.npy"), "no file or folder"),
         (("neighbors", "empty.npy"), "Cannot read"),
-        (("neighbors", "text.parquet"), "kind of"),
+        (("neighbors", "text.parquet", "r.npy"), "3 columns and reference has 4"),
         (("density", "r.npy", "--bandwidth", 0), "bandwidth must be positive"),
         (("predict", "r.npy"), "needs the reference's labels"),
     ],
 )
 def test_bad_input_is_named(nnscale, arguments, message):
     save("r.npy", REFERENCE), save("narrow.npy", QUERIES[:, :2]), save("text.parquet", REFERENCE, kind=LABELS)
-    save("holes.npy", np.array([[1, 1, 1], [1, np.nan, 1]]))
     Path("empty.npy").touch()
     code, _, err = nnscale(*arguments)
     assert code == 2

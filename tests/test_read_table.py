@@ -44,13 +44,10 @@ TEXTS = {
     "text ids": FRAME.set_index(pd.Index([f"s{n}" for n in range(40)], name="sample")).to_csv(),
     "a sampled index": FRAME.set_index(np.arange(40) * 7 % 13).to_csv(),
     "a repeating id": FRAME.set_index(pd.Index(np.arange(40) // 3, name="patient_id")).to_csv(),
-    "dates": FRAME.set_index(
-        pd.date_range("2020-01-01", periods=40).strftime("%d.%m.%Y").rename("day")
-    ).to_csv(),
     "numbers as names": CSV.replace("größe,income,count", "400,410,420"),
     "trailing commas": CSV.replace("\n", ",\n"),
     "repeated header": "\n".join([*LINES[:20], LINES[0], *LINES[20:]]),
-    "missing values": CSV + "?,1,2,None\n1,NA,2,None\n1,2,3,\n",
+    "unlabelled and empty rows": CSV + "?,NA,,None\n,,,\n1,2,3,\n",
     "slips": CSV.replace("bénin", "BE\u0301NIN.\u00a0", 1),
 }
 
@@ -240,7 +237,7 @@ def test_embeddings_as_people_save_them(nnscale, embeddings, source):
 
 def test_predictions_for_embeddings_export_to_csv(nnscale, embeddings):
     _, vectors, labels = embeddings
-    assert "text, y of" in nnscale("neighbors", "a.parquet")[2]
+    assert "Left out text" in nnscale("neighbors", "a.parquet")[2]
     assert (
         "Features: n_chars, vector."
         in nnscale("predict", "a.parquet", "--target", "y", "--ignore", "text")[2]
@@ -271,7 +268,9 @@ def test_duplicates_are_dropped_on_request(nnscale):
 
 def test_a_long_file_is_read_in_blocks_like_a_short_one(tmp_path):
     values = np.random.default_rng(0).normal(0, 50, (30_000, 12)).round(4)
+    filled = values.copy()
     values[29_000, 3] = np.nan
+    filled[29_000, 3] = np.nanmedian(values[:, 3])
     for options in ({}, {"sep": ";", "decimal": ","}):
         pd.DataFrame(values).add_prefix("x").assign(y=1).to_csv(tmp_path / "a.csv", index=False, **options)
-        np.testing.assert_array_equal(nn.read_table(tmp_path / "a.csv", "y")[0], np.delete(values, 29_000, 0))
+        np.testing.assert_array_equal(nn.read_table(tmp_path / "a.csv", "y")[0], filled)

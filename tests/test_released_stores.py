@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
+from oracles import brute_neighbors
 
 import nnscale_dask as nn
 from nnscale_dask.io.paths import file_stamp
@@ -73,3 +75,14 @@ def test_each_commands_store_resumes_to_the_same_values(nnscale, command_stores,
     code, _, err = nnscale(*COMMANDS[name], "-o", name)
     assert code == 0, err
     xr.testing.assert_equal(xr.open_zarr(name)[list(released)].load(), released)
+
+
+def test_plain_answers_are_kept_and_misread_ones_are_computed_again(nnscale, command_stores):
+    untouched = Path("found.zarr/row/c/0/0").stat().st_mtime_ns
+    nnscale(*COMMANDS["found.zarr"], "-o", "found.zarr")
+    assert Path("found.zarr/row/c/0/0").stat().st_mtime_ns == untouched
+    # Its twelve parts were read in the order of their names.
+    expected = brute_neighbors(pd.read_csv("train.csv").to_numpy()[:120, :3].astype(float), None, 1)[1]
+    assert (xr.open_zarr("misread.zarr").row != expected).any()
+    assert nnscale("neighbors", "parts", "-o", "misread.zarr")[0] == 0
+    np.testing.assert_array_equal(xr.open_zarr("misread.zarr").row, expected)

@@ -9,6 +9,8 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
+from nnscale_dask.interface import speaking_to
+
 from ..display import note
 from .curve import curve
 from .fit import fit
@@ -45,7 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         _own_the_process()
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with speaking_to("command"):
+            app(arguments, exit_on_error=False, print_error=False)
     except (CycloptsError, ValueError) as error:
         note("error: " + " ".join(str(error).split()))
         sys.exit(2)

@@ -24,6 +24,8 @@ class FileOptions:
         One character, or tab or space.
     decimal
         The decimal mark.
+    dates
+        How to read a date such as 01/02/2024.
     header
         Whether the first row names the columns.
     skip_rows
@@ -37,6 +39,7 @@ class FileOptions:
     keep: Columns = None
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
+    dates: Literal["day-first", "month-first"] | None = None
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     skip_rows: int | None = None
     sheet: str | None = None

@@ -1,4 +1,4 @@
-"""Files written for people. A page that is not ours is never overwritten."""
+"""Files written for people. A page or a table of answers that is not ours is never overwritten."""
 
 import io
 from collections.abc import Iterable
@@ -43,3 +43,35 @@ def write_beside(store: "Store", result: "xr.Dataset", target_error: float | Non
     write_file(figure, [picture.getvalue()])
     write_page(page, render_page(result, str(store), target_error), "Free that path, and repeat the command.")
     return {"store": str(store), "report": str(page), "figure": str(figure)}
+
+
+def export_path(location: str, inputs: Iterable[str | None]) -> Path:
+    """Checked before the work starts."""
+    from nnscale_dask.io.paths import as_path, reaching
+    from nnscale_dask.report.answers import WRITERS, is_export
+
+    path = as_path(location)
+    if path.suffix.lower() not in WRITERS:
+        raise ValueError(f"--export writes a .csv or .parquet file, but got {location}.")
+    if any(f"{path}/".startswith(f"{as_path(given)}/") for given in filter(None, inputs)):
+        raise ValueError(f"{path} is an input, or lies inside one. Give --export another path.")
+    with reaching(path, "write"):
+        if path.is_dir() or (path.exists() and path.stat().st_size and not is_export(path)):
+            raise ValueError(
+                f"{path} is not an earlier export, and is left as it is. Give --export another path."
+            )
+    return path
+
+
+def write_answers(path: Path, store: "Store", answers: "xr.Dataset") -> None:
+    """On a disk the file appears whole or not at all."""
+    from nnscale_dask.io.paths import is_remote, make_folder, reaching
+    from nnscale_dask.report.answers import WRITERS, answer_tables
+
+    draft = path if is_remote(path) else path.with_name(f".{path.name}.draft")
+    with reaching(path, "write"):
+        make_folder(path.parent)
+        with draft.open("wb") as file:
+            WRITERS[path.suffix.lower()](store.reading_each(answer_tables(answers)), file)
+        if draft != path:
+            draft.replace(path)

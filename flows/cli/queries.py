@@ -1,6 +1,6 @@
 """nnscale neighbors, density and predict"""
 
-import shlex
+import json
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from ..display import note, say
 from .files import FileOptions
+from .outputs import export_path, write_answers
 from .running import Output, Place, RunOptions, print_json, run
 
 Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True)]
@@ -28,6 +29,11 @@ class Files:
         The Zarr store, by default named after the queries. Repeating the command resumes it.
     target
         The reference's label column (a name, a position from 1, or last), or label array in a Zarr group.
+    scale
+        Learnt on the reference: none, standard, unit (length one), or auto, which takes the better of the first two.
+        By default none, but predict takes auto for a table with text or dates.
+    export
+        Also write the answers, with the input's ids, to this .csv or .parquet file.
     json
         Print one JSON object.
     """
@@ -37,6 +43,8 @@ class Files:
     _: KW_ONLY
     output: Output = None
     target: str | None = None
+    scale: Literal["auto", "none", "standard", "unit"] | None = None
+    export: Place | None = None
     reading: FileOptions = FileOptions()
     json: bool = False
 
@@ -80,8 +88,10 @@ class WindowOptions:
     window: Literal["gaussian", "hypercube", "epanechnikov"] = "gaussian"
 
     def settings(self) -> dict[str, Any]:
-        widths = self.bandwidth or ["cv"]
-        return {"bandwidth": widths[0] if widths[0].isalpha() else widths, "window": self.window}
+        if not self.bandwidth:
+            return {"window": self.window}
+        is_method = self.bandwidth[0].isalpha()
+        return {"bandwidth": self.bandwidth[0] if is_method else self.bandwidth, "window": self.window}
 
 
 @Parameter(name="*")
@@ -103,23 +113,36 @@ class LabelOptions:
 def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptions) -> None:
     from nnscale_dask.jobs.queries import QueryJob
     from nnscale_dask.jobs.query_specs import SPECS
+    from nnscale_dask.report.answers import score_sentence
     from nnscale_dask.spec import validated
 
     inputs = {key: value for key, value in vars(files.reading).items() if value is not None}
     inputs |= {"reference": files.reference, "queries": files.queries, "target": files.target}
-    spec = validated(SPECS[kind], inputs | settings)
+    spec = validated(SPECS[kind], inputs | {"scale": files.scale} | settings)
+    export = files.export and export_path(
+        files.export, [spec.reference, spec.queries, settings.get("labels")]
+    )
     job = QueryJob(spec)
     for line in job.notes:
         note(line)
     store = job.use_store(files.output, f"{Path(files.queries or files.reference).stem}-{kind}")
     result = run(job, f"queries:{kind}", spec, options)
+    if export:
+        write_answers(export, store, result)
+    variables, score = sorted(map(str, result)), json.loads(result.attrs.get("score", "{}"))
     if files.json:
-        print_json({"store": str(store), "variables": sorted(map(str, result)), "sizes": dict(result.sizes)})
-    else:
-        say(
-            f"Wrote {' and '.join(sorted(map(str, result)))} for {result.sizes['query']:,} queries to {store}"
-        )
-        say(f"For a CSV file: nnscale report {shlex.quote(str(store))} --csv .")
+        about = {"store": str(store), "variables": variables, "sizes": dict(result.sizes)}
+        findings = json.loads(result.attrs["findings"])
+        print_json(about | score | {"export": str(export) if export else None, "findings": findings})
+        return
+    say(f"Wrote {', '.join(variables)} for {result.sizes['query']:,} queries to {store}")
+    if score:
+        say(score_sentence(score, leaves_one_out=spec.queries is None))
+    say(
+        f"Table: {export}"
+        if export
+        else "For a CSV or Parquet file, repeat the command with --export FILE.csv"
+    )
 
 
 def neighbors(
@@ -164,7 +187,4 @@ def predict(
     method
         By default knn, or parzen if a bandwidth or window is given.
     """
-    method = method or ("parzen" if parzen != WindowOptions() else "knn")
-    if (parzen if method == "knn" else search) not in (WindowOptions(), NeighborOptions()):
-        raise ValueError(f"Some of these options do not apply to --method {method}. Drop them.")
     _answer("predict", files, {"method": method} | vars(search) | parzen.settings() | vars(labelled), options)

@@ -1,9 +1,7 @@
 """nnscale report"""
 
-from collections.abc import Iterable
-
 from ..display import note, say
-from .outputs import write_file, write_page
+from .outputs import write_answers, write_file, write_page
 from .running import Output, Place, print_json
 
 
@@ -42,24 +40,23 @@ def report(
     """
     from nnscale_dask.io.paths import as_path
     from nnscale_dask.io.store import Store
-    from nnscale_dask.report.export import query_csv
     from nnscale_dask.report.page import build_report, check_kind
 
     wanted, source = None if target_error is None else error_rate(target_error), Store(store)
     stored, path, wants_page = source.open(), None, output is not None or csv is None
-    tables: dict[str, Iterable[bytes]]
-    if "query" in stored.dims and not wants_page:
-        tables = {f"{source.path.name}.{stored.attrs['kind']}.csv": source.reading_each(query_csv(stored))}
+    files = []
+    if csv is not None and "query" in stored.dims and not wants_page:
+        files.append(as_path(csv) / f"{source.path.name}.{stored.attrs['kind']}.csv")
+        write_answers(files[0], source, stored)
     else:
         check_kind(stored, str(source))  # Before loading, as other stores may not fit in memory.
-        page, contents = build_report(source.load(), str(source), wanted)
-        tables = {name: [content] for name, content in contents.items()}
+        page, tables = build_report(source.load(), str(source), wanted)
         if wants_page:
             path = source.beside(".html") if output is None else as_path(output)
             write_page(path, page, "Choose another path with -o.")
-    files = {} if csv is None else {as_path(csv) / name: pieces for name, pieces in tables.items()}
-    for file, pieces in files.items():
-        write_file(file, pieces)
+        for name, content in tables.items() if csv is not None else ():
+            files.append(as_path(str(csv)) / name)
+            write_file(files[-1], [content])
     if csv is not None and stored.attrs["status"] != "finished":
         note("The run is unfinished, so the tables hold only what it has computed.")
     if json:

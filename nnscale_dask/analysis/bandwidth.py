@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from ..core.jit import Floats, Integers, frozen
+from ..core.table_traits import point_hashes
 from ..pairwise.checks import finite_points, is_lazy, positive_per_feature
 from ..pairwise.window_index import WindowIndex, WindowShape
-from .subsets import point_hashes
 
 METHODS = ("cv", "scott", "silverman", "volume", "width")
 _TRIAL_ROWS = 30_000

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import Floats, Integers, inline, kernel
+from .jit import Floats, Integers, frozen, inline, kernel
 from .rank_losses import Entries, is_tied
 
 VOTES = (1, 3, 5, 9, 15, 31)
@@ -26,6 +26,10 @@ def row_hashes(patterns: NDArray[np.uint64]) -> NDArray[np.uint64]:
             state ^= state >> np.uint64(29)
         hashes[row] = state
     return hashes
+
+
+def point_hashes(points: Floats) -> NDArray[np.uint64]:
+    return row_hashes(frozen((points + 0.0).view(np.uint64), np.uint64))  # Adding zero turns -0.0 into 0.0.
 
 
 @inline

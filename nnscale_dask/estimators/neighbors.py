@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..analysis.bandwidth import sample_rows
-from ..analysis.subsets import point_hashes
 from ..core.jit import Floats, frozen
+from ..core.table_traits import point_hashes
 from ..core.threads import thread_count
 from ..core.topk import NO_ROWS
 from ..core.votes import class_totals, win_shares

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..schema import SUMS
-from .store import Store, at_once, read_intact
+from .paths import at_once
+from .store import Store, read_intact
 
 _GROUP, _ARRAY = "units", "units/sums"
 _PAGE = 128  # Units per chunk. Only the driver writes, so units can share one.

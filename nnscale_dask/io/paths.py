@@ -4,14 +4,18 @@ Keys come only from the AWS environment variables and files, so no location of o
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, TypeVar, cast
 from urllib.parse import unquote, urlsplit
 
 Location = str | PathLike[str]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_REQUESTS = 8
 _UNCACHED: dict[str, Any] = {"use_listings_cache": False}  # Other processes write too.
 
 
@@ -69,6 +73,15 @@ def reaching(path: Path, verb: str) -> Iterator[None]:
         raise ValueError(f"Cannot {verb} {path}: {reason}. {remedy}.") from None
 
 
+def at_once(request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map over threads, since object storage answers each request slowly."""
+    items = list(items)
+    if len(items) < 2:
+        return list(map(request, items))
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        return list(pool.map(request, items))
+
+
 def make_folder(path: Path) -> None:
     if not is_remote(path):  # There, it would create a mistyped bucket.
         path.mkdir(parents=True, exist_ok=True)
@@ -109,9 +122,6 @@ def for_zarr(path: Path) -> Any:
     return FsspecStore.from_url(str(path), _UNCACHED) if is_remote(path) else path
 
 
-def parquet_dataset(path: Any) -> Any:
-    from pyarrow import dataset
-
-    if is_remote(path):
-        return dataset.dataset(path.path, format="parquet", filesystem=path.fs)
-    return dataset.dataset(path, format="parquet")
+def open_for_ranges(path: Any) -> BinaryIO:
+    """Without read-ahead, which on S3 would fetch megabytes for every small read."""
+    return path.open("rb", cache_type="none") if is_remote(path) else path.open("rb")

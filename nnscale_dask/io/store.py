@@ -6,7 +6,6 @@ import tempfile
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,10 @@ from zarr.codecs import ZstdCodec
 
 from ..schema import FORMAT_VERSION, Variable
 from .lease import Lease, Writer, writers
-from .paths import Location, as_path, for_zarr, is_remote, reaching, read_at_once
+from .paths import Item, Location, as_path, at_once, for_zarr, is_remote, reaching, read_at_once
 
 _CHECKED = ZstdCodec(level=1, checksum=True)
 _TORN = RuntimeError, ValueError  # What decoding a damaged chunk raises.
-_REQUESTS = 8
 _ROOT, _UPLOADING = "zarr.json", "uploading"
 
 
@@ -31,12 +29,6 @@ def read_intact(array: Any, region: Any) -> Any:
         return array[region]
     except _TORN:
         return None
-
-
-def at_once(request: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """Map over threads, since object storage answers each request slowly."""
-    with ThreadPoolExecutor(_REQUESTS) as pool:
-        return list(pool.map(request, items))
 
 
 @contextmanager
@@ -159,16 +151,20 @@ class Store:
     @_quietly()
     def replace_variables(self, dataset: xr.Dataset) -> None:
         """Lay out small root variables afresh. `consolidate` makes them visible."""
+        self.remove(map(str, dataset.variables))
         root = self._group("a")
-        for name in dataset.variables:
-            if str(name) in root:
-                del root[str(name)]
         encoding = {
             name: {"compressors": _CHECKED, "chunks": dataset[name].shape} for name in dataset.variables
         }
         dataset.assign_attrs(root.attrs).to_zarr(
             for_zarr(self.path), mode="a", consolidated=False, encoding=encoding
         )
+
+    def remove(self, names: Iterable[str]) -> None:
+        root = self._group("a")
+        for name in names:
+            if name in root:
+                del root[name]
 
     def write_values(self, dataset: xr.Dataset, names: Iterable[str]) -> None:
         at_once(lambda name: self.array(name).set_basic_selection(..., dataset[name].values), names)
@@ -218,7 +214,7 @@ class Store:
                 f"{self} has a damaged chunk. Repeat the command that wrote it, which mends it."
             ) from error
 
-    def reading_each(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    def reading_each(self, pieces: Iterable[Item]) -> Iterator[Item]:
         """For what is made from its chunks lazily."""
         with self._reading():
             yield from pieces

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,15 +13,23 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from .. import schema
-from ..io.paths import existing_path, file_stamp, storage_faults
-from ..io.store import Store, at_once, read_intact
+from ..findings import About
+from ..io.paths import at_once, existing_path, file_stamp, storage_faults
+from ..io.store import Store, read_intact
+from ..io.tables.survey import Rows
 from ..pairwise.chunked import batch_rows, reduce_in_chunks
+from ..report.finding_text import finding_record, in_words
 from .job import Job, Unit, Work
+from .query_extras import score, write_ids
 from .query_specs import SPECS, QueryFiles
 from .question import pose_question
 
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
 _USUAL_UNITS = 32
+_REWRITING = "rewriting"
+_READER_VERSION = 2  # Raise it when the same files come to give other points.
+_PLAIN_FILES = (".csv", ".tsv", ".txt", ".data", ".gz", ".npy", ".parquet", ".pq")
+_PLAIN_FINDINGS = (About.LAYOUT, About.FEATURES, About.DOMINANT_COLUMN, About.BANDWIDTH, About.BY_POSITION)
 
 
 @storage_faults()
@@ -30,11 +39,32 @@ def _try_storage(store: Store, inputs: list[str]) -> None:
     store.try_writing(schema.DONE_PATH)
 
 
-def _write_unit(store: Store, start: int, results: dict[str, NDArray[Any]], classes: Any) -> None:
+def _write_unit(
+    store: Store,
+    start: int,
+    blanks: dict[str, tuple[tuple[int, ...], Any]],
+    reference_rows: Rows,
+    classes: NDArray[Any] | None,
+    answered: Sequence[Rows],
+    answers: Sequence[Sequence[NDArray[Any]]],
+) -> None:
+    """`answers` has each set of queries' results. A query that is in no set keeps the blanks."""
+    results = {
+        name: np.full(shape, schema.QUERIED[name].blank, dtype) for name, (shape, dtype) in blanks.items()
+    }
+    for rows, arrays in zip(answered, answers, strict=True):
+        for (name, values), array in zip(results.items(), arrays, strict=True):
+            values[rows.selector(len(values))] = reference_rows.in_table(array) if name == "row" else array
     if classes is not None:
-        results = results | {"label": classes[results["posterior"].argmax(axis=1)]}
+        results["label"] = _labels(classes, results["posterior"])
     for name, values in results.items():
         store.array(name)[start : start + len(values)] = values
+
+
+def _labels(classes: NDArray[Any], posteriors: NDArray[np.float64]) -> NDArray[Any]:
+    labels = classes[posteriors.argmax(axis=1)]
+    labels[np.isnan(posteriors[:, 0])] = "" if classes.dtype == object else 0
+    return labels
 
 
 class QueryJob(Job):
@@ -42,20 +72,30 @@ class QueryJob(Job):
 
     def __init__(self, spec: QueryFiles) -> None:
         self._question = question = pose_question(spec)
-        self._queries = question.reference if question.queries is None else question.queries
-        self.notes = question.notes
+        self._n_queries = question.asked.n_rows
+        self.notes = list(map(in_words, question.findings))
         kind = next(name for name, model in SPECS.items() if type(spec) is model)
         self.attributes = schema.provenance(kind, spec.model_dump()) | {
-            "input_stamps": json.dumps(question.stamps)
+            "input_stamps": json.dumps(question.stamps),
+            "reader_version": _READER_VERSION,
+            "findings": json.dumps(list(map(finding_record, question.findings))),
         }
         if question.bandwidth is not None:
             self.attributes["bandwidth"] = json.dumps(question.bandwidth.tolist())
 
     def _conflict(self, stored: dict[str, Any]) -> str | None:
         old, new = (json.loads(attributes.get("bandwidth", "0")) for attributes in (stored, self.attributes))
-        return super()._conflict(stored) or (
-            None if np.allclose(old, new, rtol=1e-12, atol=0) else "its bandwidth was chosen differently"
-        )
+        is_alike = self._was_misread(stored) or np.allclose(old, new, rtol=1e-12, atol=0)
+        return super()._conflict(stored) or (None if is_alike else "its bandwidth was chosen differently")
+
+    def _was_misread(self, stored: dict[str, Any]) -> bool:
+        """Whether an earlier reader may have seen other rows or columns. It was right about plain numbers in a file."""
+        if stored.get("reader_version") == _READER_VERSION:
+            return False
+        question = self._question
+        are_files = all(existing_path(path).suffix.lower() in _PLAIN_FILES for path in question.stamps)
+        is_plain = are_files and not any(existing_path(path).is_dir() for path in question.stamps)
+        return not (is_plain and all(finding.kind in _PLAIN_FINDINGS for finding in question.findings))
 
     def _check_store(self) -> bool:
         for path in self._question.stamps:
@@ -77,13 +117,14 @@ class QueryJob(Job):
             layouts["label"] = (), str if classes.dtype.kind in "OUT" else classes.dtype
         return layouts
 
-    def _lay_out(self, store: Store) -> None:
-        (n_queries, n_features), reduction = self._queries.shape, self._question.reduction
+    def _lay_out(self, store: Store, status: str = "running") -> None:
+        n_queries, reduction = self._n_queries, self._question.reduction
+        n_features = self._question.reference.shape[1]
         worthwhile = max(
             reduction.fewest_queries(*self._question.reference.shape), math.ceil(n_queries / _USUAL_UNITS)
         )
         unit_rows = min(worthwhile, batch_rows(reduction, n_features, _CHUNK_BYTES // 4), n_queries)
-        store.set_attributes(self.attributes | {"status": "running"})
+        store.set_attributes(self.attributes | {"status": status})
         store.replace_variables(self._coordinates())
         for name, (shape, dtype) in self._layouts().items():
             store.require_array(name, schema.QUERIED[name], (n_queries, *shape), (unit_rows, *shape), dtype)
@@ -91,9 +132,17 @@ class QueryJob(Job):
             schema.DONE_PATH, schema.DONE, (math.ceil(n_queries / unit_rows),), (1,), np.uint8
         )
 
+    def _lay_out_again(self) -> None:
+        self.store.set_status(_REWRITING)
+        self.store.remove([schema.DONE_PATH, *schema.QUERIED])
+        self._lay_out(self.store, _REWRITING)
+        self.store.set_status("running")
+
     def _open(self) -> None:
-        if self.store.attributes() is None:
+        if (stored := self.store.attributes()) is None:
             self.store.create(self._lay_out)
+        elif self._was_misread(stored) or stored["status"] == _REWRITING:
+            self._lay_out_again()
         elif not self.store.holds(self._coordinates(), self._question.coordinates):
             self.store.replace_variables(self._coordinates())
         self._done, self._unsaved = self.store.array(schema.DONE_PATH), list[int]()
@@ -105,7 +154,7 @@ class QueryJob(Job):
         self.try_storage = partial(_try_storage, self.store, self._question.lazy_inputs)
 
     def _rows(self, number: int) -> slice:
-        return slice(number * self._unit_rows, (number + 1) * self._unit_rows)
+        return slice(number * self._unit_rows, min((number + 1) * self._unit_rows, self._n_queries))
 
     def _is_whole(self, arrays: dict[str, Any], number: int) -> bool:
         """A power cut can keep a unit's flag, yet tear or lose its results."""
@@ -114,14 +163,16 @@ class QueryJob(Job):
         stored = {name: read_intact(array, self._rows(number)) for name, array in arrays.items()}
         if any(values is None for values in stored.values()):
             return False
-        if (
-            "label" in stored
-            and (stored["label"] != self._question.classes[stored["posterior"].argmax(axis=1)]).any()
-        ):
+        classes = self._question.classes
+        if classes is not None and (stored["label"] != _labels(classes, stored["posterior"])).any():
             return False
-        firsts = {name: stored[name].flat[0] for name in self._question.variables}
+        rows = self._rows(number)
+        is_answered = np.zeros(rows.stop - rows.start, bool)
+        for queries in self._question.query_sets:
+            is_answered[queries.rows.within(rows.start, rows.stop).selector(len(is_answered))] = True
+        firsts = {name: stored[name][is_answered].flat[:1] for name in self._question.variables}
         return not any(
-            np.isnan(value) or value == schema.QUERIED[name].blank for name, value in firsts.items()
+            (np.isnan(value) | (value == schema.QUERIED[name].blank)).any() for name, value in firsts.items()
         )
 
     def next_unit(self, n_threads: int) -> Unit | None:
@@ -129,20 +180,36 @@ class QueryJob(Job):
             return None
         question, number = self._question, self._waiting.popleft()
         rows = self._rows(number)
-        results = reduce_in_chunks(
-            question.reduction,
-            question.reference,
-            [] if question.classes is None else [question.labels],
-            self._queries[rows],
-            question.queries is None,
+        columns = [] if question.classes is None else [question.labels]
+        answered, answers = [], []
+        for points, own_rows, leaves_one_out in question.query_sets:
+            first, stop = own_rows.count_before(rows.start), own_rows.count_before(rows.stop)
+            if first < stop:
+                answered.append(own_rows.within(rows.start, rows.stop))
+                answers.append(
+                    reduce_in_chunks(
+                        question.reduction,
+                        question.reference,
+                        columns,
+                        points[first:stop],
+                        leaves_one_out,
+                        first,
+                        _CHUNK_BYTES,
+                        n_threads,
+                    )
+                )
+        outputs = zip(question.variables, question.reduction.outputs, strict=True)
+        blanks = {name: ((rows.stop - rows.start, *shape), dtype) for name, (shape, dtype) in outputs}
+        write = partial(
+            _write_unit,
+            self.store,
             rows.start,
-            _CHUNK_BYTES,
-            n_threads,
+            blanks,
+            question.table.survey.used,
+            question.classes,
+            answered,
         )
-        write = dask.delayed(
-            partial(_write_unit, self.store, rows.start, classes=question.classes), name="write_results"
-        )
-        work = write(dict(zip(question.variables, results, strict=True)))
+        work = dask.delayed(write, name="write_results")(answers)
         return Unit(question.reduction.name, work, partial(self._record, number))
 
     def _record(self, number: int, _: None) -> None:
@@ -158,7 +225,7 @@ class QueryJob(Job):
         return self._n_done == self._n_units
 
     def work(self) -> Work:
-        n_queries = len(self._queries)
+        n_queries = self._n_queries
         answered = min(self._n_done * self._unit_rows, n_queries)
         return Work(self._n_done, self._n_units, f"{answered:,}/{n_queries:,} queries")
 
@@ -169,5 +236,9 @@ class QueryJob(Job):
                     f"{path} changed during the run, so {self.store} mixes old and new rows. "
                     "Delete the store, and repeat the command."
                 )
-        self.store.set_status("finished")
+        write_ids(self.store, self._question)
+        scored = score(self.store, self._question)
+        self.store.set_status(
+            "finished", **self.attributes, **({"score": json.dumps(scored)} if scored else {})
+        )
         return self.store.open()

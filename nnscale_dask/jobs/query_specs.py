@@ -1,10 +1,12 @@
 """The settings of the three query jobs. Each flow's form shows only those that apply to it."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from ..io.options import InputPath, ReadOptions
+from ..interface import setting
+from ..io.tables.encoding import ScaleName
+from ..io.tables.options import InputPath, LabelledOptions, ReadOptions
 from ..spec import Settings
 
 
@@ -16,12 +18,23 @@ class _Paths(Settings):
 class QueryFiles(ReadOptions, _Paths):
     """In this order of bases, the paths come first in a form."""
 
+    scale: ScaleName | None = Field(
+        None, description="Learnt on the reference. By default none, but auto to predict from text or dates."
+    )
 
-class Labelled(QueryFiles):
-    labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
+
+class Labelled(LabelledOptions, QueryFiles):
     reduce: Literal["edit", "condense", "quantize"] | None = Field(
         None, description="Shrink the reference first."
     )
+
+    @model_validator(mode="after")
+    def _reduces_only_for_queries(self) -> Self:
+        if self.reduce and self.queries is None:
+            raise ValueError(
+                f"With {setting('reduce')} the reference's rows change, so it needs a file of queries."
+            )
+        return self
 
 
 class NeighborsSpec(QueryFiles):
@@ -30,16 +43,53 @@ class NeighborsSpec(QueryFiles):
     p: float | None = Field(None, description="The Minkowski power.")
     period: list[float] | None = Field(None, description="Wrap distances around a box of this size.")
 
+    @model_validator(mode="after")
+    def _keeps_the_periods_unit(self) -> Self:
+        if self.period and self.scale not in (None, "none"):
+            raise ValueError(
+                f"A period is in the features' own units. Drop {setting('scale')} or {setting('period')}."
+            )
+        return self
+
+
+_BANDWIDTH = "One, one per feature, or cv, scott, silverman, volume, width."
+
 
 class DensitySpec(Labelled):
-    bandwidth: list[float] | str = Field(
-        "cv", description="One, one per feature, or cv, scott, silverman, volume, width."
-    )
+    bandwidth: list[float] | str = Field("cv", description=_BANDWIDTH)
     window: Literal["gaussian", "hypercube", "epanechnikov"] = "gaussian"
 
 
+_OF_METHOD = {"knn": ("n_neighbors", "metric", "p", "period"), "parzen": ("bandwidth", "window")}
+
+
 class PredictSpec(DensitySpec, NeighborsSpec):
-    method: Literal["knn", "parzen"] = "knn"
+    bandwidth: list[float] | str | None = Field(None, description=_BANDWIDTH)  # type: ignore[assignment]
+    method: Literal["knn", "parzen"] | None = Field(
+        None, description="By default knn, or parzen if a bandwidth or window is given."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_the_method(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        asks_for_windows = (
+            values.get("bandwidth") is not None or values.get("window", "gaussian") != "gaussian"
+        )
+        method = values.get("method") or ("parzen" if asks_for_windows else "knn")
+        bandwidth = "cv" if values.get("bandwidth") is None else values["bandwidth"]
+        return values | {"method": method, "bandwidth": bandwidth}
+
+    @model_validator(mode="after")
+    def _has_no_idle_settings(self) -> Self:
+        defaults = DensitySpec.model_fields | NeighborsSpec.model_fields
+        other = _OF_METHOD["parzen" if self.method == "knn" else "knn"]
+        if idle := [setting(name) for name in other if getattr(self, name) != defaults[name].default]:
+            raise ValueError(
+                f"Some settings do not apply to the method {self.method}. Drop {' and '.join(idle)}."
+            )
+        return self
 
 
 SPECS: dict[str, type[QueryFiles]] = {

@@ -1,23 +1,26 @@
-"""From a query job's settings to its arrays and reduction: reading, reducing and choosing a bandwidth."""
+"""From a query job's settings to its arrays and reduction: reading, scaling, reducing and choosing a bandwidth."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.threads import thread_count
-from ..io.options import listing
+from ..curves.findings import check_columns
+from ..curves.scaling import choose_scale
+from ..findings import About, Finding, found
+from ..interface import ask_for, setting
 from ..io.paths import file_stamp
-from ..io.points import Source, has_names, open_labels, open_points
-from ..pairwise.checks import (
-    as_column,
-    as_pair,
-    as_table,
-    check_n_neighbors,
-    class_numbers,
-    find_classes,
-    is_lazy,
-)
+from ..io.tables.categories import as_array
+from ..io.tables.encoding import Encoding, ScaleName, fit_encoding
+from ..io.tables.formats import open_pair, open_source
+from ..io.tables.labels import WithLabels
+from ..io.tables.queries import has_names, open_queries
+from ..io.tables.source import Kind, Role
+from ..io.tables.survey import MOST_CLASSES, Rows
+from ..io.tables.table import Table, class_numbers_in, open_table
+from ..pairwise.checks import check_n_neighbors
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
 from ..pairwise.parzen import Density
@@ -26,86 +29,145 @@ from ..pairwise.voting import NeighborVotes, WindowVotes
 from ..pairwise.window_index import WindowShape
 from .query_specs import DensitySpec, Labelled, NeighborsSpec, PredictSpec, QueryFiles
 
-_MOST_CLASSES = 10_000
+if TYPE_CHECKING:
+    import dask.array as da
+
+    Array = NDArray[Any] | da.Array
+
+_CHECKED_VALUES = 2**18  # Enough to see one column dominate.
+
+
+class QuerySet(NamedTuple):
+    points: "Array"
+    rows: Rows  # Which rows of the queries' table they are.
+    leaves_one_out: bool = False
 
 
 @dataclass
 class Question:
-    reference: Any
-    queries: Any  # None: each reference row leaves itself out.
+    table: Table  # The reference's.
+    asked: Table  # The queries', which may be the same.
+    reference: "Array"
+    query_sets: list[QuerySet]
     stamps: dict[str, str]  # Of every input file.
-    lazy_inputs: list[str]  # Those that workers read. The others reach them through Dask.
-    notes: list[str]
-    labels: Any = None
-    classes: Any = None
-    bandwidth: Any = None
+    findings: list[Finding]
+    labels: "Array | None" = None  # As places among `classes`.
+    classes: NDArray[Any] | None = None  # If they are predicted.
+    bandwidth: NDArray[np.float64] | None = None
     reduction: Reduction = field(init=False)
     variables: list[str] = field(init=False)  # The names of the reduction's outputs.
-    coordinates: dict[str, Any] = field(default_factory=dict)
+    coordinates: dict[str, NDArray[Any]] = field(default_factory=dict)
+    lazy_inputs: list[str] = field(
+        default_factory=list
+    )  # Workers read these. The others reach them through Dask.
 
 
 def _one_or_each(values: list[float] | str | None) -> Any:
     return values[0] if values and len(values) == 1 else values
 
 
-def _open_pair(spec: QueryFiles) -> tuple[Source, Any]:
-    """The choice of columns is the reference's, and the queries follow by name. If it has no names, it is theirs."""
-    is_for_queries = spec.queries is not None and not has_names(spec.reference) and has_names(spec.queries)
-    all_columns: dict[str, Any] = {"features": [], "ignore": [], "keep": []}
-    source = open_points(spec.reference, spec.model_copy(update=all_columns if is_for_queries else {}))
-    if spec.queries is None:
-        return source, None
-    options = spec.model_copy(update={"target": None} | ({} if is_for_queries else all_columns))
-    return source, open_points(spec.queries, options, source.names).points
+def _open_tables(spec: QueryFiles, labels: str | None, *, needs_labels: bool) -> tuple[Table, Table]:
+    """The choice of columns is the reference's, and the queries follow. If only they have names, it is theirs."""
+    source, asked = (
+        open_pair(spec.reference, spec.queries, spec)
+        if spec.queries
+        else (open_source(spec.reference, spec), None)
+    )
+    is_for_queries = (
+        asked is not None and has_names(asked) and not has_names(source) and source.columns[0].n_parts > 0
+    )
+    unchosen = spec.model_copy(update={"features": [], "ignore": [], "keep": []})
+    has_labels = (
+        spec.target is not None or labels or any(column.role is Role.TARGET for column in source.columns)
+    )
+    if needs_labels and not has_labels:
+        raise ValueError(f"This needs the reference's labels. {ask_for('target')} or {setting('labels')}.")
+    if labels:
+        source = WithLabels(source, labels, spec.reference)
+    table = open_table(
+        source, unchosen if is_for_queries else spec, spec.reference, needs_labels=needs_labels
+    )
+    if asked is None:
+        return table, table
+    options = spec if is_for_queries else unchosen
+    return table, open_queries(
+        asked, options, str(spec.queries), table, with_labels=isinstance(spec, PredictSpec)
+    )
 
 
-def _read(spec: QueryFiles) -> Question:
-    paths = spec.reference, spec.queries, spec.labels if isinstance(spec, Labelled) else None
-    stamps = {path: file_stamp(path) for path in paths if path}
-    source, queries = _open_pair(spec)
-    labels = open_labels(paths[2]) if paths[2] else source.labels
-    opened = zip(paths, (source.points, queries, labels), strict=True)
-    notes = list(source.notes)
-    if source.names:
-        notes.append(f"Features: {listing(source.names)}. Others can be chosen with --features.")
-    lazy_inputs = [path for path, array in opened if path and is_lazy(array)]
-    return Question(*as_pair(source.points, queries), stamps, lazy_inputs, notes, labels)
+def _scale_name(spec: QueryFiles, table: Table) -> ScaleName:
+    """A table with text or dates has no common unit. Sizes given in the features' units leave those as they are."""
+    if spec.scale is not None or not isinstance(spec, PredictSpec):
+        return spec.scale or "none"
+    is_mixed = any(chosen.kind in (Kind.CATEGORY, Kind.TIME) for chosen in table.choice.features)
+    is_plain = spec.period is None and isinstance(spec.bandwidth, str) and spec.metric != "cosine"
+    return "auto" if is_mixed and is_plain else "none"
 
 
-def _check_labels(question: Question) -> None:
-    if (labels := question.labels) is None:
-        raise ValueError("This needs the reference's labels. Pass --target COLUMN or --labels FILE.")
-    column = labels[:, 0] if labels.shape[1:] == (1,) else labels
-    question.labels = as_column(column, "labels", len(question.reference))
+def _fit(spec: QueryFiles, table: Table, asked: Table, *, has_labels: bool) -> tuple[Encoding, list[Finding]]:
+    encoding, findings = fit_encoding(table.choice, table.survey, asked.survey)
+    if has_names(table.columns.source):
+        findings.append(found(About.FEATURES, columns=[chosen.name for chosen in table.choice.features]))
+    sample, name = table.survey.sample, _scale_name(spec, table)
+    order = np.random.default_rng(0).permutation(len(sample.numbers))
+    if name in ("none", "unit"):
+        order = order[: max(100, _CHECKED_VALUES // len(encoding.names))]
+    sample = sample.take(order)
+    points = encoding.apply(sample).astype(float, copy=False)
+    classes = class_numbers_in(table.classes, sample) if has_labels and name == "auto" else None
+    scale, about_scale = choose_scale(name, points, encoding.is_category, classes)
+    if name != "none":
+        findings.append(about_scale)
+    elif spec.scale is None:
+        dominant = [one for one in check_columns(points, encoding.names) if one.kind is About.DOMINANT_COLUMN]
+        findings += [replace(one, facts={**one.facts, "is_in_use": True}) for one in dominant]
+    return replace(encoding, scale=scale), findings
+
+
+def _read(spec: QueryFiles, *, needs_labels: bool) -> Question:
+    labels = spec.labels if isinstance(spec, Labelled) else None
+    stamps = {path: file_stamp(path) for path in (spec.reference, spec.queries, labels) if path}
+    table, asked = _open_tables(spec, labels, needs_labels=needs_labels)
+    if needs_labels and len(table.survey.classes) > MOST_CLASSES:
+        raise ValueError(
+            f"The labels have over {MOST_CLASSES:,} values. Name a column of classes with {setting('target')}."
+        )
+    encoding, findings = _fit(spec, table, asked, has_labels=needs_labels)
+    reference = table.points(encoding, table.survey.used)
+    if asked is table:
+        sets = [QuerySet(reference, table.survey.used, leaves_one_out=True)]
+        others = Rows(table.survey.unlabelled_rows, are_others=False)
+    else:
+        sets, others = [], asked.survey.used
+    if others.count_before(asked.n_rows):
+        sets.append(QuerySet(asked.points(encoding, others), others))
+    findings = [*table.findings, *findings, *([] if asked is table else asked.findings)]
+    question = Question(table, asked, reference, sets, stamps, findings)
+    if needs_labels:
+        question.labels = table.class_numbers(table.classes, table.survey.used)
+    inputs = {spec.reference: table, labels: table, spec.queries: asked}
+    question.lazy_inputs = [path for path, own in inputs.items() if path and own.held is None]
+    return question
 
 
 def _reduce(question: Question, method: str) -> None:
     from ..estimators import samplers
 
-    if question.queries is None:
-        raise ValueError("--reduce changes the reference rows, so it needs a file of queries.")
     sampler = {
         "edit": samplers.EditedNearestNeighbors,
         "condense": samplers.CondensedNearestNeighbors,
         "quantize": samplers.VectorQuantizer,
     }[method]()
     kept, question.labels = sampler.fit_resample(np.asarray(question.reference), np.asarray(question.labels))
-    question.notes.append(f"Reduced the reference from {len(question.reference):,} rows to {len(kept):,}.")
-    question.reference = as_table(kept, "the reduced reference")
-
-
-def _find_classes(question: Question) -> None:
-    question.classes = classes = find_classes(question.labels)
-    if len(classes) > _MOST_CLASSES:
-        raise ValueError(f"The labels have over {_MOST_CLASSES:,} values. Choose a column of classes.")
-    question.coordinates = {"class": classes.astype(object) if classes.dtype.kind in "UT" else classes}
+    question.findings.append(found(About.REDUCED, before=len(question.reference), after=len(kept)))
+    question.reference = kept
 
 
 def _use_windows(question: Question, spec: DensitySpec) -> None:
     from ..analysis.bandwidth import choose_bandwidth
 
-    classes, (n_rows, n_features) = question.classes, question.reference.shape
-    numbers = None if classes is None else class_numbers(np.asarray(question.labels), classes)
+    n_rows, n_features = question.reference.shape
+    numbers = None if question.classes is None else np.asarray(question.labels)
     question.bandwidth = choose_bandwidth(
         question.reference,
         _one_or_each(spec.bandwidth),
@@ -114,35 +176,37 @@ def _use_windows(question: Question, spec: DensitySpec) -> None:
         n_threads=thread_count(),
     )
     if isinstance(spec.bandwidth, str):
-        widths = np.array2string(question.bandwidth, precision=4, threshold=12)
-        question.notes.append(f"Bandwidth by {spec.bandwidth}: {widths}")
+        widths = np.atleast_1d(question.bandwidth).tolist()
+        question.findings.append(found(About.BANDWIDTH, method=spec.bandwidth, widths=widths))
     shape = WindowShape.named(spec.window, question.bandwidth, None, n_features)
-    if numbers is None:
+    if question.classes is None or numbers is None:
         question.reduction, question.variables = Density(shape), ["log_density"]
     else:
-        votes = WindowVotes(shape, classes=classes, frequencies=np.bincount(numbers) / n_rows)
-        question.reduction, question.variables = votes, ["posterior"]
+        frequencies = np.bincount(numbers, minlength=len(question.classes)) / n_rows
+        question.reduction = WindowVotes(shape, classes=np.arange(len(frequencies)), frequencies=frequencies)
+        question.variables = ["posterior"]
 
 
 def _use_neighbors(question: Question, spec: NeighborsSpec) -> None:
     n_rows, n_features = question.reference.shape
-    k = check_n_neighbors(spec.n_neighbors, n_rows, leaves_one_out=question.queries is None)
+    k = check_n_neighbors(spec.n_neighbors, n_rows, leaves_one_out=spec.queries is None)
     space = Space.named(spec.metric, spec.p, _one_or_each(spec.period), n_features)
     if question.classes is None:
         question.reduction, question.variables = Neighbors(k, space), ["distance", "row"]
         question.coordinates = {"neighbor": np.arange(1, k + 1)}
     else:
-        question.reduction, question.variables = NeighborVotes(k, space, question.classes), ["posterior"]
+        question.reduction = NeighborVotes(k, space, np.arange(len(question.classes)))
+        question.variables = ["posterior"]
 
 
 def pose_question(spec: QueryFiles) -> Question:
-    question, reduce = _read(spec), spec.reduce if isinstance(spec, Labelled) else None
-    if reduce or isinstance(spec, PredictSpec):
-        _check_labels(question)
+    reduce = spec.reduce if isinstance(spec, Labelled) else None
+    question = _read(spec, needs_labels=bool(reduce) or isinstance(spec, PredictSpec))
     if reduce:
         _reduce(question, reduce)
     if isinstance(spec, PredictSpec):
-        _find_classes(question)
+        question.classes = as_array(question.table.classes)
+        question.coordinates = {"class": question.classes}
         (_use_windows if spec.method == "parzen" else _use_neighbors)(question, spec)
     elif isinstance(spec, DensitySpec):
         _use_windows(question, spec)

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..io.lease import LAPSE_SECONDS
 from ..io.ledger import Ledger
-from ..io.store import Store, at_once, read_intact
+from ..io.paths import at_once
+from ..io.store import Store, read_intact
 from ..schema import DONE_PATH, LOSSES_PATH
 
 

@@ -7,19 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.jit import Floats, frozen
+from ..core.rows import unit_rows
 from .checks import finite_points, positive_per_feature
 
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf, "cosine": 2.0, "minkowski": None}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
-
-
-def unit_rows(points: NDArray[Any]) -> Floats:
-    """Each row at length one. A row of zeros stays zero."""
-    exponents = np.frexp(np.maximum(points.max(axis=1), -points.min(axis=1)))[1]
-    scaled = np.ldexp(points, -exponents[:, None], dtype=float, order="C")  # Exact, and no square overflows.
-    norms = np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
-    scaled /= np.where(norms > 0, norms, 1)[:, None]
-    return scaled
 
 
 @dataclass(frozen=True, eq=False)

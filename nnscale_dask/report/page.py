@@ -12,7 +12,7 @@ import xarray as xr
 
 from .. import schema
 from ..analysis.power_law import fit_power_law
-from ..io.options import grouped
+from ..io.tables.options import grouped
 from . import export, reproduce, study_answer, study_page, table_page
 
 # Near the top of every page, so that one can be told from a user's own file.

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..analysis.forecast import samples_needed
 from ..rules import parse_rule
-from .words import percent, rounded
+from .numbers import percent, rounded
 
 NEAR_LIMIT = 1.05
 _CLEAR = 3  # Standard errors, before a difference is claimed.

@@ -8,7 +8,8 @@ import xarray as xr
 from .. import schema
 from . import table_text
 from .chart import Axis, Series, chart, count, in_groups, rate
-from .words import forecast_records, percent, with_band
+from .numbers import percent
+from .words import forecast_records, with_band
 
 _ROWS = Axis("Training rows", count)
 

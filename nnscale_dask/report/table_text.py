@@ -8,7 +8,8 @@ import xarray as xr
 
 from .. import schema
 from ..analysis.forecast import samples_needed
-from .words import forecast_records, percent, records, rounded, with_band
+from .numbers import percent, rounded
+from .words import forecast_records, records, with_band
 
 
 def forecast_table(curve: xr.Dataset) -> list[dict[str, str]]:

@@ -1,17 +1,11 @@
-"""Numbers as people read them, and Datasets as plain rows."""
+"""Datasets as plain rows."""
 
 import math
 from typing import Any
 
 import xarray as xr
 
-
-def percent(rate: float) -> str:
-    return f"{100 * rate:.{1 if rate >= 0.1 or rate == 0 else 2 if rate >= 0.001 else 3}f}%"
-
-
-def rounded(count: float) -> str:
-    return f"{float(f'{count:.2g}'):,.0f}"
+from .numbers import percent
 
 
 def with_band(row: Any, name: str) -> str:

@@ -10,7 +10,7 @@ from scipy import special
 
 from ..core.jit import Floats, Integers, frozen
 from ..core.rank_losses import Entries, add_rank_losses
-from ..core.table_traits import N_TRAITS, VOTES, add_traits, row_hashes
+from ..core.table_traits import N_TRAITS, VOTES, add_traits, point_hashes
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space
 
@@ -18,19 +18,6 @@ N_GROUPS = 20
 WHOLLY_EXACT_ROWS = 2000
 _DROPPED_WEIGHT = 5e-7
 _SLICE_VALUES = 2**20
-
-
-def point_hashes(points: Floats) -> np.ndarray:
-    return row_hashes(frozen((points + 0.0).view(np.uint64), np.uint64))  # Adding zero turns -0.0 into 0.0.
-
-
-def canonical_order(points: Floats, classes: Integers, seed: int) -> tuple[Integers, Integers]:
-    """A seeded shuffle of the rows, and their classes renumbered, that ignore row order and class names."""
-    hashes, signatures = point_hashes(points), np.zeros(classes.max() + 1, np.uint64)
-    np.add.at(signatures, classes, hashes)
-    renumbered = np.argsort(np.argsort(signatures))[classes]
-    order = np.random.default_rng(seed).permutation(np.lexsort((renumbered, hashes)))
-    return order, renumbered[order]
 
 
 def rank_weights(n_others: int, sizes: Integers, k: int, n_ranks: int) -> Floats:

@@ -1,20 +1,22 @@
-"""What a user may say about a table file, in place of our guesses."""
+"""What a user may say about a table, in place of our guesses, and how its columns are named."""
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from ..spec import Settings
-from .paths import existing_path
+from ...interface import setting
+from ...spec import Settings
+from ..paths import existing_path
 
-ID_NAME = re.compile(
-    r"(?i:^(#|no\.?|nr\.?|row|index|idx|unnamed: \d+|__index.*)$|(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$"
-)
 _VECTOR_PART = re.compile(r"\[\d+\]$")
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_MOST_LISTED = 60
+
+DateOrder = Literal["day-first", "month-first"]
+InputPath = Annotated[str, AfterValidator(lambda location: str(existing_path(location)))]
 
 
 def grouped(names: Sequence[str]) -> list[str]:
@@ -29,30 +31,26 @@ def grouped(names: Sequence[str]) -> list[str]:
 def listing(names: Sequence[str]) -> str:
     """Labels tend to come last, so both ends of a long list are shown."""
     shown = grouped(names)
-    return ", ".join(shown if len(shown) <= 60 else [*shown[:20], "...", *shown[-10:]])
+    return ", ".join(shown if len(shown) <= _MOST_LISTED else [*shown[:20], "...", *shown[-10:]])
 
 
-def column_positions(columns: Iterable[str | int], names: Sequence[str]) -> set[int]:
-    """As `column_position`, and a vector's name stands for all its parts."""
-    stems = [_VECTOR_PART.sub("", name).casefold() if name.endswith("]") else None for name in names]
-    found: set[int] = set()
-    for column in columns:
-        parts = {position for position, stem in enumerate(stems) if stem == str(column).casefold()}
-        found |= {column_position(column, names)} if column in names or not parts else parts
-    return found
+def named_positions(name: str, names: Sequence[str]) -> list[int]:
+    """Where the name stands as given or, failing that, in another case."""
+    exact = [position for position, own in enumerate(names) if own.strip() == name.strip()]
+    folded = name.strip().casefold()
+    return exact or [position for position, own in enumerate(names) if own.strip().casefold() == folded]
 
 
 def column_position(column: str | int, names: Sequence[str]) -> int:
     """A name in any case, a position counted from 1, or "last"."""
     text = str(column).strip()
-    for spell in (str, str.casefold) if isinstance(column, str) else ():
-        matches = [position for position, name in enumerate(names) if spell(name.strip()) == spell(text)]
-        if len(matches) > 1:
-            raise ValueError(
-                f"Several columns are named {text!r}. Give its position: one of {[m + 1 for m in matches]}."
-            )
-        if matches:
-            return matches[0]
+    matches = named_positions(column, names) if isinstance(column, str) else []
+    if len(matches) > 1:
+        raise ValueError(
+            f"Several columns are named {text!r}. Give its position: one of {[m + 1 for m in matches]}."
+        )
+    if matches:
+        return matches[0]
     if text.lower() == "last":
         return len(names) - 1
     if text.isdecimal() and 1 <= int(text) <= len(names):
@@ -62,10 +60,9 @@ def column_position(column: str | int, names: Sequence[str]) -> int:
     )
 
 
-InputPath = Annotated[str, AfterValidator(lambda location: str(existing_path(location)))]
-
-
 class ReadOptions(Settings):
+    keys_are_options = True
+
     target: str | int | None = Field(
         None, description="The label column: a name, a position from 1, or last."
     )
@@ -74,6 +71,7 @@ class ReadOptions(Settings):
     keep: list[str | int] = Field([], description="Columns to keep, although they look like ids.")
     delimiter: str | None = Field(None, pattern=r"^([\x00-\x7f]|tab|\\t|space|comma|semicolon)$")
     decimal: Literal[".", ","] | None = None
+    dates: DateOrder | None = Field(None, description="How to read a date such as 01/02/2024.")
     header: bool | None = None
     skip_rows: int | None = Field(None, ge=0, description="Lines before the table.")
     sheet: str | None = None
@@ -81,3 +79,13 @@ class ReadOptions(Settings):
     @property
     def separator(self) -> str | None:
         return _NAMED_DELIMITERS.get(self.delimiter or "", self.delimiter)
+
+
+class LabelledOptions(ReadOptions):
+    labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
+
+    @model_validator(mode="after")
+    def _has_one_source_of_labels(self) -> Self:
+        if self.labels and self.target is not None:
+            raise ValueError(f"The labels are given twice. Drop {setting('target')} or {setting('labels')}.")
+        return self

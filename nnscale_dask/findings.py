@@ -1,0 +1,61 @@
+"""What was guessed, left out or noticed about a table. `report/finding_text.py` puts each into words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+Fact = str | int | float | bool | None | Sequence[str] | Sequence[float]
+
+
+class About(StrEnum):
+    # The file's layout.
+    LAYOUT = "layout"
+    SHEET = "sheet"
+    DECIMAL_COMMAS = "decimal-commas"
+    SKIPPED_LINES = "skipped-lines"
+    STRAY_CELLS = "stray-cells"
+    EXTRA_DELIMITERS = "extra-delimiters"
+    ROW_WEIGHTS = "row-weights"
+    # Columns.
+    ID = "id"
+    FREE_TEXT = "free-text"
+    MOSTLY_EMPTY = "mostly-empty"
+    UNUSABLE = "unusable"
+    DECLARED_LABEL = "declared-label"
+    FEATURES = "features"
+    BY_POSITION = "by-position"
+    # Values.
+    CATEGORIES = "categories"
+    DATES = "dates"
+    SLIP = "slip"
+    LOOK_ALIKES = "look-alikes"
+    UNSEEN = "unseen"
+    GAPS = "gaps"
+    TELLING_GAPS = "telling-gaps"
+    LABEL_LIKE_A_GAP = "label-like-a-gap"
+    # Rows.
+    EMPTY_ROWS = "empty-rows"
+    UNLABELLED = "unlabelled"
+    # The table as a whole.
+    SCALE = "scale"
+    DOMINANT_COLUMN = "dominant-column"
+    CONSTANT_COLUMNS = "constant-columns"
+    DUPLICATES = "duplicates"
+    DUPLICATES_DROPPED = "duplicates-dropped"
+    CONFLICTS = "conflicts"
+    TINY_CLASSES = "tiny-classes"
+    # A query job.
+    REDUCED = "reduced"
+    BANDWIDTH = "bandwidth"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: About
+    column: str | None = None
+    facts: Mapping[str, Fact] = field(default_factory=dict)
+    in_queries: bool = False
+
+
+def found(kind: About, column: str | None = None, **facts: Fact) -> Finding:
+    return Finding(kind, column, facts)

@@ -1,0 +1,97 @@
+"""Dates and times as days since 1970, from text or from a declared type."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ...interface import ask_for, setting
+from .numbers import bad_cell, is_gap, spellings_of, stray_cell
+from .options import DateOrder
+
+UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_CLOCK = r"(,?[ T]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)?)?"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_YEAR_FIRST = re.compile(rf"\d{{4}}([-/.])\d\d?\1\d\d?{_CLOCK}", re.IGNORECASE)
+# With stops, a short year needs padded fields: 1.2.10 is a version.
+_YEAR_LAST = re.compile(
+    rf"(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)(\d\d?)([-/.])(\d\d?)\2(\d{{4}}|\d\d){_CLOCK}", re.IGNORECASE
+)
+_IN_WORDS = re.compile(
+    rf"(\d\d?[- ]{_MONTH}\.?[- ](\d{{4}}|\d\d)|{_MONTH}\.? \d\d?,? \d{{4}}){_CLOCK}", re.IGNORECASE
+)
+
+
+def _looks_like_date(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern in (_YEAR_FIRST, _YEAR_LAST, _IN_WORDS))
+
+
+def are_dates(cells: Sequence[str]) -> bool:
+    return sum(map(_looks_like_date, cells)) > 0.8 * len(cells)
+
+
+def proven_order(spellings: Iterable[str]) -> DateOrder | None:
+    """A field over 12 is a day. Failing that, stops between the fields mean that the day comes first."""
+    order: DateOrder | None = None
+    for match in filter(None, map(_YEAR_LAST.fullmatch, spellings)):
+        if int(match[1]) > 12:
+            return "day-first"
+        if int(match[3]) > 12:
+            return "month-first"
+        if match[2] == ".":
+            order = "day-first"
+    return order
+
+
+def declared_days(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Of NumPy's datetimes or durations."""
+    spans = values - np.datetime64(0, "D") if values.dtype.kind == "M" else values
+    return spans / np.timedelta64(1, "D")
+
+
+def arrow_days(column: pa.ChunkedArray) -> NDArray[np.float64]:
+    if pa.types.is_time(column.type):
+        column = column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    return declared_days(column.to_numpy())
+
+
+def _parse(spellings: Sequence[str], order: DateOrder | None) -> NDArray[np.float64]:
+    import pandas as pd
+
+    days = np.full(len(spellings), np.nan)
+    is_year_last = np.array([_YEAR_LAST.fullmatch(text) is not None for text in spellings], bool)
+    is_date = np.array([_looks_like_date(text) for text in spellings], bool)
+    # Told that the day comes first, pandas would read 2024-01-02 as 1 February.
+    for chosen, day_first in ((is_year_last, order == "day-first"), (is_date & ~is_year_last, False)):
+        texts = np.array(spellings, object)[chosen]
+        times = pd.to_datetime(texts, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
+        days[chosen] = declared_days(times.tz_localize(None).to_numpy())
+    return days
+
+
+def read_days(
+    column: pa.ChunkedArray, order: DateOrder | None, name: str, first_row: int
+) -> NDArray[np.float64]:
+    """NaN where missing. `order` serves where the column proves none."""
+    with suppress(pa.ArrowInvalid):
+        column[:8].cast(pa.timestamp("us"))  # A few cells first, since Arrow is slow to fail on many.
+        return arrow_days(column.cast(pa.timestamp("us")))
+    spellings, codes = spellings_of(column)
+    order = proven_order(spellings) or order
+    days = _parse(spellings, order)
+    for code, text in enumerate(spellings):
+        if is_gap(text) or text.startswith("0000-00-00"):  # MySQL's missing date.
+            continue
+        match = _YEAR_LAST.fullmatch(text)
+        if match and order is None and match[1] != match[3]:
+            choices = f"{ask_for('dates', 'day-first')} or {setting('dates', 'month-first')}"
+            complaint = f"could have its day or its month first. {choices}"
+            raise bad_cell(text, name, first_row + int(np.argmax(codes == code)), complaint)
+        is_swapped = match and int(match[3 if order == "day-first" else 1]) > 12
+        if np.isnan(days[code]) or is_swapped:
+            raise stray_cell(text, name, first_row + int(np.argmax(codes == code)), "a date")
+    return days[codes]

@@ -1,0 +1,203 @@
+"""Pieces into points. An encoding is fitted on one table, and applied to any that has its columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.rows import unit_rows
+from ...findings import About, Finding, found
+from ...interface import setting
+from .categories import GAP, Categories, Name, match_names
+from .pieces import Choice, Piece
+from .source import Kind
+from .survey import Survey
+
+Floats = NDArray[np.float64]
+ScaleName = Literal["auto", "none", "standard", "unit"]
+_DUST = 1e-20  # Of the median spread, as in an embedding's dead dimension.
+_TELLING_CHANCE = 1e-3  # Of 20 columns with gaps at random, one gets a flag in one table out of 50.
+
+
+def spreads_of(points: Floats) -> Floats:
+    """Zero for a constant column, and for one of mere rounding dust."""
+    spreads = np.array([column.std() if np.ptp(column) else 0.0 for column in points.T])
+    return np.where(spreads < _DUST * np.median(spreads), 0, spreads)
+
+
+class Scale(NamedTuple):
+    name: ScaleName = "none"
+    divisors: Floats | None = None
+
+    @classmethod
+    def standard(cls, points: Floats, is_category: NDArray[np.bool_]) -> "Scale":
+        """Categories keep their distance of one."""
+        spreads = spreads_of(points)
+        return cls("standard", np.where(is_category | (spreads == 0), 1, spreads))
+
+    def apply(self, points: NDArray[Any]) -> NDArray[Any]:
+        if self.name == "unit":
+            if not points.any(axis=1).all():
+                raise ValueError(
+                    f"A row of zeros has no direction. Remove such rows, or change {setting('scale')}."
+                )
+            return unit_rows(points.astype(float, copy=False))
+        return points if self.divisors is None else points / self.divisors
+
+
+class _OneHot(NamedTuple):
+    """Any two levels end up at distance one, and an unseen value equally far from all."""
+
+    start: int  # Its first feature.
+    names: list[Name]
+    has_gaps: bool  # Then a gap is a level of its own, after the names.
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.names) + self.has_gaps
+
+    def feature_names(self, column: str) -> list[str]:
+        names = [f"{column}={name}" for name in self.names]
+        return (
+            names + [f"{column} is missing"] * self.has_gaps if self.n_levels > 2 else names[-1:] or [column]
+        )
+
+    def write(self, values: Categories, points: NDArray[Any]) -> None:
+        of_gap = len(self.names) if self.has_gaps else GAP
+        levels = np.array([*match_names(values.names, self.names), of_gap])[values.codes]
+        if self.n_levels > 2:
+            rows = np.flatnonzero(levels != GAP)
+            points[rows, self.start + levels[rows]] = 0.5**0.5
+        else:
+            unseen = 0.5 if self.n_levels == 2 else 0
+            points[:, self.start] = np.where(levels == GAP, unseen, levels == max(len(self.names) - 1, 0))
+
+
+class _Clock(NamedTuple):
+    """Time has no natural unit, so it is counted in standard deviations from the median."""
+
+    column: int
+    centre: float
+    spread: float
+
+
+@dataclass(frozen=True)
+class Encoding:
+    names: list[str]  # Of the features.
+    columns: list[str]  # The table's column that each feature comes from.
+    is_category: NDArray[np.bool_]
+    places: NDArray[np.int64]  # The feature that each column of numbers becomes.
+    fills: dict[int, float]  # For the columns of numbers with gaps, in either table.
+    flags: list[int]  # The columns of numbers whose gaps are the last features.
+    clocks: list[_Clock]
+    one_hots: list[_OneHot]
+    scale: Scale = field(default_factory=Scale)
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not (self.fills or self.clocks or self.one_hots) and self.scale.name == "none"
+
+    def apply(self, piece: Piece) -> NDArray[Any]:
+        if not (self.fills or self.clocks or self.one_hots):
+            return self.scale.apply(piece.numbers)
+        order: Literal["C", "F"] = "F" if piece.numbers.flags.f_contiguous else "C"
+        if len(self.names) == len(self.places):
+            points = piece.numbers.astype(float, order)
+        else:
+            points = np.zeros((len(piece.numbers), len(self.names)), order=order)
+            points[:, self.places] = piece.numbers
+        for at, column in enumerate(self.flags, len(self.names) - len(self.flags)):
+            points[:, at] = ~np.isfinite(piece.numbers[:, column])
+        for column, fill in self.fills.items():
+            values = points[:, self.places[column]]
+            values[~np.isfinite(values)] = fill
+        for column, centre, spread in self.clocks:
+            points[:, self.places[column]] = (points[:, self.places[column]] - centre) / spread
+        for one_hot, categories in zip(self.one_hots, piece.categories, strict=True):
+            one_hot.write(categories, points)
+        return self.scale.apply(points)
+
+
+def median_of(values: NDArray[Any]) -> float:
+    known = values[np.isfinite(values)].astype(float)
+    return float(np.median(known)) if len(known) else 0.0
+
+
+def _fit_clock(column: int, days: Floats) -> _Clock:
+    known = np.sort(days[np.isfinite(days)])  # So that the order of the rows changes no bit.
+    varies = len(known) > 0 and known[0] < known[-1]
+    return _Clock(column, median_of(known), float(known.std()) if varies else 1.0)
+
+
+def _tells(is_gap: NDArray[np.bool_], labels: Categories) -> bool:
+    """Whether the classes differ in how often they have a gap, by a G-test."""
+    from scipy import special
+
+    is_labelled = labels.codes != GAP
+    counts = np.bincount(2 * labels.codes[is_labelled] + is_gap[is_labelled], minlength=2 * len(labels.names))
+    counts = counts.reshape(-1, 2)
+    counts = counts[counts.any(axis=1)]
+    if len(counts) < 2 or not counts.any(axis=0).all():
+        return False
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    statistic = 2 * special.xlogy(counts, counts / expected).sum()
+    return bool(special.chdtrc(len(counts) - 1, statistic) < _TELLING_CHANCE)
+
+
+def _telling_gaps(survey: Survey) -> list[int]:
+    """Columns whose gaps fall in the same rows, as a vector's do, share one flag."""
+    if survey.sample.labels is None:
+        return []
+    patterns: dict[bytes, int] = {}
+    for column in np.flatnonzero(survey.gaps).tolist():
+        patterns.setdefault(np.packbits(np.isfinite(survey.sample.numbers[:, column])).tobytes(), column)
+    numbers, labels = survey.sample.numbers, survey.sample.labels
+    return [column for column in patterns.values() if _tells(~np.isfinite(numbers[:, column]), labels)]
+
+
+def _in_order(names: Sequence[Name]) -> list[Name]:
+    return sorted(names, key=lambda name: (isinstance(name, str), name))
+
+
+def fit_encoding(
+    choice: Choice, survey: Survey, queries: Survey | None = None
+) -> tuple[Encoding, list[Finding]]:
+    """`queries` only says which further columns need a value to fill gaps with."""
+    names: list[str] = []
+    columns: list[str] = []
+    places: list[int] = []
+    clocks: list[_Clock] = []
+    one_hots: list[_OneHot] = []
+    for chosen in choice.features:
+        if chosen.kind is Kind.CATEGORY:
+            at = len(one_hots)
+            one_hots.append(
+                _OneHot(len(names), _in_order(list(survey.categories[at])), survey.category_gaps[at] > 0)
+            )
+            own_names = one_hots[-1].feature_names(chosen.name)
+        else:
+            own_names = chosen.names()
+            if chosen.kind is Kind.TIME:
+                clocks.append(_fit_clock(len(places), survey.sample.numbers[:, len(places)]))
+            places += range(len(names), len(names) + len(own_names))
+        names += own_names
+        columns += own_names if chosen.parts is not None else [chosen.name] * len(own_names)
+
+    flags = _telling_gaps(survey)
+    flagged = [columns[places[column]] for column in flags]
+    names += [f"{column} is missing" for column in flagged]
+    is_category = np.ones(len(names), bool)
+    is_category[places] = False
+    gaps = survey.gaps if queries is None else survey.gaps + queries.gaps
+    fills = {column: median_of(survey.sample.numbers[:, column]) for column in np.flatnonzero(gaps).tolist()}
+    encoding = Encoding(
+        names, columns + flagged, is_category, np.array(places, np.int64), fills, flags, clocks, one_hots
+    )
+    described = {
+        About.CATEGORIES: [chosen.name for chosen in choice.categories],
+        About.DATES: [chosen.name for chosen in choice.features if chosen.kind is Kind.TIME],
+        About.TELLING_GAPS: flagged,
+    }
+    return encoding, [found(kind, columns=listed) for kind, listed in described.items() if listed]

@@ -1,0 +1,91 @@
+"""What a column's name and first values suggest: its kind, if it is text, and whether it is an id."""
+
+import re
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute
+
+from .categories import MOST_CATEGORIES
+from .dates import are_dates
+from .numbers import are_numbers, filled_cells, looks_numeric, sample_cells
+from .source import Kind, is_text
+from .vectors import are_vectors
+
+_UNNAMED = re.compile(r"unnamed: \d+|__index.*|__null_dask_index__", re.IGNORECASE)
+_ID_NAME = re.compile(
+    r"(?i:^(#|no\.?|nr\.?|row|rownames|index|idx|serial|(s|sr|sl|serial|row)[\W_]*(no|nr|num|number)\.?)$"
+    r"|(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$"
+)
+_SERIAL_NAME = re.compile(r"(^|[\W_])(number|no|nr|num|code|key|index)\.?$", re.IGNORECASE)
+_FEWEST_ROWS_TO_TELL = 12
+FIRST_LOOK = 64  # Rows, which rule out most columns.
+_SMALLEST_SERIAL = 10_000  # Distinct whole numbers below it, in a nameless column, may be measurements.
+
+
+class IdSign(IntEnum):
+    """Why a column is taken for an id. The lowest makes the best name for a row."""
+
+    NAME = 0
+    DECLARED = 1
+    SERIAL = 2
+    NAMELESS = 3
+    DISTINCT_TEXT = 4
+
+
+def sign_by_name(name: str, *, leads_a_header: bool = False) -> IdSign | None:
+    """pandas and R leave the name of their index empty."""
+    if _UNNAMED.fullmatch(name) or (leads_a_header and not name):
+        return IdSign.NAMELESS
+    return IdSign.NAME if _ID_NAME.search(name) else None
+
+
+def kind_of_text(column: pa.ChunkedArray, *, is_spelt: bool) -> Kind:
+    """Text that a format declares is never taken for numbers. Dates and vectors have no type in some formats."""
+    if not is_text(column.type):
+        return Kind.CATEGORY
+    cells = sample_cells(column)
+    if is_spelt and are_numbers(cells):
+        filled = filled_cells(column)
+        # Words in a mostly empty column are not worth stopping for, since it will be left out.
+        is_mixed = 2 * len(filled) < len(column) and not all(map(looks_numeric, filled.unique().to_pylist()))
+        return Kind.CATEGORY if is_mixed else Kind.NUMBER
+    if cells and are_dates(cells):
+        return Kind.TIME
+    return Kind.VECTOR if cells and are_vectors(cells) else Kind.CATEGORY
+
+
+def is_distinct_text(column: pa.ChunkedArray, *, is_declared: bool) -> bool:
+    """A declared category is believed, unless nearly every row has its own."""
+    cells = filled_cells(column) if is_text(column.type) else column.drop_null()
+    if len(cells) < _FEWEST_ROWS_TO_TELL or pa.types.is_null(cells.type):
+        return False
+    share = 0.9 if is_declared else 0.5
+    return compute.count_distinct(cells).as_py() > min(2 * MOST_CATEGORIES, share * len(cells))
+
+
+def has_fractions(values: NDArray[np.number]) -> bool:
+    return values.dtype.kind == "f" and bool((np.floor(values) < values).any())
+
+
+def could_be_serial(first_values: NDArray[np.number]) -> bool:
+    known = first_values[np.isfinite(first_values)]
+    return len(np.unique(known)) >= 0.75 * len(known)
+
+
+def is_serial(values: NDArray[np.number], n_rows: int, name: str, *, is_first: bool) -> bool:
+    """Whether whole numbers, from the first of `n_rows`, number the rows."""
+    known = values[np.isfinite(values)].astype(float)
+    if len(known) < _FEWEST_ROWS_TO_TELL or not (is_first or np.ptp(known) < n_rows):
+        return False
+    n_distinct = 1 + np.count_nonzero(np.diff(np.sort(known)))
+    # Among so many rows, chance would have repeated a number that came from so narrow a range.
+    widest_run = len(known) if len(values) == n_rows else n_rows
+    if n_distinct == len(known) and np.ptp(known) < widest_run:
+        return True
+    if not is_first or n_distinct < 0.9 * len(known):
+        return False
+    is_named_so = _SERIAL_NAME.search(name) if name else known.min() >= _SMALLEST_SERIAL
+    return bool(is_named_so or (np.diff(known) > 0).all())

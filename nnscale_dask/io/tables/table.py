@@ -1,0 +1,279 @@
+"""A table with its columns chosen and its rows surveyed, ready to give points, labels and ids."""
+
+import itertools
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ...findings import About, Finding, found
+from ...interface import setting
+from .categories import GAP, MOST_CATEGORIES, Name, match_names
+from .columns import Chosen, Columns, choose_columns
+from .encoding import Encoding
+from .formats import reading
+from .options import ReadOptions
+from .pieces import Choice, Field, Piece, read_ids
+from .source import Kind, Reader, Source, check_size
+from .survey import Rows, Survey, survey_pieces
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+_PIECE_BYTES = 2**25
+_HELD_BYTES = 2**24  # A smaller table is read once, and sent to the workers.
+_GAP_LIKE_LABELS = ("na", "n/a", "nan", "null", "#n/a")
+_LISTED_ROWS = 5
+NO_CLASS, UNSEEN_CLASS = -1, -2
+
+
+def _read_piece(title: str, choice: Choice, read: Reader, start: int) -> Piece:
+    with reading(title):
+        return choice.convert(dict(zip(choice.positions, read(), strict=True)), start, [])
+
+
+def _apply(
+    function: Callable[[Piece], NDArray[Any]], read: Callable[[], Piece], rows: Rows, dtype: DTypeLike
+) -> NDArray[Any]:
+    piece = read()
+    return np.ascontiguousarray(function(piece.take(rows.selector(len(piece.numbers)))), dtype)
+
+
+def class_numbers_in(classes: Sequence[Name], piece: Piece) -> NDArray[np.int64]:
+    assert piece.labels is not None
+    places = [UNSEEN_CLASS if place == GAP else place for place in match_names(piece.labels.names, classes)]
+    return np.array([*places, NO_CLASS])[piece.labels.codes]
+
+
+@dataclass
+class Table:
+    title: str
+    columns: Columns
+    chosen: Chosen
+    survey: Survey
+    findings: list[Finding]
+    held: Piece | None  # All its rows, unless workers read their own.
+
+    @property
+    def choice(self) -> Choice:
+        return self.chosen.choice
+
+    @property
+    def n_rows(self) -> int:
+        return self.columns.source.n_rows
+
+    @property
+    def classes(self) -> list[Name]:
+        return sorted(self.survey.classes, key=lambda name: (isinstance(name, str), name))
+
+    def _lazily(
+        self,
+        choice: Choice,
+        function: Callable[[Piece], NDArray[Any]],
+        rows: Rows,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+    ) -> "da.Array":
+        import dask.array as da
+        from dask.task_spec import Task
+
+        name = f"read-{uuid.uuid4().hex}"
+        graph: dict[tuple[object, ...], Task] = {}
+        sizes: list[int] = []
+        for start, stop in _ranges(self.columns, self.choice, self.survey):
+            if size := rows.count_before(stop) - rows.count_before(start):
+                read = _piece_reader(self.title, self.columns.source, choice, start, stop)
+                key = name, len(sizes), *[0] * len(shape)
+                graph[key] = Task(key, partial(_apply, function, read, rows.within(start, stop), dtype))
+                sizes.append(size)
+        return da.Array(graph, name, (tuple(sizes), *((size,) for size in shape)), dtype)
+
+    def points(self, encoding: Encoding, rows: Rows) -> "NDArray[Any] | da.Array":
+        if self.held is not None:
+            with reading(self.title):
+                check_size(self.n_rows, len(encoding.names))
+            return encoding.apply(self._take(rows))
+        dtype = self.survey.sample.numbers.dtype if encoding.changes_nothing else np.float64
+        return self._lazily(Choice(self.choice.features), encoding.apply, rows, (len(encoding.names),), dtype)
+
+    def _take(self, rows: Rows) -> Piece:
+        """The survey has taken the usual rows already."""
+        assert self.held is not None
+        is_usual = rows.are_others and np.array_equal(rows.listed, self.survey.used.listed)
+        return self.survey.sample if is_usual else self.held.take(rows.selector(self.n_rows))
+
+    def class_numbers(self, classes: Sequence[Name], rows: Rows) -> "NDArray[np.int64] | da.Array":
+        if self.held is not None:
+            return class_numbers_in(classes, self._take(rows))
+        return self._lazily(
+            Choice([], self.choice.target), partial(class_numbers_in, classes), rows, (), np.int64
+        )
+
+    def class_numbers_between(self, classes: Sequence[Name], start: int, stop: int) -> NDArray[np.int64]:
+        if self.held is not None:
+            return class_numbers_in(classes, self.held.take(slice(start, stop)))
+        read = _piece_reader(self.title, self.columns.source, Choice([], self.choice.target), start, stop)
+        return class_numbers_in(classes, read())
+
+    def id_pieces(self) -> Iterator[tuple[int, NDArray[Any]]]:
+        """Each with its first row."""
+        field, source = self.choice.row_id, self.columns.source
+        assert field is not None
+        for start, stop in itertools.pairwise(
+            source.edges(_PIECE_BYTES // 8) if source.is_lazy else [0, self.n_rows]
+        ):
+            with reading(self.title):
+                (raw,) = source.reader(start, stop, [field.position], [field.position])()
+                yield start, read_ids(field, raw)
+
+
+def _piece_reader(title: str, source: Source, choice: Choice, start: int, stop: int) -> Callable[[], Piece]:
+    return partial(
+        _read_piece, title, choice, source.reader(start, stop, choice.positions, choice.as_text), start
+    )
+
+
+def _row_bytes(columns: Columns, choice: Choice, survey: Survey | None) -> float:
+    """As read or as encoded, whichever is more."""
+    width = sum(field.width for field in choice.features) + sum(map(len, survey.categories if survey else ()))
+    return max(8 * width, columns.row_bytes(choice.positions))
+
+
+def _ranges(columns: Columns, choice: Choice, survey: Survey | None = None) -> Iterator[tuple[int, int]]:
+    return itertools.pairwise(
+        columns.source.edges(max(1, int(_PIECE_BYTES / _row_bytes(columns, choice, survey))))
+    )
+
+
+def _whole(columns: Columns, choice: Choice, findings: list[Finding]) -> Piece:
+    source = columns.source
+    check_size(source.n_rows, sum(field.width for field in choice.features))
+    raws = dict(columns.raws)
+    wanted = [
+        at
+        for at in choice.positions
+        if at not in raws or (at in choice.as_text and source.columns[at].is_spelt)
+    ]
+    if wanted:
+        raws.update(zip(wanted, source.reader(0, source.n_rows, wanted, choice.as_text)(), strict=True))
+    return choice.convert(raws, 0, findings)
+
+
+def _row_findings(choice: Choice, survey: Survey) -> Iterator[Finding]:
+    for kind, rows in ((About.EMPTY_ROWS, survey.empty_rows), (About.UNLABELLED, survey.unlabelled_rows)):
+        if len(rows):
+            column = choice.target.name if choice.target and kind is About.UNLABELLED else None
+            yield found(kind, column, count=len(rows), rows=(rows[:_LISTED_ROWS] + 1).tolist())
+    if survey.n_rows_with_gaps:
+        ends = np.cumsum([field.width for field in choice.numbers], dtype=np.int64)
+        names = [
+            name
+            for field, gaps in zip(choice.numbers, np.split(survey.gaps, ends), strict=False)
+            if gaps.any()
+            for name in (itertools.compress(field.names(), gaps) if field.parts else [field.name])
+        ]
+        names += [
+            field.name for field, gaps in zip(choice.categories, survey.category_gaps, strict=True) if gaps
+        ]
+        yield found(About.GAPS, count=survey.n_rows_with_gaps, n_rows=survey.n_rows, columns=names)
+
+
+def survey_table(title: str, columns: Columns, chosen: Chosen, *, needs_labels: bool, whole: bool) -> Table:
+    source, choice = columns.source, chosen.choice
+    findings: list[Finding] = []
+    held = None
+    if whole or not source.is_lazy or set(choice.positions) <= columns.raws.keys():
+        with reading(title):
+            held = _whole(columns, choice, findings)
+        survey = survey_pieces([held], source.n_rows, needs_labels=needs_labels)
+        if source.is_lazy and not whole and source.n_rows * _row_bytes(columns, choice, survey) > _HELD_BYTES:
+            held = None
+    else:
+        pieces = (_piece_reader(title, source, choice, *rows)() for rows in _ranges(columns, choice))
+        survey = survey_pieces(pieces, source.n_rows, needs_labels=needs_labels)
+    findings = [*source.findings, *chosen.findings, *findings, *_row_findings(choice, survey)]
+    return Table(title, columns, chosen, survey, findings, held)
+
+
+def _useless(table: Table) -> dict[int, Finding]:
+    """By position: the columns that only a look at all the rows shows to be of no use."""
+    choice, survey = table.choice, table.survey
+    ends = np.cumsum([field.width for field in choice.numbers], dtype=np.int64)
+    n_gaps = [
+        survey.gaps[end - field.width : end].min() if survey.n_rows_with_gaps else 0
+        for field, end in zip(choice.numbers, ends, strict=True)
+    ]
+    useless = {}
+    for field, count in zip(
+        (*choice.numbers, *choice.categories), (*n_gaps, *survey.category_gaps), strict=True
+    ):
+        if 2 * count > survey.n_rows:
+            useless[field.position] = found(About.MOSTLY_EMPTY, field.name)
+    for field, counts in zip(choice.categories, survey.categories, strict=True):
+        if len(counts) > MOST_CATEGORIES:
+            useless[field.position] = found(About.FREE_TEXT, field.name)
+    return {position: finding for position, finding in useless.items() if position not in table.chosen.kept}
+
+
+def _without(chosen: Chosen, useless: dict[int, Finding]) -> Chosen:
+    features: list[Field] = [field for field in chosen.choice.features if field.position not in useless]
+    return chosen._replace(
+        choice=chosen.choice._replace(features=features),
+        slots=[slot for slot in chosen.slots if slot.position not in useless],
+        findings=[*chosen.findings, *useless.values()],
+    )
+
+
+def _check_features(chosen: Chosen) -> None:
+    if not chosen.choice.features:
+        left_out = ", ".join(str(finding.column) for finding in chosen.findings)
+        if left_out:
+            raise ValueError(
+                f"it has no feature columns, having left out {left_out}. Name some with {setting('features')}"
+            )
+        raise ValueError("it has no feature columns. Give each number a column of its own")
+
+
+def _check_rows(table: Table) -> None:
+    if len(table.survey.empty_rows) == table.n_rows:
+        raise ValueError("none of its rows has a value in any feature. Choose other columns")
+    if not table.survey.n_rows:
+        assert table.choice.target is not None
+        raise ValueError(f"its column {table.choice.target.name} has no labels. Check {setting('target')}")
+
+
+def open_table(
+    source: Source, options: ReadOptions, title: str, *, needs_labels: bool, whole: bool = False
+) -> Table:
+    """With `needs_labels`, a row without one is left out. `whole` holds the rows in memory, whatever the format."""
+    with reading(title):
+        columns = Columns(source, options)
+        target = columns.target()
+        if needs_labels and target is None:
+            raise columns.missing_target()
+        chosen = choose_columns(columns, target)
+        if target and not needs_labels:
+            if options.target is None:
+                chosen.findings.append(found(About.DECLARED_LABEL, target.name))
+            if source.columns[target.position].kind in (Kind.VECTOR, Kind.UNUSABLE) and target.part is None:
+                chosen = chosen._replace(choice=chosen.choice._replace(target=None))
+        _check_features(chosen)
+    table = survey_table(title, columns, chosen, needs_labels=needs_labels, whole=whole)
+    if useless := _useless(table):
+        chosen = _without(chosen, useless)
+        with reading(title):
+            _check_features(chosen)
+        table = survey_table(title, columns, chosen, needs_labels=needs_labels, whole=whole)
+    with reading(title):
+        _check_rows(table)
+    if needs_labels and target:
+        table.findings += [
+            found(About.LABEL_LIKE_A_GAP, target.name, value=name, count=count)
+            for name, count in table.survey.classes.items()
+            if isinstance(name, str) and name.casefold() in _GAP_LIKE_LABELS
+        ]
+    return table

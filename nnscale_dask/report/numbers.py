@@ -1,0 +1,13 @@
+"""Numbers as people read them."""
+
+
+def percent(rate: float) -> str:
+    return f"{100 * rate:.{1 if rate >= 0.1 or rate == 0 else 2 if rate >= 0.001 else 3}f}%"
+
+
+def rounded(count: float) -> str:
+    return f"{float(f'{count:.2g}'):,.0f}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,187 @@
+"""Plain text is guessed at, but never silently misread; and every row is used or counted."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import nnscale_dask as nn
+from nnscale_dask.findings import About
+from nnscale_dask.interface import speaking_to
+from nnscale_dask.report import finding_text
+
+RNG = np.random.default_rng(5)
+POINTS = RNG.normal(size=(90, 2)).round(3)
+LABELS = np.array(["left", "right"])[(POINTS[:, 0] > 0).astype(int)]
+FRAME = pd.DataFrame(POINTS, columns=["u", "v"]).assign(y=LABELS)
+DAYS = pd.Timestamp("2021-12-20") + pd.to_timedelta(RNG.integers(0, 400, 90), "D")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(text, target="y", **options):
+    Path("a.txt").write_text(text, "utf-8")
+    return nn.read_table("a.txt", target, **options)
+
+
+def test_sparse_rows_at_either_end_are_rows(nnscale):
+    FRAME.to_csv("r.csv", index=False)
+    rows = [f"q{row},{u},{'' if row > 25 else v},,,," for row, (u, v) in enumerate(POINTS[:30])]
+    Path("q.csv").write_text("\n".join(["id,u,v,a,b,c,d", *rows, "q30,,,,,,", "Exported by hand,,,,,,"]))
+    _, out, err = nnscale("predict", "r.csv", "q.csv", "--target", "y", "--json")
+    assert json.loads(out)["sizes"]["query"] == 31
+    assert 'Left out 1 line of totals or notes at the end: "Exported by hand"' in err
+    for cut in ("q30,0.", "q3"):
+        Path("q.csv").write_text("\n".join(["id,u,v,a,b,c,d", *rows, cut]))
+        assert "line 32 has" in nnscale("predict", "r.csv", "q.csv", "--target", "y")[2]
+    words = ["red,,,a", *["red,big,wet,a", "blue,small,dry,b"] * 9, "blue,,,"]
+    assert len(read("\n".join(words), 1, header=False)[1]) == 19
+
+
+def test_a_header_one_short_is_r_only_over_row_names():
+    rows = FRAME.assign(more=1).to_csv(index=False, header=False)
+    with pytest.raises(ValueError, match="header has 3 names, but its rows have 4"):
+        read("u,v,y\n" + rows)
+    np.testing.assert_array_equal(
+        read(FRAME.sample(frac=1, random_state=0).sort_index().to_csv(index_label=False))[0], POINTS
+    )
+
+
+@pytest.mark.parametrize(
+    ("spellings", "classes"),
+    [
+        (["07", "7", "007"], ["07", "7", "007"]),
+        (["1", "1.0", "+2"], [1, 1, 2]),
+        (["01", "02", "3"], [1, 2, 3]),
+    ],
+)
+def test_padded_labels_are_codes_where_that_matters(spellings, classes):
+    assert read(FRAME.assign(y=spellings * 30).to_csv(index=False))[1].tolist() == classes * 30
+
+
+TABBED = FRAME.to_csv(index=False, sep="\t").splitlines()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [line.replace("\t", "\t\t") if number % 9 == 4 else line for number, line in enumerate(TABBED)],
+        [line + "\t" * (number % 7 == 3) for number, line in enumerate(TABBED)],
+        [TABBED[0], "cm\tkg\t", *TABBED[1:]],
+        [TABBED[0], "continuous\tc\tleft right", "\t\tclass", *TABBED[1:]],
+        FRAME.assign(boat=["", "", "", "", "12", "", "", "9", ""] * 9 + [""] * 8 + ["C"])
+        .to_csv(index=False)
+        .splitlines(),
+        FRAME.assign(order_id=[*range(500, 589), "C589"]).to_csv(index=False).splitlines(),
+    ],
+    ids=["doubled tabs", "trailing tabs", "units", "Orange", "mixed and mostly empty", "a mixed id"],
+)
+def test_ordinary_layouts(lines):
+    X, y = read("\n".join(lines))
+    assert (X.tolist(), y.tolist()) == (POINTS.tolist(), LABELS.tolist())
+
+
+def test_oranges_types_and_roles_hold():
+    X, y = read(
+        "n\tlegs\ty\tw\nd\td\td\tc\nmeta\t\tclass\tignore\na\t2\tp\t1\na\t4\tq\t2\nb\t100\tp\t3\n", None
+    )
+    assert (np.linalg.norm(X[1:] - X[0], axis=1).round(9).tolist(), y.tolist()) == ([1, 1], list("pqp"))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [list, tuple, np.ndarray.tolist, lambda row: json.dumps(row.tolist()).replace(" ", ""), lambda row: row],
+    ids=["NumPy's scalars", "a tuple", "a list", "JSON", "an array"],
+)
+def test_vectors_saved_as_text(spell):
+    vectors = RNG.normal(size=(90, 25)).round(4)  # NumPy breaks the line within so long an array.
+    text = pd.DataFrame({"e": [str(spell(row)) for row in vectors], "y": LABELS}).to_csv(index=False)
+    np.testing.assert_array_equal(read(text)[0], vectors)
+
+
+def test_shortened_vectors_are_refused_and_intervals_are_categories():
+    with pytest.raises(ValueError, match="cut short"):
+        read(pd.DataFrame({"e": list(RNG.normal(size=(90, 1001))), "y": LABELS}).to_csv(index=False))
+    assert read(FRAME.assign(v=pd.cut(FRAME.v, 3)).to_csv(index=False))[0].shape == (90, 4)
+
+
+def test_rows_with_gaps_are_kept_and_a_gap_is_a_feature_where_it_tells(caplog):
+    telling, idle = np.where(LABELS == "left", 1, 0) & (np.arange(90) % 3 > 0), np.arange(90) % 10 == 0
+    frame = FRAME.assign(u=FRAME.u.mask(idle), v=FRAME.v.mask(telling == 1), w=0.5)
+    X, y = read(frame.to_csv(index=False))
+    np.testing.assert_array_equal(
+        X, frame[["u", "v", "w"]].fillna(frame[["u", "v", "w"]].median()).assign(flag=telling)
+    )
+    assert y.tolist() == LABELS.tolist()
+    assert f"{np.sum(telling | idle)} of 90, in u, v" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%Y/%m/%d",
+        "%d.%m.%Y",
+        "%m/%d/%y %H:%M",
+        "%d/%m/%Y",
+        "%d-%b-%Y",
+        "%B %d, %Y",
+    ],
+)
+def test_dates_are_numbers_in_time(form):
+    days = (DAYS - DAYS[0]).days.to_numpy()
+    X, _ = read(FRAME.assign(u=DAYS.strftime(form)).to_csv(index=False))
+    np.testing.assert_allclose(X[:, 0], (days - np.median(days)) / days.std(), atol=1e-12)
+
+
+def test_an_ambiguous_or_impossible_date_is_named():
+    text = "day,y\n01/02/2024,a\n01/03/2024,b\n02/02/2024,a\n"
+    with pytest.raises(
+        ValueError, match="'01/02/2024' in column day, data row 1, could have its day or its month"
+    ):
+        read(text)
+    assert [read(text, dates=order)[0].argmax() for order in ("day-first", "month-first")] == [1, 2]
+    for cell in ("2024-02-30", "soon"):
+        with pytest.raises(ValueError, match=f"'{cell}' in column day, data row 10, is not a date"):
+            read("day,y\n" + "2024-01-02,a\n" * 9 + f"{cell},b\n")
+
+
+def test_control_characters_in_names_are_shown_as_text(nnscale, caplog):
+    name = "a\x1b[2J.csv"
+    FRAME.assign(y=LABELS.astype(object) + "\x07", id=1).rename(columns={"id": "\x9b1m id"})[:9].to_csv(
+        name, index=False
+    )
+    nn.read_table(name, "y")
+    shown = caplog.text
+    for arguments in (("curve", name, "--target", "y"), ("predict", name, "--target", "y"), ("curve", name)):
+        shown += "".join(nnscale(*arguments)[1:])
+    assert not set(shown) & set("\x1b\x07\x9b")
+    assert all(spelt in shown for spelt in ("a\\x1b[2J", "\\x9b1m id", "\\x07"))
+
+
+def test_errors_name_the_setting_as_the_user_gives_it(nnscale):
+    with pytest.raises(ValueError, match="Pass target= with one of"):
+        read(FRAME.to_csv(), None)
+    assert "Pass --target with one of" in nnscale("curve", "a.txt")[2]
+    assert "--skip-rows: input should be" in nnscale("curve", "a.txt", "--skip-rows", -1)[2]
+    with speaking_to("form"), pytest.raises(ValueError, match="Use the Target field with one of"):
+        read(FRAME.to_csv(), None)
+
+
+def test_every_finding_has_words():
+    assert set(finding_text._WORDS) == set(About)
+
+
+def test_the_store_keeps_the_findings(nnscale):
+    FRAME.assign(y=FRAME.y.mask(FRAME.index < 4)).to_csv("a.csv", index=False)
+    nnscale("predict", "a.csv", "--target", "y", "-o", "p.zarr")
+    findings = json.loads(xr.open_zarr("p.zarr").attrs["findings"])
+    (unlabelled,) = (finding for finding in findings if finding["kind"] == "unlabelled")
+    assert (unlabelled["column"], unlabelled["text"][:26]) == ("y", "Left out 4 unlabelled rows")
