@@ -158,3 +158,47 @@ def test_other_data_and_mistakes_are_refused(s3, nnscale):
         _, err = start("status", "s3://data/a.zarr", env=environment).communicate()
         assert err.endswith("Check the bucket and the AWS_ variables.\n")
         assert err.count("\n") == 1
+
+
+@pytest.mark.parametrize("rows_per_group", [2000, 80_000])
+def test_a_pass_over_parquet_fetches_little_more_than_its_size(s3, nnscale, monkeypatch, rows_per_group):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80_000, 8))).add_prefix("x")
+    frame.assign(y=frame.x0 > 0).to_parquet("big.parquet", row_group_size=rows_per_group)
+    frame[:5].to_parquet("q.parquet")
+    s3.put("big.parquet", "data/big.parquet")
+    fetch, sizes = s3fs.S3File._fetch_range, []
+
+    def counted(file, start, end):
+        content = fetch(file, start, end)
+        sizes.append(len(content))
+        return content
+
+    def passes(action):
+        sizes.clear()
+        action()
+        return sum(sizes) / Path("big.parquet").stat().st_size
+
+    monkeypatch.setattr(s3fs.S3File, "_fetch_range", counted)
+    command = "neighbors", "s3://data/big.parquet", "q.parquet", "--target", "y", "-o"
+    assert 0.95 < passes(lambda: nn.read_table(command[1], "y")) < 1.1
+    assert 0.95 < passes(lambda: nnscale(*command, "held.zarr")) < 1.1
+    # As a large file is read: its first rows, then a pass to learn the encoding, and one to search.
+    monkeypatch.setattr("nnscale_dask.io.tables.columns._READ_AT_ONCE_BYTES", 0)
+    monkeypatch.setattr("nnscale_dask.io.tables.columns._HEAD_ROWS", 2000)
+    monkeypatch.setattr("nnscale_dask.io.tables.table._PIECE_BYTES", 2**19)
+    assert 1.9 < passes(lambda: nnscale(*command, "lazy.zarr")) < (2.2 if rows_per_group < 80_000 else 3.2)
+    assert_same_stores("held.zarr", "lazy.zarr")
+
+
+def test_a_partitioned_folder_and_an_export_on_s3(s3, nnscale):
+    frame = pd.DataFrame(POINTS, columns=list("abc")).assign(y=np.arange(300) // 25)
+    frame.to_parquet("parts", partition_cols=["y"])
+    s3.put("parts", "data/parts", recursive=True)
+    assert nn.read_table("s3://data/parts", "y")[1].tolist() == frame.y.tolist()
+    for _ in range(2):
+        code, _, err = nnscale(
+            "neighbors", "s3://data/parts", "--target", "y", "--export", "s3://data/n.parquet"
+        )
+        assert code == 0, err
+    with s3.open("data/n.parquet") as file:
+        assert pd.read_parquet(file)["row 1"].tolist() == brute_neighbors(POINTS, None, 1)[1][:, 0].tolist()

@@ -272,7 +272,7 @@ def test_one_row_group_is_decoded_once_and_in_pieces(nnscale, monkeypatch):
     np.testing.assert_array_equal(xr.open_zarr("n.zarr").row, brute_neighbors(points, POINTS[:, :2], 1)[1])
     decoded, wanted = np.array(spans).T
     assert wanted.max() <= 250
-    assert decoded.sum() <= 4 * wanted.sum()  # Starting afresh for each piece would take 12 times.
+    assert decoded.sum() == wanted.sum()
 
 
 def test_zarr_chunked_by_column_is_read_in_pieces(nnscale, pieces):

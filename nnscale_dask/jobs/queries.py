@@ -196,6 +196,7 @@ class QueryJob(Job):
                         first,
                         _CHUNK_BYTES,
                         n_threads,
+                        question.resumed_at,
                     )
                 )
         outputs = zip(question.variables, question.reduction.outputs, strict=True)

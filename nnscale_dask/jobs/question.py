@@ -51,6 +51,7 @@ class Question:
     query_sets: list[QuerySet]
     stamps: dict[str, str]  # Of every input file.
     findings: list[Finding]
+    resumed_at: set[int]  # See reduce_in_chunks.
     labels: "Array | None" = None  # As places among `classes`.
     classes: NDArray[Any] | None = None  # If they are predicted.
     bandwidth: NDArray[np.float64] | None = None
@@ -142,7 +143,7 @@ def _read(spec: QueryFiles, *, needs_labels: bool) -> Question:
     if others.count_before(asked.n_rows):
         sets.append(QuerySet(asked.points(encoding, others), others))
     findings = [*table.findings, *findings, *([] if asked is table else asked.findings)]
-    question = Question(table, asked, reference, sets, stamps, findings)
+    question = Question(table, asked, reference, sets, stamps, findings, table.resumed_at())
     if needs_labels:
         question.labels = table.class_numbers(table.classes, table.survey.used)
     inputs = {spec.reference: table, labels: table, spec.queries: asked}
@@ -160,7 +161,7 @@ def _reduce(question: Question, method: str) -> None:
     }[method]()
     kept, question.labels = sampler.fit_resample(np.asarray(question.reference), np.asarray(question.labels))
     question.findings.append(found(About.REDUCED, before=len(question.reference), after=len(kept)))
-    question.reference = kept
+    question.reference, question.resumed_at = kept, set()
 
 
 def _use_windows(question: Question, spec: DensitySpec) -> None:

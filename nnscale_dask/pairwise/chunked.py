@@ -8,7 +8,7 @@ import functools
 import operator
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import dask
@@ -65,8 +65,8 @@ class _Inputs:
         self._nodes = convert_legacy_graph(self.graph)
         self._uses = Counter(key for node in self._nodes.values() for key in node.dependencies)
 
-    def absorbed_by(self, task: Task) -> Any:
-        """Data, and results that many chunks need (a column mean, say), stay shared."""
+    def absorbed_by(self, task: Task, after: Sequence[Any]) -> Any:
+        """Data, and results that many chunks need (a column mean, say), stay shared. It waits for `after`."""
         absorbed, waiting = {}, list(task.dependencies)
         while waiting:
             node = self._nodes.get(key := waiting.pop())
@@ -75,7 +75,7 @@ class _Inputs:
                 absorbed[key] = node
                 waiting += node.dependencies
         fused = Task.fuse(*absorbed.values(), task)
-        shared = list(fused.dependencies)
+        shared = [*fused.dependencies, *after]
         # Dask's slice optimiser rewrites a fused task as if it were a chain, and corrupts one that branches.
         return Task(task.key, functools.partial(_run_hidden, fused, shared), *map(TaskRef, shared))
 
@@ -114,14 +114,20 @@ def reduce_in_chunks(
     first_query: int = 0,
     chunk_bytes: int | None = None,
     n_threads: int | None = None,
+    resumed_at: Collection[int] = (),
 ) -> tuple[da.Array, ...]:
-    """The results have the queries' row chunks. `first_query` is the row number of queries[0]."""
+    """The results have the queries' row chunks. `first_query` is the row number of queries[0].
+
+    A reference chunk that starts at a row in `resumed_at` is cheap to read only just after the one before it.
+    """
     chunk_bytes = chunk_bytes or parse_bytes(dask.config.get("array.chunk-size"))
     n_features = reference.shape[1]
     groups = _merged(
         _row_chunks(reference),
         max(1, chunk_bytes // 2 // (max(reference.dtype.itemsize, 4) * n_features + 8)),
     )
+    if resumed_at:
+        groups = _row_chunks(reference)
     shared_out = max(
         reduction.fewest_queries(groups[0], n_features) // 4,
         len(queries) * len(groups) // (2 * (n_threads or _n_threads())),
@@ -146,7 +152,8 @@ def reduce_in_chunks(
                 *((array.name, group, 0)[: array.ndim + 1] for array in grouped),
             ]
             work = functools.partial(_partial, reduction, (reference_start, query_start), leaves_one_out)
-            graph[keys[-1]] = inputs.absorbed_by(Task(keys[-1], work, *map(TaskRef, blocks)))
+            earlier = keys[-2:-1] if reference_start in resumed_at else []
+            graph[keys[-1]] = inputs.absorbed_by(Task(keys[-1], work, *map(TaskRef, blocks)), earlier)
         while len(keys) > 1:
             sets = [keys[start : start + _MERGE_WIDTH] for start in range(0, len(keys), _MERGE_WIDTH)]
             keys = [

@@ -26,6 +26,7 @@ from .numbers import (
 
 MOST_CATEGORIES = 200  # Of a feature. Text with more values is taken for an id or free text.
 GAP = -1
+_CACHED_ROWS = 2**15  # Their temporary arrays stay in the cache.
 Name = str | int | float
 _PADDED = re.compile(r"0\d+")
 
@@ -36,8 +37,11 @@ class Categories(NamedTuple):
 
     def counts(self) -> dict[Name, int]:
         """Of the names that occur."""
-        counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
-        return {name: count for name, count in zip(self.names, counts, strict=True) if count}
+        counts = np.zeros(len(self.names) + 1, np.int64)
+        step = max(_CACHED_ROWS, len(counts))
+        for start in range(0, len(self.codes), step):
+            counts += np.bincount(self.codes[start : start + step] + 1, minlength=len(counts))
+        return {name: count for name, count in zip(self.names, counts[1:].tolist(), strict=True) if count}
 
     def take(self, rows: NDArray[np.integer | np.bool_] | slice) -> "Categories":
         return Categories(self.codes[rows], self.names)

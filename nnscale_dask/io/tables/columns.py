@@ -157,7 +157,10 @@ class Columns:
     def id_sign(self, slot: Slot, field: Field, *, has_labels: bool) -> IdSign | None:
         if slot.part or field.kind is Kind.TIME or (field.kind is Kind.VECTOR and slot.part is None):
             return self.sign_by_name(slot) if field.kind is Kind.TIME else None
-        head, by_name = self._heads[slot.position], self.sign_by_name(slot)
+        head = self._heads[slot.position]
+        if guesses.starts_with_a_fraction(head):
+            return None
+        by_name = self.sign_by_name(slot)
         stored = self.source.columns[slot.position].kind
         if field.kind is Kind.CATEGORY:
             if by_name is None and guesses.is_distinct_text(

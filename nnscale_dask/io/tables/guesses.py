@@ -11,7 +11,7 @@ from pyarrow import compute
 from .categories import MOST_CATEGORIES
 from .dates import are_dates
 from .numbers import are_numbers, filled_cells, looks_numeric, sample_cells
-from .source import Kind, is_text
+from .source import Kind, Raw, is_text
 from .vectors import are_vectors
 
 _UNNAMED = re.compile(r"unnamed: \d+|__index.*|__null_dask_index__", re.IGNORECASE)
@@ -68,6 +68,12 @@ def is_distinct_text(column: pa.ChunkedArray, *, is_declared: bool) -> bool:
 
 def has_fractions(values: NDArray[np.number]) -> bool:
     return values.dtype.kind == "f" and bool((np.floor(values) < values).any())
+
+
+def starts_with_a_fraction(column: Raw) -> bool:
+    """It settles most columns of a wide table at a glance."""
+    first = column[0].as_py() if isinstance(column, pa.ChunkedArray) else None
+    return isinstance(first, float) and first % 1 > 0
 
 
 def could_be_serial(first_values: NDArray[np.number]) -> bool:

@@ -50,6 +50,9 @@ class WithLabels(Source):
     def edges(self, most_rows: int) -> list[int]:
         return self._source.edges(most_rows)
 
+    def can_seek(self, row: int) -> bool:
+        return self._source.can_seek(row)
+
     def decimal_mark(self) -> str | None:
         return self._source.decimal_mark()
 

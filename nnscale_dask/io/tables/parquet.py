@@ -271,6 +271,9 @@ class Parquet(Source):
                 edges += [*range(start + most_rows, stop, most_rows), stop]
         return sorted({*edges, self.n_rows})
 
+    def can_seek(self, row: int) -> bool:
+        return self._starts[bisect.bisect_left(self._starts, row)] == row
+
     def reader(
         self, start: int, stop: int, positions: Sequence[int], as_text: Collection[int] = ()
     ) -> Reader:

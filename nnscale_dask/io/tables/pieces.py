@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -105,7 +105,10 @@ def _side_by_side(
     starts = list(itertools.accumulate((field.width for field in fields), initial=0))
     dtype = np.float32 if all(chunks[0].dtype == np.float32 for chunks in columns) else np.float64
     # Each source is then copied in the order that it is stored.
-    numbers = np.empty((n_rows, starts[-1]), dtype, "F" if starts[-1] == len(fields) else "C")
+    order: Literal["C", "F"] = "F" if starts[-1] == len(fields) else "C"
+    # Arrow's pool reuses the pages that decoding has just freed, where fresh ones would cost more than the copy.
+    buffer = pa.allocate_buffer(n_rows * starts[-1] * np.dtype(dtype).itemsize)
+    numbers = np.ndarray((n_rows, starts[-1]), dtype, buffer, order=order)
 
     def copy(first: int, stop: int) -> None:
         for at in range(first, stop):

@@ -60,6 +60,10 @@ class Source(ABC):
         """Where to cut the rows into pieces of about this size."""
         return [*range(0, self.n_rows, most_rows), self.n_rows]
 
+    def can_seek(self, row: int) -> bool:
+        """Whether reading can start there without decoding the rows before."""
+        return True
+
     def decimal_mark(self) -> str | None:
         """That of numbers which are stored as text, if the file proves one."""
         return None

@@ -100,6 +100,16 @@ class Table:
         dtype = self.survey.sample.numbers.dtype if encoding.changes_nothing else np.float64
         return self._lazily(Choice(self.choice.features), encoding.apply, rows, (len(encoding.names),), dtype)
 
+    def resumed_at(self) -> set[int]:
+        """Among the used rows: where a piece is best read just after the one before it."""
+        starts = (
+            ()
+            if self.held is not None
+            else (start for start, _ in _ranges(self.columns, self.choice, self.survey))
+        )
+        used = self.survey.used
+        return {used.count_before(start) for start in starts if not self.columns.source.can_seek(start)}
+
     def _take(self, rows: Rows) -> Piece:
         """The survey has taken the usual rows already."""
         assert self.held is not None
@@ -153,11 +163,8 @@ def _whole(columns: Columns, choice: Choice, findings: list[Finding]) -> Piece:
     source = columns.source
     check_size(source.n_rows, sum(field.width for field in choice.features))
     raws = dict(columns.raws)
-    wanted = [
-        at
-        for at in choice.positions
-        if at not in raws or (at in choice.as_text and source.columns[at].is_spelt)
-    ]
+    respelt = {position for position in choice.as_text if source.columns[position].is_spelt}
+    wanted = [position for position in choice.positions if position not in raws or position in respelt]
     if wanted:
         raws.update(zip(wanted, source.reader(0, source.n_rows, wanted, choice.as_text)(), strict=True))
     return choice.convert(raws, 0, findings)

@@ -32,7 +32,7 @@ def read_whole(data: object, options: ReadOptions, labels: object = None) -> Who
     encoding, findings = fit_encoding(table.choice, table.survey)
     # A view of a user's frame, or of Arrow's memory, is not ours to hand out.
     points = np.require(table.points(encoding, table.survey.used), np.float64, ["WRITEABLE"])
-    if not isinstance(data, str | PathLike) and not points.flags.owndata:
+    if not isinstance(data, str | PathLike) and len(table.choice.features) == 1 and not points.flags.owndata:
         points = points.copy()
     known = table.survey.sample.labels
     assert known is not None
