@@ -1,8 +1,9 @@
 """Prefect artifacts, sent from a side thread so that a slow or lost server never holds up the work."""
 
 import contextvars
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -10,10 +11,13 @@ from prefect import artifacts, get_client
 from prefect.exceptions import CancelledRun
 from prefect.runtime import flow_run
 
+from nnscale_dask.interface import printable
 from nnscale_dask.jobs.job import Progress
 
 from .display import describe
 
+# An underscore inside a word is no markup. A colon or a stop before a letter could start a link.
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.|^[-+]")
 _UPDATE_SECONDS = 3
 _PATIENCE_SECONDS = 5
 
@@ -36,6 +40,23 @@ def publish_link(url: str) -> None:
 
 def publish_table(key: str, rows: list[dict[str, str]], description: str) -> None:
     _in_background(lambda: artifacts.create_table_artifact(rows, key, description)).join(_PATIENCE_SECONDS)
+
+
+def _as_markdown(text: str) -> str:
+    """So that a user's names stay text."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def publish_text(key: str, sections: Mapping[str, Sequence[str]], description: str) -> None:
+    parts = [
+        f"## {title}\n\n" + "\n".join(f"- {_as_markdown(line)}" for line in lines)
+        for title, lines in sections.items()
+        if lines
+    ]
+    markdown = "\n\n".join(parts)
+    _in_background(lambda: artifacts.create_markdown_artifact(markdown, key, description)).join(
+        _PATIENCE_SECONDS
+    )
 
 
 class ProgressArtifact:

@@ -1,22 +1,37 @@
 """The flow of a table's learning curve."""
 
+from nnscale_dask.interface import speaking_to
+from nnscale_dask.io.store import Store
+from nnscale_dask.jobs.assess import FileCurveSpec, assessment_job
 from nnscale_dask.jobs.cluster import ClusterSettings
-from nnscale_dask.jobs.file_curve import FileCurveSpec, file_curve
-from nnscale_dask.report.table_text import forecast_table
+from nnscale_dask.report.answer import Wording, forecast_table
+from nnscale_dask.report.finding_text import in_words
 
-from .artifacts import publish_table
-from .tasks import job_flow, run_stages
+from .artifacts import publish_table, publish_text
+from .cli.outputs import write_beside
+from .tasks import handover, job_flow, run_stages
 
 
 @job_flow
 def curve(store: str, spec: FileCurveSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
-    """Measure a table's learning curve and forecast it. Running it again resumes it.
+    """Say whether more data will help on a table, and write the report. Running it again resumes it.
 
     Args:
         store: Where to write the Zarr store: an absolute path, or s3://BUCKET/NAME.
         spec: The files, and what to compute.
         cluster: Where Dask runs.
     """
-    result = run_stages(lambda: file_curve(spec), store, cluster, "forecast")
-    publish_table("forecast", forecast_table(result), "The error with more rows")
+    result = run_stages(lambda: assessment_job(spec.table, spec), store, cluster, "forecast")
+    # A command writes the report itself.
+    paths = {} if handover.get() else write_beside(Store(store), result, spec.target_error)
+    with speaking_to("command" if handover.get() else "form"):
+        wording = Wording(result, spec.target_error)
+        sections = {
+            "Answer": wording.sentences(),
+            "Data check": list(map(in_words, wording.findings)),
+            "Files": [f"{name.capitalize()}: {path}" for name, path in paths.items()],
+        }
+    publish_text("answer", sections, f"Verdict: {wording.verdict}")
+    if wording.shows_forecast:
+        publish_table("forecast", forecast_table(result), "The error with more data")
     return store

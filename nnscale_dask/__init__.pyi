@@ -1,6 +1,6 @@
 from . import problems as problems
 from . import theory as theory
-from .analysis.forecast import bayes_error_bounds as bayes_error_bounds
+from .analysis.floor import bayes_error_bounds as bayes_error_bounds
 from .analysis.forecast import forecast as forecast
 from .analysis.forecast import samples_needed as samples_needed
 from .analysis.power_law import fit_power_law as fit_power_law
@@ -12,6 +12,7 @@ from .estimators.parzen import PNNClassifier as PNNClassifier
 from .estimators.samplers import CondensedNearestNeighbors as CondensedNearestNeighbors
 from .estimators.samplers import EditedNearestNeighbors as EditedNearestNeighbors
 from .estimators.samplers import VectorQuantizer as VectorQuantizer
+from .jobs.assess import assess as assess
 from .jobs.study import simulate as simulate
 from .jobs.table_curve import learning_curve as learning_curve
 from .pairwise.neighbors import kneighbors as kneighbors

@@ -44,6 +44,17 @@ class About(StrEnum):
     DUPLICATES_DROPPED = "duplicates-dropped"
     CONFLICTS = "conflicts"
     TINY_CLASSES = "tiny-classes"
+    UNTIMED = "untimed"
+    # Whether the error is that of a new case.
+    GROUPS = "groups"
+    TIME = "time"
+    ORDER = "order"
+    SLIGHT_ORDER = "slight-drift"
+    COPIES = "copies"
+    LEAK = "leak"
+    RARE_CLASS = "rare-class"
+    MANY_NUMBERS = "many-numbers"
+    BACK_TEST = "back-test"
     # A query job.
     REDUCED = "reduced"
     BANDWIDTH = "bandwidth"
@@ -55,7 +66,12 @@ class Finding:
     column: str | None = None
     facts: Mapping[str, Fact] = field(default_factory=dict)
     in_queries: bool = False
+    casts_doubt: bool = False  # On whether the measured error is that of a new case.
 
 
 def found(kind: About, column: str | None = None, **facts: Fact) -> Finding:
     return Finding(kind, column, facts)
+
+
+def doubt(kind: About, column: str | None = None, **facts: Fact) -> Finding:
+    return Finding(kind, column, facts, casts_doubt=True)

@@ -1,6 +1,7 @@
 """How a message reads where it is shown: in Python, in a terminal or in a form."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -34,7 +35,7 @@ def setting(name: str, value: str | bool | None = None) -> str:
     option = name.replace("_", "-")
     if value is False:
         return f"--no-{option}"
-    return f"--{option} {value}" if isinstance(value, str) else f"--{option}"
+    return f"--{option} {shlex.quote(value)}" if isinstance(value, str) else f"--{option}"
 
 
 def ask_for(name: str, value: str | bool | None = None) -> str:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest that this release opens.
+# A kind is written in the oldest format that holds it. In format 1, a curve's units were losses by rank.
+_FORMATS = {"curve": 2}
 CELL = ("rule", "n_features", "n_samples")
 CURVE = ("rule", "n_features")
 _PACKAGES = ("nnscale-dask", "numpy", "scipy", "numba", "dask", "xarray", "zarr")
@@ -75,13 +77,36 @@ FITTED = {
 
 
 TABLE_CURVE = {
-    "is_exact": Variable(
-        ("n_samples",), "whether all subsets are averaged, or only those within blocks", False
-    )
+    "is_exact": Variable(("n_samples",), "whether every rule's error is the mean over all subsets", False),
+    "is_sampled": Variable(("rule",), "whether the rule's subsets are drawn at random", False),
+    "balanced_error": Variable(CELL, "mean of the classes' error rates"),
+    "balanced_error_se": Variable(CELL, "standard error of balanced_error"),
+    "class_error": Variable((*CELL, "class"), "error rate on the rows of the class"),
+}
+PLAIN_CURVE = {
+    "plain_error": Variable(CELL, "error rate, where `error` was asked to be the balanced one"),
+    "plain_error_se": Variable(CELL, "standard error of plain_error"),
+}
+FULL_SIZE = {
+    "full_error": Variable(("rule",), "error rate with all the data"),
+    "full_error_se": Variable(("rule",), "standard error of full_error"),
+    "full_balanced_error": Variable(("rule",), "balanced error with all the data"),
+    "full_class_error": Variable(("rule", "class"), "error rate of the class with all the data"),
+    "class_rows": Variable(("class",), "rows of the class"),
+    "n_groups": Variable((), "groups, or periods of time, that are tested in turn; otherwise the rows"),
+}
+RIVALS = {
+    "best_k": Variable((), "the k from 1 to 31 with the least error"),
+    "best_k_error": Variable((), "the score of a k chosen so, on rows that did not choose it"),
+    "best_k_error_se": Variable((), "standard error of best_k_error"),
+    "boosting_error": Variable((), "the score of boosted trees on a bounded sample, on rows held out"),
+    "boosting_error_se": Variable((), "standard error of boosting_error"),
+    "drift_allowance": Variable((), "the rise of the score that a slight drift may bring"),
+    "is_in_doubt": Variable((), "whether a finding says that the error may not be a new case's"),
 }
 TABLE_TRAITS = {
     "anchor_samples": Variable(("anchor",), "training sizes that the forecast reads"),
-    "anchor_error": Variable(("rule", "anchor"), "error at anchor_samples"),
+    "anchor_error": Variable(("rule", "anchor"), "the score, plain or balanced error, at anchor_samples"),
     "anchor_error_se": Variable(("rule", "anchor"), "standard error of anchor_error"),
     "n_rows": Variable((), "rows used"),
     "n_distinct_rows": Variable((), "rows with distinct features"),
@@ -106,18 +131,18 @@ FORECAST = {
     "back_test_samples": Variable(
         (), "rows from which the back-test forecasts the whole table; 0 if too few"
     ),
-    **_with_interval(
-        "back_test_error", "forecast for the whole table from back_test_samples rows", ("rule",)
-    ),
+    **_with_interval("back_test_error", "forecast of the measured score from back_test_samples", ("rule",)),
     "bayes_error_low": Variable((), "estimate of a lower bound on the Bayes error"),
     "bayes_error_high": Variable((), "estimate of an upper bound on the Bayes error"),
 }
 EXTRAPOLATED = _with_interval("error", "forecast error", CELL)
 NEEDED = {
     **_with_interval("n_samples", "samples needed for the target error; infinite if out of reach"),
-    "verdict": Variable(CURVE, "already reached, likely reachable, cannot tell, or probably unreachable", ""),
+    "verdict": Variable(CURVE, "already reached, likely reachable, probably unreachable, or why not", ""),
 }
-LOSSES = Variable(("unit", "value"), "a unit's losses by jackknife group and rank, then its traits")
+LOSSES = Variable(
+    ("unit", "value"), "a unit's part of each rule's errors and their jackknife, then its traits"
+)
 QUERIED = {
     "distance": Variable(("query", "neighbor"), "distance to the neighbour"),
     "row": Variable(("query", "neighbor"), "the neighbour's reference row, from 0; -1 until computed", -1),
@@ -165,7 +190,7 @@ def dataset_of(values: dict[str, Any], variables: dict[str, Variable]) -> xr.Dat
 def provenance(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
     """The attributes of every result. Nested values are JSON text, so that netCDF export works."""
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": _FORMATS.get(kind, 1),
         "kind": kind,
         "spec": json.dumps(spec),
         "versions": json.dumps(_VERSIONS),

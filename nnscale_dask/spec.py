@@ -53,6 +53,7 @@ def _canonical(names: list[str]) -> list[str]:
 Sizes = Annotated[
     list[Annotated[int, Field(ge=1, le=10**10)]], Field(min_length=1), AfterValidator(_ascending)
 ]
+Score = Literal["error", "balanced"]
 RuleNames = Annotated[list[str], Field(min_length=1), AfterValidator(_canonical)]
 
 
@@ -104,6 +105,9 @@ class CurveSpec(Settings):
 
     rules: RuleNames = Field(["1-NN"], description="For example 1-NN, 5-NN, 3-NN(p=1).")
     n_samples: Sizes | None = Field(None, description="Training sizes. By default, two per doubling.")
+    score: Score | None = Field(
+        None, description="What to judge by. A table that one class dominates takes balanced."
+    )
     seed: int = Field(0, ge=0)
 
 

@@ -1,6 +1,5 @@
 """nnscale curve"""
 
-import json as json_module
 from pathlib import PurePath
 from typing import Annotated, Literal
 
@@ -9,7 +8,6 @@ from cyclopts import Parameter
 from ..display import note, say, show_paths
 from .files import FileOptions
 from .outputs import write_beside
-from .report import error_rate
 from .running import Output, Place, RunOptions, print_json, run
 
 
@@ -21,6 +19,10 @@ def curve(
     labels: Place | None = None,
     output: Output = None,
     target_error: str | None = None,
+    group: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    time: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    independent: bool = False,
+    score: Literal["error", "balanced"] | None = None,
     scale: Literal["auto", "none", "standard", "unit"] = "auto",
     drop_duplicates: bool = False,
     rules: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
@@ -45,7 +47,16 @@ def curve(
     output
         The Zarr store. By default it is named after the table.
     target_error
-        Say how many rows reach this error, such as 0.05 or 5%.
+        Say how much data reaches this error, such as 0.05 or 5%.
+    group
+        Rows that share its value are left out together. By default, a repeating id or a column named for a subject.
+        Ids that never repeat are grouped by their prefix.
+    time
+        Test only on rows that are later in this column, or in file-order.
+    independent
+        Take the rows as independent: find no groups or copies, and do not doubt their order.
+    score
+        What the verdict and the target are judged on. By default balanced, if one class has 80% of the rows.
     scale
         auto uses the better of raw and standardised features. unit gives cosine distance, for embeddings.
     drop_duplicates
@@ -55,19 +66,24 @@ def curve(
     n_samples
         Training sizes. By default, two per doubling.
     seed
-        For the jackknife groups, and the blocks of small sizes.
+        For the jackknife's folds, the blocks of small sizes, and any drawn subsets.
     json
         Print one JSON object.
     """
-    from nnscale_dask.jobs.file_curve import FileCurveSpec, file_curve
-    from nnscale_dask.report.table_text import sentences, summary
+    from nnscale_dask.jobs.assess import FileCurveSpec, assessment_job
+    from nnscale_dask.report import answer
+    from nnscale_dask.report.finding_text import in_words
     from nnscale_dask.spec import validated
 
-    wanted = None if target_error is None else error_rate(target_error)
     given = vars(file) | {
         "table": table,
         "target": target,
         "labels": labels,
+        "target_error": target_error,
+        "group": group,
+        "time": time,
+        "independent": independent,
+        "score": score,
         "scale": scale,
         "drop_duplicates": drop_duplicates,
         "rules": rules,
@@ -75,16 +91,17 @@ def curve(
         "seed": seed,
     }
     spec = validated(FileCurveSpec, {key: value for key, value in given.items() if value is not None})
-    job = file_curve(spec)
+    job = assessment_job(spec.table, spec)
     store = job.use_store(output, PurePath(table).name.partition(".")[0] + "-curve")
     show = note if json else say
     show("Data check")
-    for line in json_module.loads(job.attributes["data_check"])["notes"]:
-        show(f"- {line}")
+    for finding in answer.stored_findings(job.attributes):
+        if json or not answer.is_in_the_answer(finding):
+            show(f"- {in_words(finding)}")
     result = run(job, "curve:curve", spec, options)
-    paths = write_beside(store, result, wanted)
+    paths = write_beside(store, result, spec.target_error)
     if json:
-        print_json(summary(result, wanted) | paths)
+        print_json(answer.summary(result, spec.target_error) | paths)
     else:
-        say("\n".join(["", *sentences(result, wanted)]))
+        say("\n".join(["", *answer.Wording(result, spec.target_error).sentences()]))
         show_paths(paths)

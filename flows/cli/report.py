@@ -5,15 +5,6 @@ from .outputs import write_answers, write_file, write_page
 from .running import Output, Place, print_json
 
 
-def error_rate(text: str) -> float:
-    from nnscale_dask.analysis.forecast import check_error_rate
-
-    try:
-        return check_error_rate(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
-    except ValueError:
-        raise ValueError(f"--target-error must be a rate such as 0.05 or 5%, but got {text}.") from None
-
-
 def report(
     store: Place,
     /,
@@ -38,11 +29,12 @@ def report(
     json
         Print one JSON object.
     """
+    from nnscale_dask.analysis.forecast import as_error_rate
     from nnscale_dask.io.paths import as_path
     from nnscale_dask.io.store import Store
     from nnscale_dask.report.page import build_report, check_kind
 
-    wanted, source = None if target_error is None else error_rate(target_error), Store(store)
+    wanted, source = as_error_rate(target_error), Store(store)
     stored, path, wants_page = source.open(), None, output is not None or csv is None
     files = []
     if csv is not None and "query" in stored.dims and not wants_page:

@@ -41,9 +41,14 @@ class Evidence(NamedTuple):
 
     @classmethod
     def read(
-        cls, sizes: Floats, errors: Floats, standard_error: float, traits: dict[str, float]
+        cls,
+        sizes: Floats,
+        errors: Floats,
+        standard_error: float,
+        traits: dict[str, float],
+        n_rows: float | None = None,
     ) -> "Evidence":
-        """A trait that is missing or NaN says nothing."""
+        """A missing or NaN trait says nothing. `n_rows` is given if the score is no count of independent rows."""
         cushion = _cushion(sizes[-1])
         log_sizes, logs = np.log(sizes), np.log(errors + cushion)
 
@@ -66,6 +71,8 @@ class Evidence(NamedTuple):
         overall, repeats = slope(slice(None)), (known.get("twin_share", 0) + close) * agreement
         signals = overall, min(repeats, _MOST_REPEATS), max(bend, _SHARPEST_BEND), overall * headroom
         noise = np.sqrt(max(1 - errors[-1], 0.5) / (errors[-1] + cushion) / sizes[-1])
+        if n_rows is not None:
+            noise = max(noise * np.sqrt(sizes[-1] / n_rows), relative_se)
         return cls(sizes[-1], logs[-1], noise, np.array(signals))
 
 

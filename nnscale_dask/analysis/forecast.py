@@ -1,7 +1,7 @@
-"""What a table's curve says of more data: the error to expect, the samples needed, and the floor."""
+"""What a curve says of more data: the error to expect, and the samples needed."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,21 +10,30 @@ from scipy import special
 
 from .. import schema
 from ..core.jit import Floats
-from .extrapolation import CALIBRATED_LEVEL, Evidence, extrapolate
+from ..interface import setting
+from .extrapolation import CALIBRATED_LEVEL, Evidence, extrapolate, horizon, log_error
+from .floor import bayes_error_bounds
+from .verdict import GUESSING, Reason, has_missed_back_test, is_balanced, judge
 
 _FARTHEST = 1000  # Times the measured size. Nothing is claimed beyond it.
-_FLOOR_HORIZON = 64
-
-
-class Bounds(NamedTuple):
-    low: float
-    high: float
 
 
 def check_error_rate(error: float) -> float:
     if not (isinstance(error, int | float | np.number) and 0 <= error < 1):
         raise ValueError(f"error must be a rate from 0 up to 1, such as 0.05, but got {error!r}.")
     return float(error)
+
+
+def as_error_rate(given: object) -> float | None:
+    """A target as a user types it: 0.05 or 5%."""
+    if given is None:
+        return None
+    try:
+        is_percent = isinstance(given, str) and given.strip().endswith("%")
+        return check_error_rate(float(str(given).strip().removesuffix("%")) / (100 if is_percent else 1))
+    except ValueError:
+        name = setting("target_error").rstrip("=")
+        raise ValueError(f"{name} must be a rate such as 0.05 or 5%, but got {given}.") from None
 
 
 def _check_curve(curve: Any, confidence: float) -> xr.Dataset:
@@ -38,10 +47,11 @@ def _check_curve(curve: Any, confidence: float) -> xr.Dataset:
 
 
 def _measured(row: xr.Dataset) -> Floats:
-    """Sizes, errors and standard errors, in order of size."""
-    parts = (
-        [np.array([row.n_samples, row.error, row.error_se], float).reshape(3, -1)] if "error" in row else []
-    )
+    """Sizes, scores and standard errors, in order of size."""
+    name = "balanced_error" if is_balanced(row) else "error"
+    parts = []
+    if name in row:
+        parts.append(np.array([row.n_samples, row[name], row[f"{name}_se"]], float).reshape(3, -1))
     if "anchor_error" in row:
         parts.append(np.array([row.anchor_samples, row.anchor_error, row.anchor_error_se], float))
     table = np.hstack(parts)
@@ -64,7 +74,9 @@ def evidence_of(row: xr.Dataset) -> Evidence:
         for name, variable in schema.TABLE_TRAITS.items()
         if name in row and not variable.dims
     }
-    return Evidence.read(sizes[top], errors[top], standard_errors[-1], traits)
+    counts_rows = row.attrs.get("left_out", "rows") == "rows" and not is_balanced(row)
+    n_rows = None if counts_rows else traits["n_rows"]
+    return Evidence.read(sizes[top], errors[top], standard_errors[-1], traits, n_rows)
 
 
 def _by_law(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
@@ -82,6 +94,21 @@ def _by_law(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     )
 
 
+def _by_model(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
+    """A missed back-test widens the band by as much as it missed, and nothing goes below the floor."""
+    evidence, today = evidence_of(row), _measured(row)[1, -1]
+    band = extrapolate(evidence, sizes, confidence)
+    if has_missed_back_test(row):
+        miss = log_error(today, evidence.n_samples) - log_error(
+            row.back_test_error.item(), evidence.n_samples
+        )
+        widening = np.exp(abs(miss) * horizon(evidence, sizes) / horizon(evidence, 8 * evidence.n_samples))
+        band[1] /= widening
+        band[2] = np.maximum(band[2], np.minimum(band[2] * widening, today))
+    floor = row.bayes_error_low.item() if "bayes_error_low" in row else 0
+    return np.maximum(band, floor) if floor <= today else band  # Copies can put today's error below it.
+
+
 def _band(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     """Error, low and high: interpolated among the measured sizes, and extrapolated past them."""
     measured, errors, standard_errors = _measured(row)
@@ -94,9 +121,7 @@ def _band(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     )
     later = np.maximum(sizes, measured[-1])
     knows_law = all(name in row and np.isfinite(row[name]) for name in ("exponent", "error_limit"))
-    beyond = (
-        _by_law(row, later, confidence) if knows_law else extrapolate(evidence_of(row), later, confidence)
-    )
+    beyond = _by_law(row, later, confidence) if knows_law else _by_model(row, later, confidence)
     return np.where(sizes > measured[-1], beyond, within)
 
 
@@ -133,6 +158,29 @@ def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBR
     return result.assign_attrs(confidence=confidence)
 
 
+def _first_reaching(sizes: Floats, errors: Floats, target: float) -> float:
+    return float(sizes[(errors <= target).argmax()]) if (errors <= target).any() else np.inf
+
+
+def _target_verdict(row: xr.Dataset, target: float, today: float, counts: tuple[float, float, float]) -> str:
+    best, fewest, most = counts
+    reason = judge(row).reason if "forecast_error" in row and "anchor_error" in row else None
+    if reason in (Reason.IN_DOUBT, Reason.TOO_FEW):
+        return "cannot tell"
+    if reason is Reason.GUESSING:
+        return GUESSING
+    if today <= target:
+        return "already reached"
+    if reason in (Reason.BACK_TEST, Reason.TOO_NOISY):
+        return "cannot tell"
+    if most < np.inf:
+        return "likely reachable"
+    is_below_floor = best == np.inf and target < row.get("bayes_error_low", 0)
+    # Where another kind of model was tried, unreachable means by any model.
+    is_beyond_the_rule = fewest == np.inf and "boosting_error" not in row
+    return "probably unreachable" if is_below_floor or is_beyond_the_rule else "cannot tell"
+
+
 def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRATED_LEVEL) -> xr.Dataset:
     """The training size at which the forecast, and the ends of its interval, reach `error`.
 
@@ -140,8 +188,9 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
     -------
     xarray.Dataset
         `n_samples`, `n_samples_low` and `n_samples_high`, infinite if not reached by 1,000 times
-        the measured size; and `verdict`: "already reached", "likely reachable", "cannot tell" or
-        "probably unreachable".
+        the measured size; and `verdict`: "already reached", "likely reachable", "cannot tell",
+        "probably unreachable" or "no better than guessing". Sizes count groups if the curve has any, and
+        are NaN where the measured error is no basis for them.
     """
     curve, error = _check_curve(curve, confidence), check_error_rate(error)
     result = schema.with_blanks(_frame(curve, []).drop_dims("n_samples"), schema.NEEDED)
@@ -150,58 +199,42 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
         sizes = np.union1d(measured, np.ceil(np.geomspace(measured[0], _FARTHEST * measured[-1], 2000)))
         band = _band(row, sizes, confidence)
         band[1] = np.fmin(band[1], band[0])
-        best, fewest, most = (
-            float(sizes[(values <= error).argmax()]) if (values <= error).any() else np.inf for values in band
-        )
-        verdict = "likely reachable" if most < np.inf else "cannot tell"
-        if errors[-1] <= error:
-            verdict = "already reached"
-        elif fewest == np.inf or (best == np.inf and error < row.get("bayes_error_low", 0)):
-            verdict = "probably unreachable"
+        best, fewest, most = (_first_reaching(sizes, values, error) for values in band)
+        verdict = _target_verdict(row, error, errors[-1], (best, fewest, most))
+        if verdict == GUESSING or row.get("is_in_doubt", False):
+            best = fewest = most = np.nan
+        elif verdict == "cannot tell":
+            most = np.inf
         for name, value in zip(schema.NEEDED, (best, fewest, most, verdict), strict=True):
             result[name].values[index] = value
     return result.assign_attrs(confidence=confidence, error=error)
 
 
-def bayes_error_bounds(curve: xr.Dataset) -> Bounds:
-    """Estimates of the least error that any classifier can have on a table's features. They are not guarantees.
-
-    The upper one is the best k-NN error among distinct rows, plus two standard errors. The lower
-    one is the Cover-Hart bound at a low guess of the 1-NN limit; with today's error in
-    place of the limit it would often be too high. Copies of rows change neither.
-    """
-    if not isinstance(curve, xr.Dataset) or "best_vote_error" not in curve:
-        raise ValueError("curve must come from learning_curve. A study has bayes_error itself.")
-    _, row = next(_rows(curve.compute()))
-    n_classes, n_distinct = row.n_classes.item(), row.n_distinct_rows.item()
-    best, nearest = row.best_vote_error.item(), row.distinct_error.item()
-    # Twins that disagree are separate draws of one point, and sample its own error. Copies never disagree.
-    is_discrete = row.twin_error > min(nearest / 4, 0.02) and row.twin_share > 0.5
-    if is_discrete:
-        nearest, n_distinct = row.nearest_error.item(), row.n_rows.item()
-        best = min(best, nearest)
-    high = min(best + 2 * np.sqrt((best * (1 - best) + 1 / n_distinct) / n_distinct), 1 - 1 / n_classes)
-    # The less a larger k gains, the more of the error is for want of data, and falls as the law says.
-    gain = np.log(max(best, 1e-12) / max(nearest, 1e-12))
-    falls_as = (
-        2 / np.nan_to_num(row.intrinsic_dimension.item(), nan=1) * np.exp(10 * gain) * (not is_discrete)
-    )
-    limit = max(
-        0, nearest - 2 * np.sqrt(2 * nearest * (1 - nearest) / n_distinct)
-    ) * _FLOOR_HORIZON ** -np.clip(falls_as, 0.03, 0.5)
-    most = 1 - 1 / n_classes
-    return Bounds(float(min(most * (1 - np.sqrt(max(0, 1 - limit / most))), high)), float(high))
-
-
 def with_forecast(curve: xr.Dataset, smaller: xr.Dataset | None) -> xr.Dataset:
-    """Add the forecast, the Bayes estimates, and the back-test from the traits of a `smaller` random sample."""
+    """Add the Bayes estimates, the back-test from the traits of a `smaller` random sample, and the forecast."""
     largest = curve.anchor_samples.values[-1]
-    sizes = np.round(largest * np.array(schema.FORECAST_FACTORS)).astype(np.int64)
-    ahead = np.stack([_band(row, sizes, CALIBRATED_LEVEL) for _, row in _rows(curve)], axis=1)
     back = np.full((3, curve.sizes["rule"]), np.nan)
     if smaller is not None:
-        back[:] = np.transpose(
-            [extrapolate(evidence_of(smaller.isel(rule=rule)), largest) for rule in range(back.shape[1])]
-        )
-    values = sizes, *ahead, smaller.n_rows.item() if smaller else 0, *back, *bayes_error_bounds(curve)
-    return curve.assign(schema.dataset_of(dict(zip(schema.FORECAST, values, strict=True)), schema.FORECAST))
+        for rule in np.flatnonzero(smaller.anchor_error.notnull().any("anchor")):
+            back[:, rule] = extrapolate(
+                evidence_of(smaller.isel(rule=rule).assign_attrs(curve.attrs)), largest
+            )
+        # What it is held against is itself measured.
+        margin = 2 * np.nan_to_num(curve.anchor_error_se.values[:, -1])
+        back[1:] = np.clip([back[1] - margin, back[2] + margin], 0, 1)
+    low, high = bayes_error_bounds(curve)
+    known = {
+        "back_test_samples": 0 if smaller is None else smaller.anchor_samples.values[-1] + 1,
+        **dict(zip(("back_test_error", "back_test_error_low", "back_test_error_high"), back, strict=True)),
+        "bayes_error_low": low,
+        "bayes_error_high": high,
+    }
+    curve = curve.assign(schema.dataset_of(known, schema.FORECAST))
+    # Leaving one out trains on one less than there are, which is the same size to a reader.
+    n_in_hand = largest + (curve.attrs["left_out"] != "periods")
+    sizes = np.round(n_in_hand * np.array(schema.FORECAST_FACTORS)).astype(np.int64)
+    ahead = np.stack(
+        [_band(row, np.append(largest, sizes[1:]), CALIBRATED_LEVEL) for _, row in _rows(curve)], axis=1
+    )
+    names = "forecast_samples", "forecast_error", "forecast_error_low", "forecast_error_high"
+    return curve.assign(schema.dataset_of(dict(zip(names, (sizes, *ahead), strict=True)), schema.FORECAST))

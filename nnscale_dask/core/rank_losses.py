@@ -7,22 +7,33 @@ Equal rows are held once, so that copies cost nothing.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .jit import Floats, Integers, inline, kernel, subroutine
 from .simd import item
 
 TIE_TOLERANCE = 1e-11  # Distances this close, relatively, are equal ones that rounding has split.
+N_FOLDS = 20  # Of the jackknife. A row or group is in the fold of its number, modulo this.
 _INNER, _TIED = range(2)
 
 
 class Entries(NamedTuple):
-    """Rows counted by (distinct point, class, jackknife group), in order of point."""
+    """Rows counted by (distinct point, class, fold), in order of point."""
 
     first: Integers  # Each point's first entry, then the number of entries.
     classes: Integers
-    groups: Integers
+    folds: Integers
     counts: Integers
     n_classes: int
+
+
+class Lists(NamedTuple):
+    """Some entries, each with its list of nearest distinct points, which starts with its own."""
+
+    entries: Integers
+    numbers: Integers  # Of each one's list.
+    distances: Floats
+    points: Integers
 
 
 class _Election(NamedTuple):
@@ -128,7 +139,7 @@ def _add_votes(
     for end in ends:
         n_tied = 0
         for entry in listed[start:end]:
-            count = (entries.counts[entry] - (entry == own)) * (entries.groups[entry] != without)
+            count = (entries.counts[entry] - (entry == own)) * (entries.folds[entry] != without)
             if count:
                 label = entries.classes[entry]
                 if label != own_class and not state.counts[_INNER, label] + state.counts[_TIED, label]:
@@ -157,53 +168,70 @@ def _add_votes(
             return
 
 
+@inline
+def add_tie(
+    seen: Integers,
+    tied: Integers,
+    wrong: Floats,
+    n_inner: int,
+    n_tied: int,
+    n_wrong: float,
+    weight: int,
+    sums: Floats,
+) -> None:
+    """k = 1, for every fold at once: the loss at these ranks is the share of another class among the tied.
+
+    `seen`, `tied` and `wrong` are each fold's part of `n_inner`, `n_tied` and `n_wrong`.
+    """
+    n_ranks = sums.shape[1]
+    for without in range(len(sums) if n_wrong else 0):
+        first, size = n_inner - item(seen, without), n_tied - item(tied, without)
+        if size and first < n_ranks:
+            loss = weight * (n_wrong - item(wrong, without)) / size
+            for rank in range(first, min(first + size, n_ranks)):
+                sums[np.uint64(without), np.uint64(rank)] += loss
+
+
 @subroutine
 def _add_nearest(
-    entries: Entries, listed: Integers, ends: Integers, own: int, scratch: Integers, sums: Floats
+    entries: Entries,
+    listed: Integers,
+    ends: Integers,
+    own: int,
+    seen: Integers,
+    tied: Integers,
+    wrong: Floats,
+    sums: Floats,
 ) -> None:
-    """k = 1, for every jackknife group in one pass: the loss is the share of another class among the tied."""
-    n_groups, n_ranks = sums.shape[0] - 1, sums.shape[1]
-    seen, tied, wrong = scratch[0], scratch[1], scratch[2]
-    scratch[:] = 0
-    seen[entries.groups[own]] = -n_ranks  # The row's own group has no say.
-    n_inner, start, own_class, weight = 0, 0, entries.classes[own], entries.counts[own]
+    seen[:] = 0
+    seen[entries.folds[own]] = -sums.shape[1]  # The row's own fold has no say.
+    n_inner, start, own_class = 0, 0, entries.classes[own]
     for end in ends:
         n_tied = n_wrong = 0
         for index in range(start, end):
             entry = item(listed, index)
-            count, group = (
-                item(entries.counts, entry) - (entry == own),
-                np.uint64(item(entries.groups, entry)),
-            )
+            count = item(entries.counts, entry) - (entry == own)
+            fold = np.uint64(item(entries.folds, entry))
             errors = count * (item(entries.classes, entry) != own_class)
             n_tied, n_wrong = n_tied + count, n_wrong + errors
-            tied[group] += count
-            wrong[group] += errors
-        for without in range(n_groups + 1 if n_wrong else 0):
-            first, size = n_inner - item(seen, without), n_tied - item(tied, without)
-            if size and first < n_ranks:
-                loss = weight * (n_wrong - item(wrong, without)) / size
-                for rank in range(first, min(first + size, n_ranks)):
-                    sums[np.uint64(without), np.uint64(rank)] += loss
+            tied[fold] += count
+            wrong[fold] += errors
+        add_tie(seen, tied, wrong, n_inner, n_tied, n_wrong, entries.counts[own], sums)
         for index in range(start, end):
-            group = np.uint64(item(entries.groups, item(listed, index)))
-            seen[group] += tied[group] * (seen[group] >= 0)
-            tied[group] = wrong[group] = 0
+            fold = np.uint64(item(entries.folds, item(listed, index)))
+            seen[fold] += tied[fold] * (seen[fold] >= 0)
+            tied[fold] = wrong[fold] = 0
         n_inner, start = n_inner + n_tied, end
 
 
 @inline
 def _list_entries(
-    entries: Entries,
-    distances: Floats,
-    points: Integers,
-    is_whole: bool,
-    n_needed: int,
-    listed: Integers,
-    ends: Integers,
+    entries: Entries, lists: Lists, number: int, n_needed: int, listed: Integers, ends: Integers
 ) -> int:
     """List whole tie groups until they hold enough rows. Returns their number, or 0 if the list is too short."""
     n_listed, n_ends, n_rows = 0, 0, -1
+    distances, points = lists.distances[number], lists.points[number]
+    is_whole = len(points) == len(entries.first) - 1
     for rank in range(len(points)):
         point = item(points, rank)
         for entry in range(item(entries.first, point), item(entries.first, point + 1)):
@@ -231,58 +259,50 @@ def _new_election(n_classes: int, k: int) -> _Election:
     )
 
 
-def add_rank_losses(
-    entries: Entries, queries: Integers, distances: Floats, points: Integers, k: int, sums: Floats
-) -> np.ndarray:
-    """Add the rows on each queried point to sums[group left out or, last, none; rank].
+def add_rank_losses(entries: Entries, lists: Lists, k: int, sums: Floats) -> NDArray[np.bool_]:
+    """Add the entries' rows to sums[fold left out or, last, none; rank].
 
-    Each list of nearest distinct points starts with the query's own. Returns which lists were too
-    short, and so added nothing.
+    Returns which entries had too short a list, and so added nothing.
     """
-    is_short = np.empty(len(queries), bool)
-    (_sum_nearest if k == 1 else _sum_votes)(entries, queries, distances, points, k, sums, is_short)
+    is_short = np.empty(len(lists.entries), bool)
+    listed, ends = np.empty(len(entries.counts), np.int64), np.empty(lists.points.shape[1], np.int64)
+    if k == 1:
+        _sum_nearest(entries, lists, listed, ends, sums, is_short)
+    else:
+        _sum_votes(entries, lists, listed, ends, k, sums, is_short)
     return is_short
 
 
 @kernel
 def _sum_nearest(
     entries: Entries,
-    queries: Integers,
-    distances: Floats,
-    points: Integers,
-    k: int,
+    lists: Lists,
+    listed: Integers,
+    ends: Integers,
     sums: Floats,
-    is_short: np.ndarray,
+    is_short: NDArray[np.bool_],
 ) -> None:
-    listed, ends = np.empty(len(entries.counts), np.int64), np.empty(points.shape[1], np.int64)
-    scratch, is_whole = np.empty((3, len(sums)), np.int64), points.shape[1] == len(entries.first) - 1
-    for index, point in enumerate(queries):
-        n_ends = _list_entries(
-            entries, distances[index], points[index], is_whole, sums.shape[1], listed, ends
-        )
+    seen, tied, wrong = np.zeros(len(sums), np.int64), np.zeros(len(sums), np.int64), np.zeros(len(sums))
+    for index, own in enumerate(lists.entries):
+        n_ends = _list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
         is_short[index] = not n_ends
-        for own in range(entries.first[point], entries.first[point + 1]):
-            _add_nearest(entries, listed, ends[:n_ends], own, scratch, sums)
+        _add_nearest(entries, listed, ends[:n_ends], own, seen, tied, wrong, sums)
 
 
 @kernel
 def _sum_votes(
     entries: Entries,
-    queries: Integers,
-    distances: Floats,
-    points: Integers,
+    lists: Lists,
+    listed: Integers,
+    ends: Integers,
     k: int,
     sums: Floats,
-    is_short: np.ndarray,
+    is_short: NDArray[np.bool_],
 ) -> None:
-    listed, ends = np.empty(len(entries.counts), np.int64), np.empty(points.shape[1], np.int64)
-    state, is_whole = _new_election(entries.n_classes, k), points.shape[1] == len(entries.first) - 1
-    for index, point in enumerate(queries):
-        n_ends = _list_entries(
-            entries, distances[index], points[index], is_whole, sums.shape[1], listed, ends
-        )
+    state = _new_election(entries.n_classes, k)
+    for index, own in enumerate(lists.entries):
+        n_ends = _list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
         is_short[index] = not n_ends
-        for own in range(entries.first[point], entries.first[point + 1]):
-            for without in range(len(sums)):
-                if without != entries.groups[own]:
-                    _add_votes(entries, listed, ends[:n_ends], own, without, k, state, sums[without])
+        for without in range(len(sums)):
+            if without != entries.folds[own]:
+                _add_votes(entries, listed, ends[:n_ends], own, without, k, state, sums[without])

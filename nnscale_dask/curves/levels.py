@@ -1,56 +1,46 @@
-"""A table's curve as independent parts, and the curve that their sums make.
+"""A curve over all training subsets of a table's rows, or of its groups.
 
-Level 0 is the whole table, and is exact. Sizes below a tenth of it come from deeper levels, which cut
-the shuffled rows into blocks an eighth as large each time. That is unbiased, and keeps rank lists short.
+Level 0 is the whole table. Sizes below a tenth of it come from deeper levels, which cut the shuffled
+table into blocks an eighth as large each time. That is unbiased, and keeps rank lists short.
 """
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from .. import schema
-from ..analysis.forecast import with_forecast
 from ..core.jit import Floats, Integers
+from ..core.rank_losses import N_FOLDS
 from ..core.table_traits import N_TRAITS
-from ..rules import NeighborRule, parse_rule
-from ..spec import CurveSpec
+from ..rules import NeighborRule
+from ..spec import CurveSpec, Score
+from .plan import Plan, Work, anchor_sizes, pick
 from .rows import LabelledPoints
-from .subsets import N_GROUPS, WHOLLY_EXACT_ROWS, Block, Errors, errors_from_losses, ranks_needed
-from .traits import describe_traits
+from .scores import Scores, count_by_fold, loss_weights, n_sums, scores_from, sums_in
+from .subsets import Block, Request, ranks_needed
 
+WHOLLY_EXACT_ROWS = 2000
 _SHRINK = 8
-_SMALLEST_BLOCK = 100
+_LAST_BLOCK = 400  # Rows or groups. A block of no more serves every smaller size.
 _SMALLEST_BACK_TEST = 30
 _DEEP_LEVEL_ROWS = 16_000
-_MOST_NEIGHBORS = 500
-
-
-def _halvings(n_rows: int, count: int) -> Integers:
-    return np.maximum(1, np.round((n_rows - 1) * 2 ** (-np.arange(count) / 2))).astype(np.int64)[::-1]
-
-
-def default_sizes(n_rows: int) -> list[int]:
-    return np.unique(_halvings(n_rows, 2 * n_rows.bit_length())).tolist()
-
-
-def anchor_sizes(n_rows: int) -> Integers:
-    """The top factor of eight."""
-    return _halvings(n_rows, 7)
+_MOST_EXACT_STEPS = 3e7  # About two seconds.
+_DRAWN_VOTES, _FEWEST_DRAWS, _MOST_DRAWS = 8000, 4, 256  # At each size, over a level's rows; and for one row.
 
 
 class Level(NamedTuple):
-    n_rows: int  # Per block.
+    n_groups: int  # Per block. Without groups, a row is one.
     n_blocks: int
-    sizes: Integers  # Those of the curve that it serves.
-    ranks: dict[NeighborRule, int]
+    served: Integers  # The curve's sizes that it gives.
+    sizes: Integers  # Those, and its anchors if it has traits.
+    has_traits: bool
 
 
-class Part(NamedTuple):
-    level: int
+class _Part(NamedTuple):
     blocks: range
     number: int
     n_parts: int
@@ -60,133 +50,173 @@ class Blocks:
     """The table on a worker. Its large blocks keep their search index between units."""
 
     def __init__(self, table: LabelledPoints) -> None:
-        self._table = table
-        self._kept: dict[tuple[int, int, float], Block] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Blocks, (self._table,)
-
-    def __call__(self, n_rows: int, number: int, power: float) -> Block:
-        rows = slice(number * n_rows, (number + 1) * n_rows)
-        block = Block(self._table.points[rows], self._table.classes[rows], power)
-        return self._kept.setdefault((n_rows, number, power), block) if number == 0 else block
-
-
-def measure(level: Level, part: Part, blocks: Blocks) -> Floats:
-    """Every rule's sums, then the traits under the first rule's metric, as one vector."""
-    rules, total = list(level.ranks), np.zeros(())
-    for number in part.blocks:
-        by_power = {
-            power: blocks(level.n_rows, number, power).losses(
-                part.number,
-                part.n_parts,
-                {int(rule.k): level.ranks[rule] for rule in rules if rule.p == power},
-            )
-            for power in {rule.p for rule in rules}
-        }
-        total = total + np.concatenate(
-            [*(by_power[rule.p][0][int(rule.k)].ravel() for rule in rules), by_power[rules[0].p][1]]
-        )
-    return total
-
-
-def _plan_levels(n_rows: int, sizes: Integers, rules: Sequence[NeighborRule]) -> Iterator[Level]:
-    largest_k, block_rows = max(int(rule.k) for rule in rules), n_rows
-    for depth in itertools.count():
-        following = block_rows // _SHRINK
-        is_last = (
-            block_rows <= (_SHRINK * _SMALLEST_BLOCK // 2 if depth else WHOLLY_EXACT_ROWS)
-            or following <= 2 * largest_k
-        )
-        served, sizes = (
-            (sizes, sizes[:0])
-            if is_last
-            else (sizes[sizes * 10 >= block_rows], sizes[sizes * 10 < block_rows])
-        )
-        # Levels 0 and 1 also give the top of the curve, for the forecast and for its back-test.
-        wanted = np.append(served, anchor_sizes(block_rows) if depth < 2 else served)
-        if len(wanted):
-            n_blocks = max(1, min(n_rows, _DEEP_LEVEL_ROWS) // block_rows) if len(served) else 1
-            ranks = {
-                rule: ranks_needed(block_rows, max(wanted.min(), int(rule.k)), int(rule.k)) for rule in rules
-            }
-            yield Level(block_rows, n_blocks, served, ranks)
-        if not len(sizes) and (depth or following < max(_SMALLEST_BACK_TEST, 2 * largest_k + 1)):
-            return
-        block_rows = following
-
-
-def _cut(number: int, level: Level) -> Iterator[Part]:
-    """Block 0 has units of its own, since the back-test uses it alone."""
-    rows_per_unit = min(max(2**18 // max(level.ranks.values()), level.n_rows // 64), 16_384)
-    n_parts, together = math.ceil(level.n_rows / rows_per_unit), max(1, rows_per_unit // level.n_rows)
-    edges = [0, *range(1, level.n_blocks, together), level.n_blocks]
-    for first, last in itertools.pairwise(edges):
-        yield from (Part(number, range(first, last), part, n_parts) for part in range(n_parts))
-
-
-class CurvePlan:
-    """Which parts a curve needs. Each gives a vector of sums, and the rows of `sums` are in their order."""
-
-    def __init__(self, table: LabelledPoints, spec: CurveSpec) -> None:
         self.table = table
-        self._names = spec.rules
-        n_rows = len(table.points)
-        self._rules = [
-            rule
-            for rule in map(parse_rule, spec.rules)
-            if isinstance(rule, NeighborRule) and rule.has_fixed_k
+        self._kept: dict[tuple[int, float], Block] = {}
+        self._counts: dict[tuple[int, int], Integers] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Blocks, (self.table,)
+
+    def rows_before(self, group: int) -> int:
+        return group if self.table.starts is None else int(self.table.starts[group])
+
+    def block(self, n_groups: int, number: int, power: float) -> Block:
+        if number == 0 and (n_groups, power) in self._kept:
+            return self._kept[n_groups, power]
+        first, starts = number * n_groups, self.table.starts
+        rows = slice(self.rows_before(first), self.rows_before(first + n_groups))
+        starts = None if starts is None else starts[first : first + n_groups + 1] - starts[first]
+        block = Block(self.table.points[rows], self.table.classes[rows], power, starts)
+        return self._kept.setdefault((n_groups, power), block) if number == 0 else block
+
+    def counts(self, level: Level) -> Integers:
+        """Of the level's rows, by fold left out and class."""
+        key = level.n_groups, level.n_blocks
+        if key not in self._counts:
+            rows = slice(self.rows_before(level.n_groups * level.n_blocks))
+            folds = self.table.groups[rows] % level.n_groups % N_FOLDS
+            self._counts[key] = count_by_fold(folds, self.table.classes[rows], len(self.table.class_names))
+        return self._counts[key]
+
+
+class _Method(NamedTuple):
+    rule: NeighborRule
+    fewest_groups: int  # That hold k rows.
+    is_sampled: bool
+
+    def sizes(self, level: Level) -> Integers:
+        return level.sizes[level.sizes >= self.fewest_groups]
+
+
+def _split(vector: Floats, level: Level, methods: list[_Method], n_classes: int) -> list[Floats]:
+    """Each rule's sums, then the traits."""
+    edges = np.cumsum([n_sums(n_classes, len(method.sizes(level))) for method in methods])
+    return np.split(vector[: edges[-1] + N_TRAITS], edges)
+
+
+def _length(level: Level, methods: list[_Method], n_classes: int) -> int:
+    return N_TRAITS + sum(n_sums(n_classes, len(method.sizes(level))) for method in methods)
+
+
+def _measure(level: Level, methods: list[_Method], part: _Part, blocks: Blocks) -> Floats:
+    """The traits are under the first rule's metric."""
+    counts = blocks.counts(level)
+    weights = loss_weights(counts)
+    n_draws = min(max(_FEWEST_DRAWS, _DRAWN_VOTES // int(counts[-1].sum())), _MOST_DRAWS)
+    vector = np.zeros(_length(level, methods, counts.shape[1]))
+    *of_rules, traits = _split(vector, level, methods, counts.shape[1])
+    requests: dict[float, list[Request]] = {methods[0].rule.p: []}
+    for method, own in zip(methods, of_rules, strict=True):
+        if len(own):
+            request = Request(
+                int(method.rule.k), method.sizes(level), n_draws * method.is_sampled, sums_in(own, weights)
+            )
+            requests.setdefault(method.rule.p, []).append(request)
+    for number, power in itertools.product(part.blocks, requests):
+        with_traits = level.has_traits and power == methods[0].rule.p
+        block = blocks.block(level.n_groups, number, power)
+        traits += block.add_losses(part.number, part.n_parts, requests[power], with_traits=with_traits)
+    return vector
+
+
+class SubsetPlan(Plan):
+    def __init__(self, table: LabelledPoints, spec: CurveSpec, score: Score) -> None:
+        limit = f"one less than the {'rows' if table.starts is None else 'groups'}"
+        super().__init__(table, spec, score, table.n_groups - 1, limit)
+        self.shared = self._blocks = Blocks(table)
+        self._group_rows = len(table.points) / table.n_groups
+        fewest = [math.ceil(int(rule.k) / self._group_rows) for rule in self.rules]
+        self._levels = list(self._plan_levels(max(fewest)))
+        self._methods = [
+            _Method(rule, count, self._needs_draws(int(rule.k)))
+            for rule, count in zip(self.rules, fewest, strict=True)
         ]
-        if len(self._rules) < len(spec.rules) or any(rule.estimates_density for rule in self._rules):
-            raise ValueError(
-                "A table's curve is for k-NN with a fixed k. Use rules such as 1-NN or 5-NN(p=1)."
-            )
-        self._sizes = np.array(spec.n_samples or default_sizes(n_rows))
-        if self._sizes[-1] >= n_rows:
-            raise ValueError(
-                f"n_samples can be at most {n_rows - 1}, one less than the rows. For more, use forecast."
-            )
-        if max(int(rule.k) for rule in self._rules) > min(self._sizes[-1], _MOST_NEIGHBORS):
-            raise ValueError(f"k can be at most {min(self._sizes[-1], _MOST_NEIGHBORS)} here. Lower it.")
-        self.levels = list(_plan_levels(n_rows, self._sizes, self._rules))
-        self.parts = [part for number, level in enumerate(self.levels) for part in _cut(number, level)]
-        self.n_sums = max(map(self._length, self.levels))
+        self.works = []
+        self._level_of: list[int] = []
+        for number, level in enumerate(self._levels):
+            for part in self._cut(level):
+                cost = len(part.blocks) / part.n_parts * (level.n_groups * self._group_rows) ** 1.5
+                self.works.append(
+                    Work(f"ranks_level{number}", partial(_measure, level, self._methods, part), cost)
+                )
+                self._level_of.append(number)
+        self.n_sums = max(_length(level, self._methods, len(table.class_names)) for level in self._levels)
 
-    def _length(self, level: Level) -> int:
-        return (N_GROUPS + 1) * sum(level.ranks.values()) + N_TRAITS
+    def _plan_levels(self, fewest_groups: int) -> Iterator[Level]:
+        """The whole table first, and the back-test's sample last."""
+        n_groups = block = self.table.n_groups
+        sizes = self.sizes
+        while block == n_groups or len(sizes):
+            is_whole = block == n_groups
+            is_small = is_whole and len(self.table.points) <= WHOLLY_EXACT_ROWS
+            is_last = is_small or block <= _LAST_BLOCK or block // _SHRINK <= 2 * fewest_groups
+            is_served = is_last | (sizes * 10 >= block)
+            served, sizes = sizes[is_served], sizes[~is_served]
+            if is_whole:
+                yield Level(block, 1, served, np.union1d(served, anchor_sizes(block - 1)), True)
+            elif len(served):
+                n_blocks = int(min(n_groups, _DEEP_LEVEL_ROWS / self._group_rows) // block)
+                yield Level(block, max(1, n_blocks), served, served, False)
+            block //= _SHRINK
+        sample = n_groups // _SHRINK
+        if sample >= max(_SMALLEST_BACK_TEST, 2 * fewest_groups + 1):
+            yield Level(sample, 1, sizes, np.unique(anchor_sizes(sample - 1)), True)
 
-    def costs(self) -> Floats:
-        return np.array([len(p.blocks) / p.n_parts * self.levels[p.level].n_rows ** 1.5 for p in self.parts])
+    def _n_ranks(self, level: Level, k: int) -> int:
+        return ranks_needed(level.n_groups, max(int(level.sizes[0]), k), k)
 
-    def blank(self) -> xr.Dataset:
-        return schema.new_curve(self._names, [self.table.points.shape[1]], self._sizes)
+    def _needs_draws(self, k: int) -> bool:
+        """Each rank's exact vote takes about k steps for either of two classes, and k squared for more."""
+        if k == 1 or self.table.starts is not None:
+            return k > 1
+        n_votes = sum(level.n_groups * level.n_blocks * self._n_ranks(level, k) for level in self._levels)
+        n_rivals = min(len(self.table.class_names) - 1, k)
+        return n_votes * k * k * n_rivals * max(1, k / 6) ** 2 > _MOST_EXACT_STEPS
 
-    def _read(self, sums: Floats, number: int, sizes: Integers, n_blocks: int) -> tuple[Errors, Floats]:
-        """From the first `n_blocks` of a level: errors as (rule, size), and the traits."""
-        level = self.levels[number]
-        chosen = [part.level == number and part.blocks.stop <= n_blocks for part in self.parts]
-        total = sums[chosen, : self._length(level)].sum(axis=0)
-        *losses, traits = np.split(total, (N_GROUPS + 1) * np.cumsum(list(level.ranks.values())))
-        errors = np.full((2, len(self._rules), len(sizes)), np.nan)
-        for row, rule in enumerate(self._rules):
-            k = int(rule.k)
-            errors[:, row, sizes >= k] = errors_from_losses(
-                losses[row].reshape(N_GROUPS + 1, -1), level.n_rows, n_blocks, sizes[sizes >= k], k
-            )
-        return Errors(*errors), traits
+    def _cut(self, level: Level) -> Iterator[_Part]:
+        n_rows = math.ceil(level.n_groups * self._group_rows)
+        rows_per_unit = min(max(2**18 // self._n_ranks(level, 1), n_rows // 64), 16_384)
+        n_parts, together = math.ceil(n_rows / rows_per_unit), max(1, rows_per_unit // n_rows)
+        for first in range(0, level.n_blocks, together):
+            blocks = range(first, min(first + together, level.n_blocks))
+            yield from (_Part(blocks, part, n_parts) for part in range(n_parts))
 
-    def _summary(self, sums: Floats, number: int) -> xr.Dataset:
-        n_rows = self.levels[number].n_rows
-        anchors = anchor_sizes(n_rows)
-        errors, traits = self._read(sums, number, anchors, 1)
-        return describe_traits(anchors, errors, traits, self.table.classes[:n_rows])
+    def _read(self, sums: Floats, number: int) -> tuple[list[Scores], Floats]:
+        """Each rule's scores at the level's sizes, and its traits."""
+        level = self._levels[number]
+        counts = self._blocks.counts(level)
+        total = sums[np.equal(self._level_of, number)].sum(axis=0)
+        *of_rules, traits = _split(total, level, self._methods, counts.shape[1])
+        scores = []
+        for method, own in zip(self._methods, of_rules, strict=True):
+            padded = Scores(*(np.full((rows, len(level.sizes)), np.nan) for rows in (2, 2, counts.shape[1])))
+            if len(own):
+                n_folds = min(level.n_groups, N_FOLDS)
+                n_left = level.n_groups - math.ceil(level.n_groups / N_FOLDS)
+                found = scores_from(
+                    sums_in(own, loss_weights(counts)), counts[-1], n_folds * (n_left > method.fewest_groups)
+                )
+                for whole, known in zip(padded, found, strict=True):
+                    whole[:, level.sizes >= method.fewest_groups] = known
+            scores.append(padded)
+        return scores, traits
 
-    def curve(self, sums: Floats) -> xr.Dataset:
-        curve = schema.with_blanks(self.blank(), schema.TABLE_CURVE)
-        for number, level in enumerate(self.levels):
-            columns = np.searchsorted(self._sizes, level.sizes)
-            errors, _ = self._read(sums, number, level.sizes, level.n_blocks)
-            curve.error.values[:, 0, columns], curve.error_se.values[:, 0, columns] = errors
-            curve.is_exact.values[columns] = number == 0
-        smaller = self._summary(sums, 1) if len(self.levels) > 1 else None
-        return with_forecast(curve.assign(self._summary(sums, 0)), smaller)
+    def measured(self, sums: Floats) -> tuple[xr.Dataset, xr.Dataset | None]:
+        curve, smaller = self._new_curve(), None
+        curve.is_sampled.values[:] = [method.is_sampled for method in self._methods]
+        for number, level in enumerate(self._levels):
+            scores, traits = self._read(sums, number)
+            self._enter(curve, level.served, pick(scores, level.sizes, level.served))
+            if not level.has_traits:
+                continue
+            anchors = anchor_sizes(level.n_groups - 1)
+            at_anchors = pick(scores, level.sizes, anchors)
+            classes = self.table.classes[: self._blocks.rows_before(level.n_groups)]
+            summary = self._summary(anchors, at_anchors, traits, classes)
+            if number:
+                smaller = summary
+            else:
+                whole = summary, at_anchors
+                curve.is_exact.values[np.searchsorted(self.sizes, level.served)] = not curve.is_sampled.any()
+        left_out = "rows" if self.table.starts is None else "groups"
+        return self._complete(curve.assign(whole[0]), whole[1], self.table.n_groups, left_out), smaller

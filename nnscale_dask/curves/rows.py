@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.jit import Floats, Integers, frozen
 from ..core.table_traits import point_hashes
@@ -14,6 +15,20 @@ _FEW_CLASSES = 20
 class LabelledPoints(NamedTuple):
     points: Floats
     classes: Integers
+    class_names: NDArray[Any]  # In order of their names.
+    class_places: Integers  # The number that each of them has in `classes`.
+    rows: Integers  # Where each row stood in the input.
+    starts: Integers | None = None  # Each group's first row, then the number of rows.
+    times: Floats | None = None  # If given, the rows are in their order.
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.points) if self.starts is None else len(self.starts) - 1
+
+    @property
+    def groups(self) -> Integers:
+        """Each row's. Without groups, a row is its own."""
+        return np.repeat(np.arange(self.n_groups), 1 if self.starts is None else np.diff(self.starts))
 
 
 def number_classes(labels: np.ndarray) -> tuple[np.ndarray, Integers]:
@@ -42,10 +57,48 @@ def canonical_order(points: Floats, classes: Integers, seed: int) -> tuple[Integ
     return order, renumbered[order]
 
 
-def labelled_points(X: Any, y: Any, seed: int) -> LabelledPoints:
+def _number_groups(groups: Any, n_rows: int) -> Integers:
+    import pandas as pd
+
+    numbers, _ = pd.factorize(np.asarray(as_column(groups, "groups", n_rows)))
+    if numbers.min() < 0:
+        raise ValueError(f"groups has no value in row {numbers.argmin()}. Give that row a group of its own.")
+    if not numbers.any():
+        raise ValueError(
+            "Every row is in one group, so none can be left out. Choose another column of groups."
+        )
+    return numbers
+
+
+def _shuffled_groups(points: Floats, classes: Integers, groups: Integers, seed: int) -> Integers:
+    """New numbers for the groups, that ignore their names and order."""
+    signatures = np.zeros(groups.max() + 1, np.uint64)
+    np.add.at(
+        signatures, groups, point_hashes(np.column_stack([point_hashes(points) >> np.uint64(12), classes]))
+    )
+    return np.random.default_rng(seed).permutation(len(signatures))[np.argsort(np.argsort(signatures))][
+        groups
+    ]
+
+
+def labelled_points(
+    X: Any, y: Any, seed: int, groups: Any = None, times: Floats | None = None
+) -> LabelledPoints:
     table = as_table(X, "X")
     labels = y[:, 0] if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y
-    _, classes = number_classes(np.asarray(as_column(labels, "y", len(table))))
+    names, numbers = number_classes(np.asarray(as_column(labels, "y", len(table))))
     points = frozen(finite_points(np.asarray(table), "X"))
-    order, classes = canonical_order(points, classes, seed)
-    return LabelledPoints(frozen(points[order] + 0.0), classes)
+    order, classes = canonical_order(points, numbers, seed)
+    places = np.empty(len(names), np.int64)
+    places[numbers[order]] = classes
+    starts = None
+    if groups is not None:
+        shuffled = _shuffled_groups(points, places[numbers], _number_groups(groups, len(points)), seed)
+        order = order[np.argsort(shuffled[order], kind="stable")]
+        starts = np.append(0, np.cumsum(np.bincount(shuffled)))
+    elif times is not None:
+        order = order[np.argsort(times[order], kind="stable")]
+        times = times[order]
+    return LabelledPoints(
+        frozen(points[order] + 0.0), places[numbers[order]], names, places, order, starts, times
+    )

@@ -6,23 +6,14 @@ import xarray as xr
 from .. import schema
 from ..core import table_traits as traits_of
 from ..core.jit import Floats, Integers
-from .subsets import Errors
 
 
-def describe_traits(anchors: Integers, errors: Errors, traits: Floats, classes: Integers) -> xr.Dataset:
-    n_rows, n_points, twinned = len(classes), traits[traits_of.N_POINTS], traits[traits_of.TWINNED_ROWS]
-    log_ratio, vote_errors = (
-        traits[traits_of.LOG_RATIOS] / n_points,
-        traits[traits_of.VOTE_ERRORS :] / n_points,
-    )
-    values = {
-        "anchor_samples": anchors,
-        "anchor_error": errors.values,
-        "anchor_error_se": errors.standard_errors,
-        "n_rows": n_rows,
+def _from_neighbors(traits: Floats, n_rows: float) -> dict[str, float]:
+    n_points, twinned = traits[traits_of.N_POINTS], traits[traits_of.TWINNED_ROWS]
+    log_ratio = traits[traits_of.LOG_RATIOS] / n_points
+    vote_errors = traits[traits_of.VOTE_ERRORS :] / n_points
+    return {
         "n_distinct_rows": round(n_points),
-        "n_classes": len(np.unique(classes)),
-        "majority_error": 1 - np.bincount(classes).max() / n_rows,
         "intrinsic_dimension": 1 / log_ratio if log_ratio > 0 else np.nan,
         "twin_share": twinned / n_rows,
         "twin_error": traits[traits_of.TWIN_ERRORS] / twinned if twinned else np.nan,
@@ -31,4 +22,20 @@ def describe_traits(anchors: Integers, errors: Errors, traits: Floats, classes: 
         "distinct_error": vote_errors[0],
         "best_vote_error": vote_errors.min(),
     }
+
+
+def describe_traits(
+    anchors: Integers, errors: Floats, standard_errors: Floats, traits: Floats | None, classes: Integers
+) -> xr.Dataset:
+    """`traits` come from one row a group. A table in time has none, since its rows are not independent."""
+    values = dict.fromkeys(schema.TABLE_TRAITS, np.nan) | {
+        "anchor_samples": anchors,
+        "anchor_error": errors,
+        "anchor_error_se": standard_errors,
+        "n_rows": len(classes),
+        "n_classes": len(np.unique(classes)),
+        "majority_error": 1 - np.bincount(classes).max() / len(classes),
+    }
+    if traits is not None:
+        values |= _from_neighbors(traits, anchors[-1] + 1)
     return schema.dataset_of(values, schema.TABLE_TRAITS)

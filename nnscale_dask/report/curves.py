@@ -85,14 +85,22 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
     marker is a negative excess.
     """
     ax, curve = axes_or_new(ax), curve.compute()
+    is_balanced = curve.attrs.get("score") == "balanced" and "balanced_error" in curve
+    if is_balanced:  # As its forecast is.
+        curve = curve.assign(error=curve.balanced_error, error_se=curve.balanced_error_se)
     shows_excess = "error_limit" in curve and bool(curve.error_limit.notnull().all())
     for label, row, style in each_curve(curve):
         _draw(ax, label, row, style, shows_excess)
     has_size = any(np.any(np.asarray(line.get_ydata(), float) > 0) for line in ax.lines)
-    ax.set(xscale="log", xlabel="Reference samples, M")
+    ax.set(
+        xscale="log",
+        xlabel="Training groups" if curve.attrs.get("left_out") == "groups" else "Reference samples, M",
+    )
     ax.set(
         yscale="log" if has_size else "linear", ylabel="Error above its limit" if shows_excess else "Error"
     )
+    if is_balanced:
+        ax.set(ylabel="Balanced error")
     if has_size and not shows_excess:
         ax.yaxis.set_major_locator(
             LogLocator(subs=(1, 2, 3, 5, 7) if np.divide(*ax.get_ylim()) > 0.03 else (1,))

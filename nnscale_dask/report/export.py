@@ -47,8 +47,14 @@ def name_tables(curve: xr.Dataset) -> dict[str, Rows]:
     check = json.loads(curve.attrs.get("data_check", "{}"))
     if not check:
         return {}
+    classes = [{"class": name, "n_rows": size} for name, size in check["classes"].items()]
+    if "full_class_error" in curve:
+        classes = [
+            row | {"error": error}
+            for row, error in zip(classes, curve.full_class_error.values[0].tolist(), strict=True)
+        ]
     return {
         "columns": [{"column": name, "role": "feature"} for name in check["features"]]
         + [{"column": check["target"], "role": "target"}],
-        "classes": [{"class": name, "n_rows": size} for name, size in check["classes"].items()],
+        "classes": classes,
     }

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from ..findings import About, Finding
 from ..interface import setting
 from ..io.tables.options import grouped, listing
-from .numbers import counted
+from .numbers import counted, percent
 
 Facts = SimpleNamespace  # A finding's facts, its column, and whether it is about the queries.
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -90,6 +90,51 @@ def _tiny_classes(facts: Facts) -> str:
     return f"Tiny classes, of under {facts.limit} rows: {some(sizes)}."
 
 
+def _groups(facts: Facts) -> str:
+    groups = counted(facts.count, "group")
+    if hasattr(facts, "error"):
+        what = f"the start of {facts.column}" if facts.cause == "prefix" else facts.column
+        return (
+            f"Rows that share {what} are alike, in {groups}. On a new such group, 1-NN gives {percent(facts.error)}. "
+            f"If new cases come from new groups, {setting('group', facts.column)} settles it; if from these, "
+            f"{setting('independent', True)}."
+        )
+    what = f"the start of {facts.column}" if facts.cause == "prefix" else facts.column
+    text = (
+        f"Rows that share {what} are left out together, in {groups}. Taken as independent, with "
+        f"{setting('independent', True)}, they would give 1-NN {percent(facts.error_as_rows)}."
+    )
+    return f"{text} So few groups cannot show how a new one will fare." if facts.casts_doubt else text
+
+
+def _order(facts: Facts) -> str:
+    near = f"close in {facts.column}" if facts.column else "near each other in the file"
+    return (
+        f"Rows {near} are alike. On rows from another part of the table, 1-NN gives {percent(facts.error)}. "
+        f"If new cases come later, {setting('time', facts.column or 'file-order')} settles it; if from new subjects, "
+        f"{setting('group')} with their column; if they are like these, {setting('independent', True)}."
+    )
+
+
+def _leak(facts: Facts) -> str:
+    several = len(facts.columns) > 1
+    return (
+        f"{some(facts.columns)} {'each give' if several else 'gives'} the label away. Without "
+        f"{'them' if several else 'it'}, 1-NN gives {percent(facts.error)}. If that is not known for a new case, use "
+        f"{setting('ignore', facts.column)}; if it is, {setting('keep', facts.column)}."
+    )
+
+
+def _rare_class(facts: Facts) -> str:
+    text = (
+        f'The class "{facts.largest}" has {facts.share:.1%} of the rows, and the rare class "{facts.smallest}" '
+        f"{counted(facts.count, 'row')}"
+    )
+    if facts.score == "balanced":
+        return f"{text}. So the answer is judged on the balanced error, in which each class counts equally."
+    return f"{text}. The plain error hardly sees it, and {setting('score', 'balanced')} would."
+
+
 def _left_out(reason: str) -> Callable[[Facts], str]:
     return lambda facts: f"Left out {facts.column}, which {reason}; {setting('keep')} keeps it."
 
@@ -142,8 +187,8 @@ _WORDS: dict[About, Callable[[Facts], str]] = {
     About.DOMINANT_COLUMN: _dominant_column,
     About.CONSTANT_COLUMNS: lambda facts: f"Constant columns, which have no effect: {some(facts.columns)}.",
     About.DUPLICATES: lambda facts: (
-        f"Kept the duplicates, which are {facts.count:,} of the rows ({facts.count / facts.n_rows:.1%}); "
-        f"{setting('drop_duplicates', True)} drops them."
+        f"Kept the repeats, which are {facts.count:,} of the rows ({facts.count / facts.n_rows:.1%}), as a new case "
+        f"may be one; {setting('drop_duplicates', True)} drops them."
     ),
     About.DUPLICATES_DROPPED: lambda facts: (
         f"Left out {counted(facts.count, 'row')} repeating another, as asked."
@@ -152,6 +197,30 @@ _WORDS: dict[About, Callable[[Facts], str]] = {
         f"{facts.count:,} rows have conflicting labels: equal features, but not one class."
     ),
     About.TINY_CLASSES: _tiny_classes,
+    About.UNTIMED: lambda facts: f"Left out {counted(facts.count, 'row')} without a time in {facts.column}.",
+    About.GROUPS: _groups,
+    About.TIME: lambda facts: (
+        f"Rows are tested only on earlier ones, by {facts.column or 'their order in the file'}."
+    ),
+    About.ORDER: _order,
+    About.SLIGHT_ORDER: lambda facts: (
+        f"Rows {'close in ' + facts.column if facts.column else 'near each other in the file'} are a little alike. "
+        f"A later case may add {100 * facts.rise:.2g} points to the error, and its interval allows for that."
+    ),
+    About.COPIES: lambda facts: (
+        f"{facts.count:,} of the {facts.n_rows:,} rows are copies of others. A new case will be no copy, so each "
+        f"counts once with its original; {setting('independent', True)} counts them apart."
+    ),
+    About.LEAK: _leak,
+    About.RARE_CLASS: _rare_class,
+    About.MANY_NUMBERS: lambda facts: (
+        f"The target's {facts.count:,} numbers are taken as classes, so a near miss is an error like any other. "
+        "If it is a count or a measure, bin it."
+    ),
+    About.BACK_TEST: lambda facts: (
+        f"The back-test missed: from an eighth of the data it forecast {percent(facts.forecast)}, "
+        f"where {percent(facts.measured)} was measured."
+    ),
     About.REDUCED: lambda facts: f"Reduced the reference from {facts.before:,} rows to {facts.after:,}.",
     About.BANDWIDTH: lambda facts: (
         f"Bandwidth by {facts.method}: {some([f'{width:.4g}' for width in facts.widths])}."
@@ -160,7 +229,9 @@ _WORDS: dict[About, Callable[[Facts], str]] = {
 
 
 def in_words(finding: Finding) -> str:
-    facts = Facts(**finding.facts, column=finding.column, in_queries=finding.in_queries)
+    facts = Facts(
+        **finding.facts, column=finding.column, in_queries=finding.in_queries, casts_doubt=finding.casts_doubt
+    )
     text = _WORDS[finding.kind](facts).replace("\n", " ")  # A name must not start a line of its own.
     return f"Queries: {text}" if finding.in_queries else text
 

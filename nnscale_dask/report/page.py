@@ -13,7 +13,7 @@ import xarray as xr
 from .. import schema
 from ..analysis.power_law import fit_power_law
 from ..io.tables.options import grouped
-from . import export, reproduce, study_answer, study_page, table_page
+from . import answer, export, reproduce, study_answer, study_page, table_page
 
 # Near the top of every page, so that one can be told from a user's own file.
 SIGNATURE = '<meta name="generator" content="nnscale-dask">'
@@ -62,11 +62,15 @@ def _curve(
     curve: xr.Dataset, spec: dict[str, Any], location: str, target_error: float | None
 ) -> tuple[dict[str, Any], dict[str, export.Rows]]:
     check = json.loads(curve.attrs.get("data_check", "{}"))
+    target_error = answer.stored_target(curve) if target_error is None else target_error
     has_result = curve.attrs.get("status") == "finished" and set(schema.FORECAST) <= set(curve)
     context = {
         "subject": reproduce.file_name(spec.get("table", location)),
-        "command": reproduce.curve_command(spec, location, target_error),
+        "command": reproduce.curve_command(
+            spec, location, target_error, is_grouped=curve.attrs.get("left_out") == "groups"
+        ),
         "check": check,
+        "notes": answer.check_notes(curve.attrs),
         "feature_names": grouped(check.get("features", [])),
         "sizes": {
             name: curve[name].item() for name in ("n_rows", "n_classes", "n_features") if name in curve

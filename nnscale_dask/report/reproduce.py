@@ -60,10 +60,19 @@ def study_commands(spec: dict[str, Any], location: str) -> str:
     return "\n".join([f"cat > {shlex.quote(f'{stem}.toml')} <<'END'", *_pairs(spec), "END", run])
 
 
-def curve_command(spec: dict[str, Any], location: str, target_error: float | None) -> str:
-    if "table" not in spec:
+def curve_command(
+    spec: dict[str, Any], location: str, target_error: float | None, *, is_grouped: bool
+) -> str:
+    if "target" not in spec:
         settings = f"rules={spec['rules']!r}, n_samples={spec['n_samples']!r}, rng={spec['seed']!r}"
+        settings += ", groups=groups" * is_grouped + ", score='balanced'" * (spec.get("score") == "balanced")
         return f"import nnscale_dask as nn\n\ncurve = nn.learning_curve(X, y, {settings})"
+    if "table" not in spec:
+        given = spec | {"target_error": target_error}
+        settings = ", ".join(
+            f"{key}={value!r}" for key, value in given.items() if value is not None and value != []
+        )
+        return f"import nnscale_dask as nn\n\nanswer = nn.assess(frame, {settings})"
     changes = {"table": None, "target_error": target_error, "output": f"{_stem(location)}.zarr"}
     command = shlex.join(["nnscale", "curve", _without_secrets(spec["table"])])
     return " \\\n  ".join([command, *_options({"target": None} | spec | changes)])

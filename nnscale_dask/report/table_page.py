@@ -5,13 +5,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .. import schema
-from . import table_text
+from ..analysis.verdict import has_missed_back_test, is_balanced
+from .answer import Wording
 from .chart import Axis, Series, chart, count, in_groups, rate
 from .numbers import percent
 from .words import forecast_records, with_band
 
-_ROWS = Axis("Training rows", count)
+_MOST_CLASSES = 30
+
+
+def _axes(curve: xr.Dataset) -> tuple[str, str]:
+    unit = "groups" if curve.attrs.get("left_out") == "groups" else "rows"
+    return f"Training {unit}", "Balanced error" if is_balanced(curve) else "Error"
 
 
 def _measured(sizes: Any, errors: Any, standard_errors: Any, style: int, label: str) -> list[Series]:
@@ -20,7 +25,9 @@ def _measured(sizes: Any, errors: Any, standard_errors: Any, style: int, label: 
 
 
 def _curve_chart(curve: xr.Dataset, rules: list[int]) -> Any:
-    errors, standard_errors = curve.error.values[:, 0], curve.error_se.values[:, 0]
+    name = "balanced_error" if is_balanced(curve) else "error"
+    errors, standard_errors = curve[name].values[:, 0], curve[f"{name}_se"].values[:, 0]
+    across, up = _axes(curve)
     series = [
         one
         for style, i in enumerate(rules)
@@ -29,7 +36,7 @@ def _curve_chart(curve: xr.Dataset, rules: list[int]) -> Any:
         )
     ]
     is_log = not (errors[rules] < 1e-6).any()  # A perfect score has no logarithm.
-    return chart("", _ROWS, Axis("Error", rate, is_log, from_zero=not is_log), series)
+    return chart("", Axis(across, count), Axis(up, rate, is_log, from_zero=not is_log), series)
 
 
 def _forecast_chart(row: xr.Dataset, style: int, target_error: float | None) -> Any:
@@ -47,58 +54,57 @@ def _forecast_chart(row: xr.Dataset, style: int, target_error: float | None) -> 
         Series("dotted", ends, np.nan if target_error is None else target_error, None, "target"),
         *_measured(anchors, row.anchor_error.values, row.anchor_error_se.values, style, "measured"),
     ]
-    return chart(row.rule.item(), _ROWS, Axis("Error", rate, is_log=False, from_zero=True), series)
+    across, up = _axes(row)
+    return chart(row.rule.item(), Axis(across, count), Axis(up, rate, is_log=False, from_zero=True), series)
 
 
 def _forecast_table(curve: xr.Dataset) -> list[dict[str, str]]:
     """A row per size, and a column per rule."""
+    across, up = _axes(curve)
     by_size: dict[str, dict[str, str]] = {}
     for row in forecast_records(curve):
-        size, column = f"{row['n_samples']:,}", f"{row['rule']} error (90% interval)"
-        by_size.setdefault(size, {"training rows": size})[column] = with_band(row, "error")
+        size, column = f"{row['n_samples']:,}", f"{row['rule']} {up.lower()} (90% interval)"
+        by_size.setdefault(size, {across.lower(): size})[column] = with_band(row, "error")
     return list(by_size.values())
 
 
-def _key_figures(first: xr.Dataset) -> list[tuple[str, str, str]]:
-    error, se = first.anchor_error.values[-1], first.anchor_error_se.values[-1]
-    spread = "" if np.isnan(se) else f"standard error {percent(se)}"
-    figures = [(f"Error with {first.n_rows.item():,} rows", percent(error), spread)]
-    for factor, words in ((2, "twice the rows"), (8, "8 times the rows")):
-        middle, low, high = (
-            percent(first[f"forecast_error{end}"].values[schema.FORECAST_FACTORS.index(factor)])
-            for end in ("", "_low", "_high")
-        )
-        figures.append((f"With {words}", middle, f"forecast: {low} to {high}"))
-    return figures
+def _class_table(first: xr.Dataset) -> list[dict[str, str]]:
+    """The worst first. A store of format 1 has none."""
+    if "full_class_error" not in first:
+        return []
+    errors = first.full_class_error.values
+    return [
+        {
+            "class": str(first["class"].values[at]),
+            "rows": f"{first.class_rows.values[at]:,}",
+            "missed": percent(errors[at]),
+        }
+        for at in np.argsort(-errors, kind="stable")[:_MOST_CLASSES]
+        if np.isfinite(errors[at])
+    ]
 
 
 def contents(curve: xr.Dataset, target_error: float | None) -> dict[str, Any]:
     """For a finished curve."""
     rows = [curve.isel(rule=index) for index in range(curve.sizes["rule"])]
     first, groups = rows[0], in_groups(len(rows))
-    is_trusted = first.back_test_samples and table_text.back_test_held(first)
+    wording = Wording(curve, target_error)
     return {
-        "headline": table_text.verdict(first).removesuffix("."),
-        "key_figures": _key_figures(first),
+        "wording": wording,
+        "headline": wording.headline,
         "rule": first.rule.item(),
-        "answer": [
-            *table_text.errors_today(curve),
-            table_text.expectation(first),
-            *([] if target_error is None else [table_text.target_answer(curve, target_error)]),
-        ],
-        "back_test": table_text.back_test(first),
-        "is_trusted": bool(is_trusted),
+        "left_out": curve.attrs.get("left_out", "rows"),
+        "class_errors": _class_table(first),
         "back_tests": [
             {
                 "rule": row.rule.item(),
                 "forecast": with_band(row, "back_test_error"),
                 "measured": percent(row.anchor_error.values[-1]),
-                "interval": "held" if table_text.back_test_held(row) else "missed",
+                "interval": "missed" if has_missed_back_test(row) else "held",
             }
             for row in rows
-            if row.back_test_samples
+            if row.back_test_samples and row.back_test_error.notnull()
         ],
-        "floor": table_text.floor(curve),
         "is_exact": bool(curve.is_exact.values.all()),
         "curve_charts": [one for rules in groups if (one := _curve_chart(curve, rules))],
         "forecast_charts": [

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ...findings import Finding
 from .categories import as_array
+from .columns import Slot
 from .encoding import Encoding, fit_encoding
 from .formats import open_source, title_of
 from .labels import WithLabels
@@ -23,19 +24,32 @@ class WholeTable(NamedTuple):
     findings: list[Finding]
 
 
-def read_whole(data: object, options: ReadOptions, labels: object = None) -> WholeTable:
-    """`data` and `labels` are paths or data frames."""
-    source, title = open_source(data, options), title_of(data)
-    if labels is not None:
-        source = WithLabels(source, labels, title)
-    table = open_table(source, options, title, needs_labels=True, whole=True)
+def _encoded(table: Table) -> WholeTable:
     encoding, findings = fit_encoding(table.choice, table.survey)
-    # A view of a user's frame, or of Arrow's memory, is not ours to hand out.
     points = np.require(table.points(encoding, table.survey.used), np.float64, ["WRITEABLE"])
-    if not isinstance(data, str | PathLike) and len(table.choice.features) == 1 and not points.flags.owndata:
-        points = points.copy()
     known = table.survey.sample.labels
     assert known is not None
     return WholeTable(
         points, as_array(known.names)[known.codes], encoding, table, [*table.findings, *findings]
     )
+
+
+def read_whole(data: object, options: ReadOptions, labels: object = None) -> WholeTable:
+    """`data` and `labels` are paths or data frames."""
+    source, title = open_source(data, options), title_of(data)
+    if labels is not None:
+        source = WithLabels(source, labels, title)
+    whole = _encoded(open_table(source, options, title, needs_labels=True, whole=True))
+    may_be_a_view = not isinstance(data, str | PathLike) and len(whole.table.choice.features) == 1
+    # A user's frame is not ours to hand out.
+    return whole._replace(points=whole.points.copy()) if may_be_a_view else whole
+
+
+def without_column(whole: WholeTable, slot: Slot) -> WholeTable:
+    """Unless it is no feature anyway, or the user has insisted on it."""
+    table, columns = whole.table, whole.table.columns
+    if slot not in table.chosen.slots or slot in columns.find_all(columns.options.keep):
+        return whole
+    name = columns.slots.index(slot) + 1 if slot in columns.slots else slot.name
+    options = columns.options.model_copy(update={"ignore": [*columns.options.ignore, name]})
+    return _encoded(open_table(columns.source, options, table.title, needs_labels=True, whole=True))

@@ -1,0 +1,284 @@
+"""From a user's table to the rows, score and findings that make its curve that of a new case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple, Self, cast
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from ..analysis.forecast import as_error_rate
+from ..analysis.verdict import FEWEST
+from ..core.jit import Floats, Integers, frozen
+from ..core.table_traits import point_hashes
+from ..findings import About, Finding, doubt, found
+from ..interface import setting
+from ..io.tables.encoding import ScaleName
+from ..io.tables.formats import reading, title_of
+from ..io.tables.options import LabelledOptions
+from ..io.tables.whole import WholeTable, read_whole, without_column
+from ..spec import CurveSpec, Score
+from . import copies, dependence, groups, leaks, rivals
+from .findings import check_columns, check_rows
+from .in_time import period_edges
+from .probe import Probe, sample_size
+from .rows import LabelledPoints, labelled_points, number_classes
+from .scaling import choose_scale
+from .side_columns import feature_columns, unused_columns
+
+_DOMINANT_SHARE = (
+    0.8  # Of the rows. The constant answer then errs so seldom that the plain error hides failure.
+)
+_MOST_NUMERIC_CLASSES = 10  # As the digits have. More whole numbers may be a count.
+
+
+class AssessSpec(CurveSpec, LabelledOptions):
+    target_error: Annotated[float | None, BeforeValidator(as_error_rate)] = Field(
+        None, description="Say how much data reaches this error, such as 0.05."
+    )
+    group: str | int | None = Field(
+        None, description="Rows that share this column's value are left out together."
+    )
+    time: str | int | None = Field(None, description="Test only on rows that are later in this column.")
+    independent: bool = Field(
+        False, description="Take the rows as independent, whatever the checks would say."
+    )
+    scale: ScaleName = Field(
+        "auto", description="auto tries raw and standardised features. unit gives cosine distance."
+    )
+    drop_duplicates: bool = Field(False, description="Keep one of the rows that share features and label.")
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_dependence(self) -> Self:
+        given = {
+            "group": self.group is not None,
+            "time": self.time is not None,
+            "independent": self.independent,
+        }
+        if sum(given.values()) > 1:
+            names = " and ".join(setting(name) for name, is_given in given.items() if is_given)
+            raise ValueError(f"Each of {names} says how the rows belong together. Keep one.")
+        return self
+
+
+class Assessment(NamedTuple):
+    table: LabelledPoints  # Scaled.
+    score: Score
+    findings: list[Finding]
+    rivals: dict[str, float]
+    about: dict[str, Any]  # The names of the target, features, classes, scale and group.
+
+
+@dataclass
+class _Rows:
+    """The table, and which of its rows go on to the curve."""
+
+    whole: WholeTable
+    findings: list[Finding] = field(default_factory=list)
+    grouping: groups.Grouping | None = None
+    times: Floats | None = None
+    kept: Integers = field(init=False)
+
+    def keep(self, is_kept: np.ndarray) -> None:
+        self.kept = self.kept[is_kept]
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        return values if len(self.kept) == len(values) else values[self.kept]
+
+
+def _read(data: object, spec: AssessSpec) -> _Rows:
+    """The column of groups or of time is no feature, since a new case has a new value in it."""
+    whole = read_whole(data, spec, spec.labels)
+    _, classes = number_classes(whole.labels)
+    rows, columns = _Rows(whole), whole.table.columns
+    with reading(title_of(data)):
+        slot = None
+        if spec.time is not None and (spec.time != groups.FILE_ORDER or columns.named(groups.FILE_ORDER)):
+            slot = groups.find_one(columns, spec.time, "time")
+        elif spec.group is not None:
+            slot = groups.find_one(columns, spec.group, "group")
+        elif spec.time is None and not spec.independent:
+            rows.grouping = groups.evident_groups(whole.table, classes)
+            slot = rows.grouping and rows.grouping.slot
+    if slot is not None:
+        rows.whole = without_column(whole, slot)
+    with reading(title_of(data)):
+        if spec.time is not None:
+            rows.times = groups.read_times(rows.whole.table, slot)
+        elif slot is not None and (spec.group is not None or len(rows.whole.labels) != len(classes)):
+            again = groups.asked_groups(rows.whole.table, slot)
+            rows.grouping = again._replace(cause=rows.grouping.cause) if rows.grouping else again
+    is_told = {About.ID, About.FREE_TEXT}
+    rows.findings = [
+        one for one in rows.whole.findings if not (slot and one.column == slot.name and one.kind in is_told)
+    ]
+    rows.kept = np.arange(len(rows.whole.labels))
+    if rows.times is not None:
+        name = slot.name if slot else None
+        rows.findings.append(found(About.TIME, name))
+        if n_untimed := int(np.count_nonzero(~np.isfinite(rows.times))):
+            rows.findings.append(found(About.UNTIMED, name, count=n_untimed))
+            rows.keep(np.isfinite(rows.times))
+    return rows
+
+
+def _drop_repeats(rows: _Rows, spec: AssessSpec) -> None:
+    points, (_, classes) = rows.of(rows.whole.points), number_classes(rows.of(rows.whole.labels))
+    if spec.drop_duplicates:
+        _, firsts = np.unique(point_hashes(np.column_stack([points, classes])), return_index=True)
+        rows.findings.append(found(About.DUPLICATES_DROPPED, count=len(classes) - len(firsts)))
+        rows.keep(np.sort(firsts))
+        return
+    if spec.independent or rows.times is not None:
+        return
+    owners = None if rows.grouping is None else rows.grouping.numbers
+    is_repeat = copies.find_repeats(points, classes, owners)
+    if not is_repeat.any():
+        return
+    sample = np.arange(len(points))
+    if owners is not None:  # Repeats within a group leave with it anyway.
+        sample = np.unique(point_hashes(np.column_stack([points, owners])), return_index=True)[1]
+    sample = np.random.default_rng(0).permutation(sample)[: sample_size(points.shape[1])]
+    values = np.column_stack([column.values for column in feature_columns(rows.whole.table, sample)])
+    if copies.are_copies(points[sample], np.nan_to_num(values, nan=np.pi), classes[sample]):
+        rows.findings.append(found(About.COPIES, count=int(is_repeat.sum()), n_rows=len(points)))
+        rows.keep(~is_repeat)
+
+
+def _sample(table: LabelledPoints) -> Integers:
+    """Shuffled, and bounded."""
+    size = sample_size(table.points.shape[1])
+    if table.starts is None and table.times is None:
+        return np.arange(min(size, len(table.points)))
+    return np.random.default_rng(0).permutation(len(table.points))[:size]
+
+
+def _periods(table: LabelledPoints) -> Integers:
+    """Ten runs of rows in time, which stand in for groups in the checks."""
+    return np.arange(len(table.points)) * 10 // len(table.points)
+
+
+def _check_dependence(rows: _Rows, table: LabelledPoints, probe: Probe, sample: Integers) -> Finding | None:
+    """Where the groups are known, it looks for more among one row of each."""
+    if table.starts is not None:
+        sample = table.starts[:-1][: len(sample)]
+        probe = Probe(table.points[sample], table.classes[sample], None, is_balanced=probe.is_balanced)
+    if len(sample) < FEWEST["rows"]:
+        return None
+    positions, source = rows.kept[table.rows[sample]], rows.whole.table
+    columns = [*feature_columns(source, positions), *unused_columns(source, positions)]
+    sources = rows.whole.encoding.columns
+    return dependence.check_subjects(probe, columns, sources) or dependence.check_order(
+        probe, positions, columns, sources
+    )
+
+
+def _about_groups(grouping: groups.Grouping, table: LabelledPoints, probe: Probe) -> Finding:
+    as_rows = Probe(probe.points, probe.classes, None, is_balanced=probe.is_balanced).error.value
+    make = doubt if table.n_groups < FEWEST["groups"] else found
+    return make(
+        About.GROUPS, grouping.slot.name, cause=grouping.cause, count=table.n_groups, error_as_rows=as_rows
+    )
+
+
+def _about_classes(table: LabelledPoints, spec: AssessSpec) -> tuple[Score, list[Finding]]:
+    counts = np.bincount(table.classes)[table.class_places]
+    share = float(counts.max() / counts.sum())
+    is_dominated = share >= _DOMINANT_SHARE
+    score = spec.score or ("balanced" if is_dominated else "error")
+    findings = []
+    if is_dominated:
+        largest, smallest = (str(table.class_names[at]) for at in (counts.argmax(), counts.argmin()))
+        facts = {"largest": largest, "share": share, "smallest": smallest, "count": int(counts.min())}
+        findings.append(found(About.RARE_CLASS, score=score, **facts))  # type: ignore[arg-type]
+    if table.class_names.dtype.kind in "iuf" and len(counts) > _MOST_NUMERIC_CLASSES:
+        findings.append(found(About.MANY_NUMBERS, count=len(counts)))
+    return score, findings
+
+
+def _try_rivals(table: LabelledPoints, probe: Probe, sample: Integers) -> dict[str, float]:
+    splits: Iterator[rivals.Split]
+    if table.times is None:
+        best_k, best_vote = rivals.best_vote(probe)
+        splits = rivals.splits_by_group(np.arange(len(sample)) if probe.groups is None else probe.groups)
+    else:
+        edges = period_edges(table.times)
+        is_later = sample >= edges[0]
+        best_k, best_vote = rivals.best_vote(probe.on_later_rows(sample, edges))
+        splits = iter([(np.flatnonzero(~is_later), np.flatnonzero(is_later))])
+    boosting = rivals.boosting_error(
+        probe.points, probe.classes, probe.groups, splits, is_balanced=probe.is_balanced
+    )
+    return {
+        "best_k": best_k,
+        "best_k_error": best_vote.value,
+        "best_k_error_se": best_vote.standard_error,
+        "boosting_error": boosting.value,
+        "boosting_error_se": boosting.standard_error,
+    }
+
+
+def _choose_scale(raw: LabelledPoints, whole: WholeTable, name: ScaleName) -> tuple[Floats, Finding]:
+    starts = raw.starts
+    if raw.times is not None:
+        starts = np.append(np.unique(_periods(raw), return_index=True)[1], len(raw.points))
+    scale, finding = choose_scale(name, raw.points, whole.encoding.is_category, raw.classes, starts)
+    return frozen(scale.apply(raw.points)), finding
+
+
+def _vouched_for(whole: WholeTable, spec: AssessSpec) -> Sequence[str]:
+    return [slot.name for slot in whole.table.columns.find_all(spec.keep)]
+
+
+def assess_table(data: object, spec: AssessSpec) -> Assessment:
+    rows = _read(data, spec)
+    _drop_repeats(rows, spec)
+    whole, grouping = rows.whole, rows.grouping
+    raw = labelled_points(
+        rows.of(whole.points),
+        rows.of(whole.labels),
+        spec.seed,
+        None if grouping is None else rows.of(grouping.numbers),
+        None if rows.times is None else rows.of(rows.times),
+    )
+    points, about_scale = _choose_scale(raw, whole, spec.scale)
+    table = raw._replace(points=points)
+    score, about_classes = _about_classes(table, spec)
+
+    sample = _sample(table)
+    owners = None
+    if table.starts is not None or table.times is not None:
+        owners = (table.groups if table.times is None else _periods(table))[sample]
+    probe = Probe(points[sample], table.classes[sample], owners, is_balanced=score == "balanced")
+    columns = feature_columns(whole.table, rows.kept[table.rows[sample]])
+    checks = [
+        grouping and _about_groups(grouping, table, probe),
+        leaks.check_leaks(probe, columns, whole.encoding.columns, _vouched_for(whole, spec)),
+    ]
+    if not spec.independent and table.times is None:
+        checks.append(_check_dependence(rows, table, probe, sample))
+
+    sizes = np.bincount(table.classes)[table.class_places].tolist()
+    class_sizes = dict(zip(map(str, table.class_names), sizes, strict=True))
+    findings = [
+        *rows.findings,
+        *check_rows(raw, class_sizes),
+        *check_columns(raw.points[sample], whole.encoding.names),
+        about_scale,
+        *filter(None, checks),
+        *about_classes,
+    ]
+    assert whole.table.choice.target is not None
+    about = {
+        "target": whole.table.choice.target.name,
+        "features": whole.encoding.names,
+        "classes": class_sizes,
+        "scale": about_scale.facts["scale"],
+        "group": grouping and grouping.slot.name,
+    }
+    rises = [cast(float, one.facts["rise"]) for one in findings if one.kind is About.SLIGHT_ORDER]
+    others = _try_rivals(table, probe, sample) | {
+        "is_in_doubt": any(one.casts_doubt for one in findings),
+        "drift_allowance": max(rises, default=0.0),
+    }
+    return Assessment(table, score, findings, others, about)

@@ -1,0 +1,95 @@
+"""Each point's list of the nearest others, as long as its reader turns out to need."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.all_keys import fill_keys
+from ..core.distance import padded_length
+from ..core.jit import Floats, Integers, frozen
+from ..core.rank_losses import TIE_TOLERANCE
+from ..core.tree_search import make_metric
+from ..pairwise.index import NeighborIndex
+from ..pairwise.metrics import Space
+
+_LIST_VALUES = 2**20
+_KEY_VALUES = 2**18  # They stay in the second-level cache.
+_FEWEST_SCANNED = 16  # Queries that share one reading of the points.
+_FIRST_QUERIES = 64  # They show whether ties make the lists longer.
+_WHOLE_SHARE = 4  # Sorting all the points beats a list of a quarter of them.
+_ORDINARY = 1e100  # Beyond it, or below its inverse, a square may leave the range of float64.
+
+# Given items, each one's list among (distances, points), and the width asked for: which items' lists were too short.
+Reader = Callable[[Integers, Integers, Floats, Integers, int], NDArray[np.bool_]]
+
+
+class Ranker:
+    def __init__(self, points: Floats, power: float) -> None:
+        self.points = points
+        self.power = power
+
+    @cached_property
+    def _index(self) -> NeighborIndex:
+        return NeighborIndex(self.points, Space(self.power), expected_queries=len(self.points))
+
+    @cached_property
+    def _columns(self) -> Floats:
+        columns = np.zeros((self.points.shape[1], padded_length(len(self.points))))
+        columns[:, : len(self.points)] = self.points.T
+        return columns
+
+    @cached_property
+    def can_scan(self) -> bool:
+        """Whether keys are exact enough to tell ties by."""
+        peak = max(self.points.max(), -self.points.min())
+        return self.power in (1, 2, np.inf) and 1 / _ORDINARY < peak < _ORDINARY
+
+    def scans(self, queries: Integers) -> Iterator[tuple[slice, Floats]]:
+        """For a few queries at a time, the keys to all points, with padding. Each array is reused."""
+        metric = make_metric(self.power, None, self.points.shape[1])
+        step = max(_FEWEST_SCANNED, _KEY_VALUES // len(self.points))
+        keys = np.empty((min(step, len(queries)), self._columns.shape[1]))
+        for start in range(0, len(queries), step):
+            chosen = frozen(self.points[queries[start : start + step]])
+            fill_keys(self._columns, len(self.points), chosen, metric, keys)
+            yield slice(start, start + len(chosen)), keys[: len(chosen)]
+
+    def is_long(self, width: int) -> bool:
+        return self.can_scan and _WHOLE_SHARE * width >= len(self.points)
+
+    def lists(self, queries: Integers, width: int) -> tuple[Floats, Integers]:
+        """At least `width` long, or whole."""
+        n_points = len(self.points)
+        if not self.is_long(width):
+            return self._index.search(frozen(self.points[queries]), min(width, n_points))
+        distances, points = np.empty((len(queries), n_points)), np.empty((len(queries), n_points), np.int64)
+        for rows, keys in self.scans(queries):
+            points[rows] = keys[:, :n_points].argsort(axis=1)
+            distances[rows] = np.sort(keys[:, :n_points], axis=1)
+        return np.sqrt(distances, out=distances) if self.power == 2 else distances, points
+
+    def visit(
+        self, queries: Integers, width: int, readers: Sequence[tuple[Reader, Integers, Integers]]
+    ) -> None:
+        """Each reader comes with its items and their points, ascending. Those points are among the `queries`."""
+        start, step, searched = 0, _FIRST_QUERIES, width
+        while start < len(queries):
+            chosen = queries[start : start + step]
+            distances, points = self.lists(chosen, searched)
+            ends_in_tie = distances[:, -1] <= distances[:, min(width, points.shape[1]) // 2] * (
+                1 + TIE_TOLERANCE
+            )
+            if ends_in_tie.mean() > 0.5 and points.shape[1] < len(self.points):
+                searched *= _WHOLE_SHARE
+                continue
+            for read, items, own_points in readers:
+                here = slice(*np.searchsorted(own_points, [chosen[0], chosen[-1] + 1]))
+                lists = np.searchsorted(chosen, own_points[here])
+                is_short = read(items[here], lists, distances, points, width)
+                if is_short.any():
+                    again = own_points[here][is_short]
+                    self.visit(np.unique(again), 2 * width, [(read, items[here][is_short], again)])
+            start += len(chosen)
+            step = max(_FEWEST_SCANNED, _LIST_VALUES // points.shape[1])
