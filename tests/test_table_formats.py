@@ -5,6 +5,8 @@ import gzip
 import json
 import subprocess
 import sys
+import uuid
+import zipfile
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -326,3 +328,44 @@ def test_frames_are_read_and_left_unchanged():
     assert_reads(frame.assign(u=frame.u.astype(object).where(frame.index > 0, str(POINTS[0, 0]))))
     with pytest.raises(ValueError, match="neither a path nor a data frame"):
         nn.read_table([[1, 2]], "y")
+
+
+def test_an_archive_of_one_file_is_that_file():
+    FRAME.to_csv("a.csv.zip", index=False)
+    with zipfile.ZipFile("a.csv.zip", "a") as archive:
+        archive.writestr("__MACOSX/._a.csv", b"\0")
+    assert_reads("a.csv.zip")
+    with zipfile.ZipFile("a.csv.zip", "a") as archive:
+        archive.writestr("b.csv", "1,2")
+    with pytest.raises(ValueError, match="archive of 2 files"):
+        nn.read_table("a.csv.zip", "y")
+
+
+def test_json_lines_may_be_named_json():
+    FRAME.to_json("a.json", orient="records", lines=True)
+    assert_reads("a.json")
+    FRAME.to_json("a.json", orient="records")
+    with pytest.raises(ValueError, match="one JSON object a line"):
+        nn.read_table("a.json", "y")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_arff_after_a_comment_that_lost_its_sign(line_end):
+    lines = ["% A note", "  that runs on", "@relation r", "@attribute u real", "@attribute y {1,2}", "@data"]
+    Path("a.arff").write_bytes(line_end.join([*lines, "0.5,1", "1.5,2"]).encode())
+    assert_reads("a.arff", [[0.5], [1.5]], "12")
+
+
+def test_parquet_columns_of_one_name_are_refused_if_used():
+    parquet.write_table(pa.table([*POINTS.T, LABELS], ["u", "u", "w", "y"]), "a.parquet")
+    with pytest.raises(ValueError, match="several columns named u"):
+        nn.read_table("a.parquet", "y")
+    assert_reads("a.parquet", POINTS[:, 2:], features=["w"])
+
+
+def test_uuids_are_ids(nnscale, pieces):
+    ids = [uuid.UUID(int=row) for row in range(len(FRAME))]
+    keys = pa.array([one.bytes for one in ids], pa.uuid())
+    parquet.write_table(pa.table(FRAME).append_column("key", keys), "a.parquet")
+    assert_searches(nnscale, POINTS, "a.parquet", "--target", "y")
+    assert xr.open_zarr("found.zarr").query_id.values.tolist() == list(map(str, ids))

@@ -185,3 +185,90 @@ def test_the_store_keeps_the_findings(nnscale):
     findings = json.loads(xr.open_zarr("p.zarr").attrs["findings"])
     (unlabelled,) = (finding for finding in findings if finding["kind"] == "unlabelled")
     assert (unlabelled["column"], unlabelled["text"][:26]) == ("y", "Left out 4 unlabelled rows")
+
+
+def answers(nnscale, *arguments):
+    store = f"{len(list(Path().glob('*.zarr')))}.zarr"
+    code, _, err = nnscale(*arguments, "-o", store)
+    assert code == 0, err
+    return xr.open_zarr(store)
+
+
+def test_an_odd_first_row_is_no_header():
+    rows = FRAME.assign(w=POINTS[::-1, 0])[["u", "v", "w", "y"]].to_csv(index=False, header=False)
+    assert read("0.5,2.5,1.5,rare\n" + rows, "last")[1].tolist() == ["rare", *LABELS]
+    assert read("400,410.5,420,kind\n" + rows, "last")[1].tolist() == list(LABELS)
+    with pytest.raises(ValueError, match="'about 3' in column column1, data row 1"):
+        read("about 3,2.5,1.5,left\n" + rows, "last")
+
+
+@pytest.mark.parametrize(("width", "index"), [(1, True), (2, True), (3, True), (2, False)])
+def test_the_numbers_that_pandas_names_columns_by_are_a_header(nnscale, width, index):
+    points = np.hstack([POINTS, POINTS**2])[:, :width]
+    np.save("r.npy", points)
+    pd.DataFrame(points[:7]).to_csv("q.csv", index=index)
+    np.testing.assert_array_equal(answers(nnscale, "neighbors", "r.npy", "q.csv").distance, np.zeros((7, 1)))
+
+
+@pytest.mark.parametrize("names", [["big cat", "small cat"], ["New York", "Oslo"]])
+def test_labels_of_several_words_stay_whole(nnscale, names):
+    np.save("r.npy", POINTS)
+    Path("y.txt").write_text("\n".join(names * 45))
+    Path("named.txt").write_text("".join(f"f{row}.jpg {label}\n" for row, label in enumerate(LABELS)))
+    for file, labels in (("y.txt", names * 45), ("named.txt", list(LABELS))):
+        assert answers(nnscale, "predict", "r.npy", "r.npy", "--labels", file).label.values.tolist() == labels
+
+
+@pytest.mark.parametrize("gap", ["", '""'])
+@pytest.mark.parametrize("line_end", ["\n", "\r\r\n"])
+def test_a_gap_in_a_sole_column_keeps_its_place(nnscale, gap, line_end):
+    Path("r.csv").write_text("x\n1.5\n4.5\n")
+    Path("q.csv").write_bytes(line_end.join(["x", "1.5", gap, "4.5", '""', ""]).encode())
+    distances = answers(nnscale, "neighbors", "r.csv", "q.csv").distance[:, 0]
+    np.testing.assert_array_equal(distances, [0, np.nan, 0, np.nan])
+
+
+@pytest.mark.parametrize("levels", [[*"01234567", "8+"], ["50-", "55-", "60-"]])
+def test_levels_that_resemble_numbers_are_categories(levels):
+    X, _ = read(FRAME.assign(level=np.resize(levels, 90)).to_csv(index=False))
+    assert X.shape == (90, 2 + len(levels))
+
+
+@pytest.mark.parametrize("dtype", [int, bool])
+def test_a_flag_is_no_id_whatever_its_name(dtype):
+    frame = FRAME.assign(state_ID=(POINTS[:, 1] > 0).astype(dtype), shop_id=np.arange(90) // 9)
+    for X, _ in (read(frame.to_csv(index=False)), nn.read_table(frame, "y")):
+        np.testing.assert_array_equal(X, np.column_stack([POINTS, POINTS[:, 1] > 0]))
+
+
+@pytest.mark.parametrize("asked", [FRAME.columns[:2], FRAME.columns], ids=["unlabelled", "labelled"])
+@pytest.mark.parametrize(("reference_has_names", "queries_have_names"), [(1, 0), (0, 1), (0, 0)])
+def test_tables_with_ids_match_by_position(nnscale, asked, reference_has_names, queries_have_names):
+    frame = FRAME.rename_axis("id")
+    frame.to_csv("r.csv", header=bool(reference_has_names))
+    frame[asked][40:].to_csv("q.csv", header=bool(queries_have_names))
+    found = answers(nnscale, "neighbors", "r.csv", "q.csv", "--target", "last")
+    assert found.row[:, 0].values.tolist() == found.query_id.values.tolist() == list(range(40, 90))
+
+
+def test_a_feature_is_not_matched_to_an_id_by_position(nnscale):
+    frame = FRAME.assign(y=(POINTS[:, 0] > 0).astype(int))
+    frame.rename_axis("id").to_csv("r.csv")
+    frame.to_csv("q.csv", index=False, header=False)
+    assert "it has 3 columns" in nnscale("neighbors", "r.csv", "q.csv", "--target", "y")[2]
+
+
+@pytest.mark.parametrize("labels", [pd.to_datetime(["2020-03-01", "2020-04-01"]), np.float32([0.1, 0.7])])
+def test_labels_and_categories_survive_being_saved_as_text(nnscale, labels):
+    frame = FRAME.assign(y=np.resize(labels, 90), region=np.resize(["NA", "EU", "AS"], 90))
+    frame.to_parquet("r.parquet")
+    frame.to_csv("q.csv", index=False)
+    assert not answers(nnscale, "neighbors", "r.parquet", "q.csv", "--target", "y").distance.values.any()
+    assert "Accuracy: 100" in nnscale("predict", "r.parquet", "q.csv", "--target", "y")[1]
+
+
+def test_dates_in_text_match_a_count_of_milliseconds(nnscale):
+    frame = FRAME.assign(day=DAYS)
+    frame.assign(day=DAYS.as_unit("ms").astype("int64")).to_json("r.jsonl", orient="records", lines=True)
+    frame.to_csv("q.csv", index=False)
+    assert not answers(nnscale, "neighbors", "r.jsonl", "q.csv", "--target", "y").distance.values.any()

@@ -138,11 +138,10 @@ def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptio
     say(f"Wrote {', '.join(variables)} for {result.sizes['query']:,} queries to {store}")
     if score:
         say(score_sentence(score, leaves_one_out=spec.queries is None))
-    say(
-        f"Table: {export}"
-        if export
-        else "For a CSV or Parquet file, repeat the command with --export FILE.csv"
-    )
+    if export:
+        say(f"Table: {export}")
+    else:
+        say("For a CSV or Parquet file, repeat the command with --export FILE.csv")
 
 
 def neighbors(

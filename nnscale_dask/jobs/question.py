@@ -58,9 +58,8 @@ class Question:
     reduction: Reduction = field(init=False)
     variables: list[str] = field(init=False)  # The names of the reduction's outputs.
     coordinates: dict[str, NDArray[Any]] = field(default_factory=dict)
-    lazy_inputs: list[str] = field(
-        default_factory=list
-    )  # Workers read these. The others reach them through Dask.
+    # Workers read these. The others reach them through Dask.
+    lazy_inputs: list[str] = field(default_factory=list)
 
 
 def _one_or_each(values: list[float] | str | None) -> Any:
@@ -69,18 +68,15 @@ def _one_or_each(values: list[float] | str | None) -> Any:
 
 def _open_tables(spec: QueryFiles, labels: str | None, *, needs_labels: bool) -> tuple[Table, Table]:
     """The choice of columns is the reference's, and the queries follow. If only they have names, it is theirs."""
-    source, asked = (
-        open_pair(spec.reference, spec.queries, spec)
-        if spec.queries
-        else (open_source(spec.reference, spec), None)
-    )
-    is_for_queries = (
-        asked is not None and has_names(asked) and not has_names(source) and source.columns[0].n_parts > 0
-    )
+    if spec.queries:
+        source, asked = open_pair(spec.reference, spec.queries, spec)
+    else:
+        source, asked = open_source(spec.reference, spec), None
+    is_bare_matrix = not has_names(source) and source.columns[0].n_parts > 0
+    is_for_queries = is_bare_matrix and asked is not None and has_names(asked)
     unchosen = spec.model_copy(update={"features": [], "ignore": [], "keep": []})
-    has_labels = (
-        spec.target is not None or labels or any(column.role is Role.TARGET for column in source.columns)
-    )
+    declares_labels = any(column.role is Role.TARGET for column in source.columns)
+    has_labels = spec.target is not None or labels or declares_labels
     if needs_labels and not has_labels:
         raise ValueError(f"This needs the reference's labels. {ask_for('target')} or {setting('labels')}.")
     if labels:
@@ -208,7 +204,10 @@ def pose_question(spec: QueryFiles) -> Question:
     if isinstance(spec, PredictSpec):
         question.classes = as_array(question.table.classes)
         question.coordinates = {"class": question.classes}
-        (_use_windows if spec.method == "parzen" else _use_neighbors)(question, spec)
+        if spec.method == "parzen":
+            _use_windows(question, spec)
+        else:
+            _use_neighbors(question, spec)
     elif isinstance(spec, DensitySpec):
         _use_windows(question, spec)
     else:

@@ -25,17 +25,17 @@ def _columns(part: xr.Dataset, start: int, is_answered: np.ndarray) -> dict[str,
     for name in (name for name in _ANSWERS if name in part):
         values = part[name].values.reshape(len(is_answered), -1)
         stem = f"neighbor {part[name].attrs['column']}" if name == "neighbor_id" else name
-        titles = (
-            [stem] if part[name].ndim == 1 else [f"{stem} {end}" for end in part[part[name].dims[1]].values]
-        )
+        titles = [stem]
+        if part[name].ndim > 1:
+            titles = [f"{stem} {end}" for end in part[part[name].dims[1]].values]
         for title, column in zip(titles, values.T, strict=True):
             columns[title] = _as_arrow(column, ~is_answered)
     leading = {"query": pa.array(start + np.arange(len(is_answered)))}
     if "query_id" in part:
         title = part.query_id.attrs["column"]
-        leading[f"query {title}" if title in leading | columns else title] = _as_arrow(
-            part.query_id.values, None
-        )
+        if title in leading or title in columns:
+            title = f"query {title}"
+        leading[title] = _as_arrow(part.query_id.values, None)
     return leading | columns
 
 

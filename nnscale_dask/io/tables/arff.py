@@ -8,6 +8,7 @@ from ...findings import About, found
 from .source import Column, Kind, Loaded
 
 START = re.compile(rb"(\s*%.*\n)*\s*@relation", re.IGNORECASE)
+RELATION = re.compile(rb"^[ \t]*@relation", re.IGNORECASE | re.MULTILINE)
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _COMMENT = re.compile(rf"({_QUOTED})|%.*")
 _ATTRIBUTE = re.compile(
@@ -40,10 +41,10 @@ def _dates(cells: list[str | None], declared: str, name: str) -> pa.Array:
         raise ValueError(f"its attribute {name} has a value that is no {declared}. Fix that value") from None
 
 
-def open_arff(text: str) -> Loaded:
+def open_arff(content: bytes) -> Loaded:
     import arff
 
-    text = _COMMENT.sub(lambda match: match[1] or "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = _COMMENT.sub(lambda match: match[1] or "", content.decode())
     header, *data = _DATA.split(text, maxsplit=1)
     declarations: list[str] = []
 
@@ -56,20 +57,21 @@ def open_arff(text: str) -> Loaded:
 
     rows, n_weights = _WEIGHT.subn("", "".join(data))
     try:
-        content = arff.loads(f"{_ATTRIBUTE.sub(simplify, header)}@data{rows}")
+        parsed = arff.loads(f"{_ATTRIBUTE.sub(simplify, header)}@data{rows}")
     except arff.ArffException as error:
         raise ValueError(f"it is not valid ARFF: {error}".rstrip(".")) from None
     columns, values = [], []
-    for position, ((name, simple), declared) in enumerate(
-        zip(content["attributes"], declarations, strict=True)
-    ):
-        cells = [row[position] for row in content["data"]]
+    for position, (name, simple) in enumerate(parsed["attributes"]):
+        declared = declarations[position]
+        cells = [row[position] for row in parsed["data"]]
         if declared.lower().startswith("date"):
             kind, array = Kind.TIME, _dates(cells, declared, name)
         elif simple == "NUMERIC":
             kind, array = Kind.NUMBER, pa.array(cells, pa.float64())
+        elif simple == "STRING":
+            kind, array = Kind.TEXT, pa.array(cells, pa.string())
         else:
-            kind, array = Kind.TEXT if simple == "STRING" else Kind.CATEGORY, pa.array(cells, pa.string())
+            kind, array = Kind.CATEGORY, pa.array(cells, pa.string())
         columns.append(Column(name, kind))
         values.append(pa.chunked_array([array]))
     return Loaded(columns, values, [found(About.ROW_WEIGHTS, count=n_weights)] if n_weights else [])

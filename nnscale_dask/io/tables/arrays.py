@@ -183,9 +183,9 @@ def _one_array(array: _Array, path: Path | None) -> Arrays:
 def _named_arrays(arrays: Mapping[str, _Array], path: Path | None, options: ReadOptions) -> Arrays:
     """Nothing declares which arrays belong together, so two matrices may be a training and a test set."""
     matrices = [name for name, array in arrays.items() if len(array.shape) > 1]
-    chosen = [name for name in matrices if name in options.features] or [
-        name for name in matrices if name not in options.ignore
-    ]
+    chosen = [name for name in matrices if name in options.features]
+    if not chosen:
+        chosen = [name for name in matrices if name not in options.ignore]
     if len(chosen) > 1 and not options.features:
         raise ValueError(f"it holds several matrices: {', '.join(chosen)}. Choose with {setting('features')}")
     lengths = Counter(array.shape[0] for array in arrays.values() if array.shape)

@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +61,8 @@ def _plain(value: object) -> Name | None:
         if not math.isfinite(value):
             return None
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)) or None
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text or None
 
 
 def declared_categories(column: pa.ChunkedArray) -> Categories:
@@ -96,9 +96,11 @@ def _without_slips(values: Categories, column: str, findings: list[Finding]) -> 
     return values.renamed([corrections.get(str(name), name) for name in values.names])
 
 
-def spelt_categories(cells: pa.ChunkedArray, column: str, findings: list[Finding]) -> Categories:
+def spelt_categories(
+    cells: pa.ChunkedArray, column: str, findings: list[Finding], not_gaps: Collection[str] = ()
+) -> Categories:
     spellings, codes = spellings_of(cells)
-    names = [None if text.casefold() in NO_CATEGORY else text for text in spellings]
+    names = [None if text.casefold() in NO_CATEGORY and text not in not_gaps else text for text in spellings]
     return _without_slips(Categories(codes, []).renamed(names), column, findings)
 
 
@@ -136,12 +138,13 @@ def spelt_labels(
 
 def _loosely(name: Name) -> Name:
     """What survives saving a value with another tool."""
-    if not isinstance(name, str):
-        return name
-    text = tidy(name).rstrip(".").casefold()
-    with suppress(ValueError):
-        return float(text)
-    return TRUTHS.get(text, text)
+    if isinstance(name, str):
+        text = tidy(name).rstrip(".").casefold().removesuffix(" 00:00:00")
+        try:
+            name = float(text)
+        except ValueError:
+            return TRUTHS.get(text, text)
+    return float(np.float32(name)) if name % 1 > 0 else name
 
 
 def match_names(names: Iterable[Name], known: Sequence[Name]) -> list[int]:

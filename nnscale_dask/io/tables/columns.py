@@ -12,7 +12,7 @@ from ...interface import ask_for, setting
 from . import guesses
 from .dates import proven_order
 from .guesses import IdSign
-from .numbers import are_numbers, looks_numeric, sample_cells
+from .numbers import TRUTHS, are_numbers, looks_numeric, sample_cells
 from .options import ReadOptions, column_position, listing, named_positions
 from .pieces import Choice, Field, as_arrow, number_chunks
 from .source import Kind, Raw, Role, Source, is_text, rows_of
@@ -155,23 +155,33 @@ class Columns:
         return None if slot.part is not None else sign
 
     def id_sign(self, slot: Slot, field: Field, *, has_labels: bool) -> IdSign | None:
-        if slot.part or field.kind is Kind.TIME or (field.kind is Kind.VECTOR and slot.part is None):
-            return self.sign_by_name(slot) if field.kind is Kind.TIME else None
+        if field.kind is Kind.TIME:
+            return self.sign_by_name(slot)
+        is_whole_vector = field.kind is Kind.VECTOR and slot.part is None
+        if is_whole_vector or slot.part:  # Of a matrix, only the first column may be an id.
+            return None
         head = self._heads[slot.position]
         if guesses.starts_with_a_fraction(head):
             return None
         by_name = self.sign_by_name(slot)
         stored = self.source.columns[slot.position].kind
         if field.kind is Kind.CATEGORY:
-            if by_name is None and guesses.is_distinct_text(
-                as_arrow(head), is_declared=stored is Kind.CATEGORY
-            ):
-                return IdSign.DISTINCT_TEXT
-            return by_name
+            if by_name is not None:
+                return by_name
+            is_distinct = guesses.is_distinct_text(as_arrow(head), is_declared=stored is Kind.CATEGORY)
+            return IdSign.DISTINCT_TEXT if is_distinct else None
         if stored is Kind.TEXT and by_name is not None:  # Such an id may mix numbers and words.
             cells = sample_cells(as_arrow(head))
-            if not (are_numbers(cells) and any(looks_numeric(cell) and {*".,"} & {*cell} for cell in cells)):
+            has_marks = any(looks_numeric(cell) and ("." in cell or "," in cell) for cell in cells)
+            are_truths = bool(cells) and all(cell.casefold() in TRUTHS for cell in cells)
+            if not (are_truths or (has_marks and are_numbers(cells))):
                 return by_name
+        return self._sign_of_numbers(slot, field, by_name, has_labels=has_labels)
+
+    def _sign_of_numbers(
+        self, slot: Slot, field: Field, by_name: IdSign | None, *, has_labels: bool
+    ) -> IdSign | None:
+        head = self._heads[slot.position]
         first = np.concatenate(number_chunks(field, head[: guesses.FIRST_LOOK]), axis=None)
         if guesses.has_fractions(first) or (by_name is None and not guesses.could_be_serial(first)):
             return None
@@ -182,12 +192,11 @@ class Columns:
         values = np.concatenate(number_chunks(field, head), axis=None)
         if guesses.has_fractions(values):
             return None
+        if by_name is not None:
+            return None if guesses.is_flag(values, self.source.n_rows) else by_name
         name = "" if slot.part is not None else self.source.columns[slot.position].name
-        if by_name is None and guesses.is_serial(
-            values, self.source.n_rows, name, is_first=slot == self.slots[0]
-        ):
-            return IdSign.SERIAL
-        return by_name
+        is_serial = guesses.is_serial(values, self.source.n_rows, name, is_first=slot == self.slots[0])
+        return IdSign.SERIAL if is_serial else None
 
     def repeats(self, slot: Slot) -> bool:
         """As far as its first rows have been looked at."""
@@ -203,13 +212,13 @@ class Columns:
             is_plain = self.source.columns[slot.position].kind not in (Kind.VECTOR, Kind.UNUSABLE)
             if is_plain and slot.position not in used and (sign := self.sign_by_name(slot)) is not None:
                 signs = {slot: sign} | signs
-        for slot in (
-            signs if len(signs) < 2 else sorted(signs, key=lambda slot: (self.repeats(slot), signs[slot]))
-        ):
+        ranked = list(signs)
+        if len(ranked) > 1:  # Counting repeats takes time.
+            ranked.sort(key=lambda slot: (self.repeats(slot), signs[slot]))
+        for slot in ranked:
             if signs[slot] is not IdSign.DISTINCT_TEXT or self._is_short_text(slot):
-                return self.as_stored(slot)._replace(
-                    name="id" if signs[slot] is IdSign.NAMELESS else slot.name
-                )
+                name = "id" if signs[slot] is IdSign.NAMELESS else slot.name
+                return self.as_stored(slot)._replace(name=name)
         return None
 
     def _is_short_text(self, slot: Slot) -> bool:
@@ -257,9 +266,8 @@ def choose_columns(columns: Columns, target: Slot | None) -> Chosen:
         elif slot in kept or column.role is None:
             candidates.append(slot)
         elif columns.sign_by_name(slot) is not IdSign.NAMELESS:
-            findings.append(
-                found(About.DECLARED_LABEL if column.role is Role.TARGET else About.ID, slot.name)
-            )
+            about = About.DECLARED_LABEL if column.role is Role.TARGET else About.ID
+            findings.append(found(about, slot.name))
 
     columns.look_at([*candidates, *filter(None, [target])])
     fields: dict[Slot, Field] = {}

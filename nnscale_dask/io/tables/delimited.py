@@ -37,9 +37,10 @@ def _plain_columns(layout: Layout, mark: str) -> set[int]:
 
 class Delimited(Source):
     def __init__(self, content: bytes, options: ReadOptions, known_names: Collection[str] = ()) -> None:
-        if b"\r" in content:
-            content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        layout = find_layout(content if content.endswith(b"\n") else content + b"\n", options, known_names)
+        """`content` is UTF-8, with line feeds between its lines."""
+        if not content.endswith(b"\n"):
+            content += b"\n"
+        layout = find_layout(content, options, known_names)
         self._layout = layout
         self.findings = layout.findings
         self.has_header = layout.has_header
@@ -52,8 +53,9 @@ class Delimited(Source):
             self._data = memoryview(bytes(self._data).replace(delimiter + b' "', delimiter + b'"'))
 
         numbers = _plain_columns(layout, self._first_mark or ".")
-        with suppress(ValueError):  # Labels keep their spelling. A wrong name is reported later.
-            numbers.discard(column_position(options.target or "", layout.names) if options.target else -1)
+        if options.target:
+            with suppress(ValueError):  # Labels keep their spelling. A wrong name is reported later.
+                numbers.discard(column_position(options.target, layout.names))
         try:
             self._values = self._parse(numbers)
         except pa.ArrowInvalid:
@@ -81,9 +83,8 @@ class Delimited(Source):
         return Column(name, kind, _ORANGE_ROLES.get(flag, Role.NOTE), is_spelt=True)
 
     def _is_empty(self, position: int) -> bool:
-        return not compute.max(
-            compute.utf8_length(compute.utf8_trim_whitespace(self._values[position]))
-        ).as_py()
+        lengths = compute.utf8_length(compute.utf8_trim_whitespace(self._values[position]))
+        return not compute.max(lengths).as_py()
 
     def _parse(self, numbers: Collection[int], only: Sequence[int] = ()) -> list[pa.ChunkedArray]:
         width = len(self._layout.names)
@@ -96,15 +97,15 @@ class Delimited(Source):
             return "skip"
 
         number, text = pa.float64(), pa.string()
+        # A block must hold a whole row, and a quoted text may be long.
+        block_size = min(2**20 + 2**12 * width + 2**21 * self._has_quotes, 2**28)
         table = csv.read_csv(
             pa.py_buffer(self._data if len(self._data) else b"\n"),
-            # A block must hold a whole row, and a quoted text may be long.
-            csv.ReadOptions(
-                column_names=keys, block_size=min(2**20 + 2**12 * width + 2**21 * self._has_quotes, 2**28)
-            ),
+            csv.ReadOptions(column_names=keys, block_size=block_size),
             csv.ParseOptions(
                 delimiter=self._layout.delimiter,
                 newlines_in_values=self._has_quotes,
+                ignore_empty_lines=width > 1 or not len(self._data),  # In a sole column, one is a gap.
                 invalid_row_handler=on_ragged,
             ),
             csv.ConvertOptions(
@@ -127,11 +128,8 @@ class Delimited(Source):
         for line in ragged:
             cells = line.split(delimiter)
             filled = [cell for cell in cells if cell.strip()]
-            if (
-                len(cells) > width
-                and not "".join(cells[width:]).strip()
-                and (delimiter != "\t" or len(filled) == width)
-            ):
+            ends_in_surplus = len(cells) > width and not "".join(cells[width:]).strip()
+            if ends_in_surplus and (delimiter != "\t" or len(filled) == width):
                 mended[line.encode()] = delimiter.join(cells[:width]).encode()
             elif delimiter == "\t" and len(filled) == width:
                 mended[line.encode()] = delimiter.join(filled).encode()

@@ -60,9 +60,9 @@ class _OneHot(NamedTuple):
 
     def feature_names(self, column: str) -> list[str]:
         names = [f"{column}={name}" for name in self.names]
-        return (
-            names + [f"{column} is missing"] * self.has_gaps if self.n_levels > 2 else names[-1:] or [column]
-        )
+        if self.n_levels <= 2:  # One feature tells two levels apart.
+            return names[-1:] or [column]
+        return [*names, f"{column} is missing"] if self.has_gaps else names
 
     def write(self, values: Categories, points: NDArray[Any]) -> None:
         of_gap = len(self.names) if self.has_gaps else GAP
@@ -173,9 +173,8 @@ def fit_encoding(
     for chosen in choice.features:
         if chosen.kind is Kind.CATEGORY:
             at = len(one_hots)
-            one_hots.append(
-                _OneHot(len(names), _in_order(list(survey.categories[at])), survey.category_gaps[at] > 0)
-            )
+            levels = _in_order(list(survey.categories[at]))
+            one_hots.append(_OneHot(len(names), levels, has_gaps=survey.category_gaps[at] > 0))
             own_names = one_hots[-1].feature_names(chosen.name)
         else:
             own_names = chosen.names()

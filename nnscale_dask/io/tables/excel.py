@@ -12,6 +12,7 @@ from functools import cache, partial
 
 from ...findings import About, Finding, found
 from .delimited import Delimited
+from .layout import with_line_feeds
 from .numbers import ambiguous_comma, parse_number, proven_mark
 from .options import ReadOptions
 
@@ -53,11 +54,12 @@ def _read_densely(content: bytes, wanted: str | None) -> tuple[Sequence[str], st
         load = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
 
         def count_cells(name: str) -> int:
-            return sum(len(row) - row.count("") for row in load(name).iter_rows()) if load(name).height else 0
+            sheet = load(name)
+            return sum(map(_count_filled, sheet.iter_rows())) if sheet.height else 0
 
-        name = wanted or (
-            max(book.sheet_names, key=count_cells) if book.sheet_names[1:] else book.sheet_names[0]
-        )
+        name = wanted or book.sheet_names[0]
+        if not wanted and len(book.sheet_names) > 1:
+            name = max(book.sheet_names, key=count_cells)
         return book.sheet_names, name, list(load(name).to_python(skip_empty_area=False))
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error}). Save it again") from None
@@ -97,7 +99,8 @@ def _without_far_rows(rows: Rows) -> tuple[Rows, int]:
 
 def _without_far_columns(rows: Rows) -> tuple[Rows, int]:
     """Those few cells that an empty column parts from the table, on its right."""
-    if 2 * sum(bool(row) and row[-1] != "" for row in rows) > len(rows) and len(set(map(len, rows))) == 1:
+    n_reaching_the_edge = sum(bool(row) and row[-1] != "" for row in rows)
+    if 2 * n_reaching_the_edge > len(rows) and len(set(map(len, rows))) == 1:
         return rows, 0
     counts = Counter(at for row in rows for at, cell in enumerate(row) if cell != "")
     few = min(_MOST_STRAY_CELLS, max(counts.values(), default=0) / 4)
@@ -143,7 +146,7 @@ def open_excel(content: bytes, options: ReadOptions, known_names: Collection[str
         [repr(cell).removesuffix(".0") if type(cell) is float else cell for cell in row] for row in rows
     )
     as_written = options.model_copy(update={"delimiter": ",", "decimal": "."})
-    source = Delimited(text.getvalue().encode(), as_written, known_names)
+    source = Delimited(with_line_feeds(text.getvalue().encode()), as_written, known_names)
     layout, *others = source.findings
     source.findings = [*findings, replace(layout, facts={**layout.facts, "delimiter": None}), *others]
     return source

@@ -4,10 +4,11 @@ import csv
 import gzip
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from ..paths import existing_path, read_at_once, storage_faults
 from . import arff, arrays, excel, libsvm
 from .delimited import Delimited
 from .frames import open_frame
+from .layout import with_line_feeds
 from .options import ReadOptions
 from .parquet import Parquet
 from .source import Loaded, Source
@@ -55,9 +57,30 @@ def _check_text_size(n_bytes: int) -> None:
         raise ValueError("it holds over 2 GiB of text, which is the limit. Save it as Parquet")
 
 
+@contextmanager
+def _sole_member(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(file) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        names = [name for name in names if not name.startswith("__MACOSX/")]
+        if len(names) != 1:
+            raise ValueError(f"it is an archive of {len(names):,} files. Unpack it, and name one of them")
+        try:
+            member = archive.open(names[0])
+        except RuntimeError:
+            raise ValueError("it is encrypted, or packed in an unknown way. Unpack it first") from None
+        with member:
+            yield member
+
+
+_UNPACKERS: dict[str, Callable[[IO[bytes]], AbstractContextManager[Any]]] = {
+    ".gz": gzip.open,
+    ".zip": _sole_member,
+}
+
+
 def _unpack(path: Path) -> bytes:
     """Past a modest size it is only counted, so that a refusal takes little memory."""
-    with path.open("rb") as file, gzip.GzipFile(fileobj=file) as text:
+    with path.open("rb") as file, _UNPACKERS[path.suffix.lower()](file) as text:
         parts = []
         while part := text.read(_UNPACKED_AT_ONCE):
             _check_text_size(text.tell())
@@ -71,7 +94,7 @@ def _unpack(path: Path) -> bytes:
 
 def _read_utf8(path: Path) -> bytes:
     _check_text_size(path.stat().st_size)
-    content = _unpack(path) if path.suffix.lower() == ".gz" else read_at_once(path)
+    content = _unpack(path) if path.suffix.lower() in _UNPACKERS else read_at_once(path)
     if content.isascii() and b"\0" not in content[:_START_BYTES]:
         return content
     from charset_normalizer import from_bytes
@@ -86,15 +109,26 @@ def _read_utf8(path: Path) -> bytes:
     return text.lstrip("\ufeff").encode()
 
 
-def _open_text(path: Path, options: ReadOptions, known_names: Collection[str]) -> Source:
-    content = _read_utf8(path)
-    if {".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
-        from pyarrow import json
+def _open_json_lines(content: bytes) -> Loaded:
+    from pyarrow import json
 
+    try:
         lines = json.read_json(pa.BufferReader(content), json.ReadOptions(block_size=_JSON_BLOCK_BYTES))
-        return Loaded.from_arrow(lines)
-    if arff.START.match(content):
-        return arff.open_arff(content.decode())
+    except pa.ArrowInvalid as error:
+        raise ValueError(
+            f"it needs one JSON object a line, and one type for each key ({str(error).rstrip('.')})"
+        ) from None
+    return Loaded.from_arrow(lines)
+
+
+def _open_text(path: Path, options: ReadOptions, known_names: Collection[str]) -> Source:
+    content = with_line_feeds(_read_utf8(path))
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    is_named_json = ".json" in suffixes and content[:_START_BYTES].lstrip().startswith((b"{", b"["))
+    if is_named_json or suffixes & {".jsonl", ".ndjson"}:
+        return _open_json_lines(content)
+    if arff.START.match(content) or (".arff" in suffixes and arff.RELATION.search(content)):
+        return arff.open_arff(content)
     start = content[:_START_BYTES]
     if b":" in start and libsvm.START.match(start + b"\n"):
         return libsvm.Libsvm(content)

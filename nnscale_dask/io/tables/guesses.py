@@ -1,6 +1,8 @@
 """What a column's name and first values suggest: its kind, if it is text, and whether it is an id."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -10,7 +12,7 @@ from pyarrow import compute
 
 from .categories import MOST_CATEGORIES
 from .dates import are_dates
-from .numbers import are_numbers, filled_cells, looks_numeric, sample_cells
+from .numbers import TRUTHS, are_numbers, filled_cells, looks_numeric, sample_cells
 from .source import Kind, Raw, is_text
 from .vectors import are_vectors
 
@@ -21,6 +23,7 @@ _ID_NAME = re.compile(
 )
 _SERIAL_NAME = re.compile(r"(^|[\W_])(number|no|nr|num|code|key|index)\.?$", re.IGNORECASE)
 _FEWEST_ROWS_TO_TELL = 12
+_MOST_LEVELS = 12
 FIRST_LOOK = 64  # Rows, which rule out most columns.
 _SMALLEST_SERIAL = 10_000  # Distinct whole numbers below it, in a nameless column, may be measurements.
 
@@ -42,6 +45,17 @@ def sign_by_name(name: str, *, leads_a_header: bool = False) -> IdSign | None:
     return IdSign.NAME if _ID_NAME.search(name) else None
 
 
+def _are_levels(cells: Sequence[str]) -> bool:
+    """Such as 0, 1, 2 and 3+: a few values, where the words recur as no slip would."""
+    counts = Counter(cells)
+    if len(counts) > _MOST_LEVELS:
+        return False
+    of_words = [
+        count for cell, count in counts.items() if not (looks_numeric(cell) or cell.casefold() in TRUTHS)
+    ]
+    return max(of_words, default=0) > 1
+
+
 def kind_of_text(column: pa.ChunkedArray, *, is_spelt: bool) -> Kind:
     """Text that a format declares is never taken for numbers. Dates and vectors have no type in some formats."""
     if not is_text(column.type):
@@ -51,7 +65,7 @@ def kind_of_text(column: pa.ChunkedArray, *, is_spelt: bool) -> Kind:
         filled = filled_cells(column)
         # Words in a mostly empty column are not worth stopping for, since it will be left out.
         is_mixed = 2 * len(filled) < len(column) and not all(map(looks_numeric, filled.unique().to_pylist()))
-        return Kind.CATEGORY if is_mixed else Kind.NUMBER
+        return Kind.CATEGORY if is_mixed or _are_levels(cells) else Kind.NUMBER
     if cells and are_dates(cells):
         return Kind.TIME
     return Kind.VECTOR if cells and are_vectors(cells) else Kind.CATEGORY
@@ -79,6 +93,14 @@ def starts_with_a_fraction(column: Raw) -> bool:
 def could_be_serial(first_values: NDArray[np.number]) -> bool:
     known = first_values[np.isfinite(first_values)]
     return len(np.unique(known)) >= 0.75 * len(known)
+
+
+def is_flag(values: NDArray[np.number], n_rows: int) -> bool:
+    """Zeros and ones name no row, even in a column such as state_ID. Sorted ids may start so, in a longer table."""
+    known = values[np.isfinite(values)]
+    if len(known) < _FEWEST_ROWS_TO_TELL or not np.isin(known, (0, 1)).all():
+        return False
+    return len(values) == n_rows or bool((known[1:] < known[:-1]).any())
 
 
 def is_serial(values: NDArray[np.number], n_rows: int, name: str, *, is_first: bool) -> bool:

@@ -33,7 +33,7 @@ class WithLabels(Source):
             if self._labels.n_rows != source.n_rows:
                 raise ValueError(
                     f"it has {self._labels.n_rows:,} labels, and {title} has {source.n_rows:,} rows. "
-                    "Give one label a row, under a name if it is text"
+                    "Give one label a row, under a name such as label"
                 )
         self._position = slot.position
         kind = Kind.NUMBER if column.n_parts else column.kind

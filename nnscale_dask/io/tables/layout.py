@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...findings import About, Finding, found
 from ...interface import setting
-from .numbers import is_gap, looks_numeric, parse_number
+from .numbers import is_gap, looks_numeric, parse_number, proven_mark
 from .options import ReadOptions
 
 _DELIMITERS = "\t;|, "  # Commas and spaces come last, since values contain them.
@@ -47,6 +47,13 @@ class Layout:
     findings: list[Finding] = field(default_factory=list)
 
 
+def with_line_feeds(content: bytes) -> bytes:
+    """Python's csv module doubles the carriage return on Windows, unless it is told not to."""
+    if b"\r" not in content:
+        return content
+    return content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
 def _single_spaced(content: bytes) -> bytes:
     content = _SPACES.sub(lambda match: match[1] or b" ", content)
     return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
@@ -62,7 +69,8 @@ def _first_lines(content: bytes, start: int) -> list[tuple[bytes, int]]:
     lines: list[tuple[bytes, int]] = []
     first = start
     while start < len(content):
-        if len(lines) >= (_SAMPLE_LINES if start - first < _SAMPLE_BYTES else _FEWEST_SAMPLE_LINES):
+        n_wanted = _SAMPLE_LINES if start - first < _SAMPLE_BYTES else _FEWEST_SAMPLE_LINES
+        if len(lines) >= n_wanted:
             break
         line = content[start : content.index(b"\n", start) + 1]
         if line.strip(FILLER) or line.count(b'"') % 2:
@@ -88,9 +96,21 @@ def _usual_width(lines: Sequence[_Line]) -> tuple[int, float]:
     return width, count / len(lines)
 
 
+def _are_phrases(lines: Sequence[_Line]) -> bool:
+    """Whether lines that were split at their spaces are rather one text each, as "New York" is."""
+    rows = [line.cells for line in lines]
+    if any(map(looks_numeric, itertools.chain(*rows))):
+        return False
+    width, share = _usual_width(lines)
+    starts_with_ids = len({row[0] for row in rows}) == len(rows)
+    return share < 1 or (width == 2 and not starts_with_ids)
+
+
 def _guess_delimiter(lines: Sequence[tuple[bytes, int]]) -> str:
     """The first that splits most lines alike."""
     present = [mark for mark in _DELIMITERS if any(mark.encode() in line for line, _ in lines)]
+    if present == [" "] and _are_phrases(_split(lines, " ")):
+        return ","
     if len(present) == 1 and present != [" "]:
         return present[0]
     shapes = {mark: _usual_width(_split(lines, mark)) for mark in present}
@@ -146,12 +166,31 @@ class _Body:
         return first is not None and not any(map(looks_numeric, itertools.chain([first], cells)))
 
 
+def _is_numbered_by_pandas(rows: Sequence[Row]) -> bool:
+    """It names columns 0, 1, 2 and leaves the name of its index empty. Fewer names need the rows to stand out."""
+    first, *others = rows
+    has_index = not first[0] and all(row[0] for row in others)
+    names = first[has_index:]
+    if not names or names != [str(number) for number in range(len(names))]:
+        return False
+    if has_index or len(names) > 2:
+        return True
+    return len(names) == 2 and all("." in cell for row in others for cell in row if cell)
+
+
+def _run_one_way(cells: Sequence[str]) -> bool:
+    """Whether the numbers among them only rise or only fall, as wavelengths and years do."""
+    readings = (parse_number(cell, proven_mark([cell]) or ".") for cell in cells)
+    numbers = [number for number in readings if number is not None]
+    return sorted(set(numbers)) in (numbers, numbers[::-1])
+
+
 def _has_header(rows: Sequence[Row], known_names: Collection[str], content: bytes) -> bool:
     first = rows[0]
     if len(rows) == 1 or len(first) != max(map(len, rows[1:])):
         return not any(map(looks_numeric, first))
-    if first[-3:] == [str(number) for number in range(len(first))][-3:] and len(first) > 2:
-        return True  # As pandas names columns.
+    if _is_numbered_by_pandas(rows):
+        return True
 
     def below(position: int) -> list[str]:
         return [row[position] for row in rows[1:] if position < len(row)]
@@ -167,13 +206,19 @@ def _has_header(rows: Sequence[Row], known_names: Collection[str], content: byte
         return first[position] not in below(position)
 
     positions = range(len(first))
-    for position in filter(is_word, positions):
-        if is_numeric(position) or (first[position].casefold() in known_names and is_new(position)):
-            return True
+    words = list(filter(is_word, positions))
+    if any(first[position].casefold() in known_names and is_new(position) for position in words):
+        return True
+    if n_misplaced := sum(map(is_numeric, words)):
+        # One word among numbers is a slip, if the row's other words are values of their columns.
+        n_numbers = sum(map(looks_numeric, first))
+        has_usual_word = not all(is_new(position) for position in words if not is_numeric(position))
+        return not (n_misplaced == 1 and n_numbers and has_usual_word)
     last = positions[-1]
     has_few_values = len(set(below(last))) < (len(rows) - 1) / 4
-    if is_word(last) and is_new(last) and has_few_values and content.count(first[last].encode()) == 1:
-        return True  # Numbers may name the features, but this word is no class.
+    is_no_class = is_word(last) and is_new(last) and has_few_values
+    if is_no_class and _run_one_way(first) and content.count(first[last].encode()) == 1:
+        return True  # Numbers may name the features.
     return all(map(is_new, positions)) and not any(map(is_numeric, positions))
 
 
@@ -216,6 +261,8 @@ def _footnotes(content: bytes, start: int, delimiter: str, body: _Body) -> tuple
         if line.count(b'"') % 2 and not content.count(b'"') % 2:
             break  # It ends a quoted text of several lines.
         row = split_line(line.decode(), delimiter)
+        if row == [""]:
+            break  # pandas writes a gap in a sole column as a pair of quotes.
         first = next(filter(None, row), "")
         is_total = _TOTAL.fullmatch(first) and content.count(first.encode(), start) == 1  # And no class.
         if not (is_total or body.is_aside(row)):
@@ -231,7 +278,7 @@ def _is_orange(rows: Sequence[Row], delimiter: str) -> bool:
         return False
     has_types = all(cell in _ORANGE_TYPES or " " in cell or not cell for cell in rows[1])
     flags = {"", "class", "c", "meta", "m", "ignore", "i", "weight", "w"}
-    return has_types and set(rows[1]) & _ORANGE_TYPES != set() and set(rows[2]) <= flags
+    return has_types and not _ORANGE_TYPES.isdisjoint(rows[1]) and set(rows[2]) <= flags
 
 
 def find_layout(content: bytes, options: ReadOptions, known_names: Collection[str] = ()) -> Layout:
@@ -249,8 +296,9 @@ def find_layout(content: bytes, options: ReadOptions, known_names: Collection[st
     rows = [line.cells for line in lines]
     body = _Body(rows, _usual_width(lines)[0])
 
-    looks_for_titles = options.skip_rows is None
-    n_titles = next((at for at, row in enumerate(rows) if not body.is_sparse(row)), 0) * looks_for_titles
+    n_titles = 0
+    if options.skip_rows is None:
+        n_titles = next((at for at, row in enumerate(rows) if not body.is_sparse(row)), 0)
     has_header = options.header
     if has_header is None:
         names = {str(name).strip().casefold() for name in (options.target, *known_names) if name}
@@ -280,7 +328,8 @@ def find_layout(content: bytes, options: ReadOptions, known_names: Collection[st
             layout.findings.append(found(About.SKIPPED_LINES, place=place, count=len(texts), lines=texts))
     if footnotes:
         layout.findings.append(found(About.SKIPPED_LINES, place="end", count=len(footnotes), lines=footnotes))
-    if body.width > 1 and (n_empty := content.count(b"\n" + delimiter.encode() * (body.width - 1), stop - 1)):
+    empty_row = b"\n" + delimiter.encode() * (body.width - 1)
+    if body.width > 1 and (n_empty := content.count(empty_row, stop - 1)):
         layout.findings.append(found(About.SKIPPED_LINES, place="empty", count=n_empty, lines=[]))
     if has_header and header[-1] and not looks_numeric(header[-1]):
         _blank_repeated_headers(layout, content[lines[n_titles].start : lines[n_titles].stop - 1])

@@ -13,7 +13,19 @@ from pyarrow import compute
 from ...interface import ask_for, setting
 
 BLANK = frozenset({"", "?"})
-NO_CATEGORY = BLANK | {"na", "n/a", "nan", "nat", "null", "#n/a", "<na>", "\\n", "missing", "#div/0!"}
+NO_CATEGORY = BLANK | {
+    "na",
+    "n/a",
+    "nan",
+    "nat",
+    "null",
+    "#n/a",
+    "<na>",
+    "<null>",
+    "\\n",
+    "missing",
+    "#div/0!",
+}
 MISSING = NO_CATEGORY | {"none", "nil", "-", "--", "."}  # Among categories, these may mean something.
 MISSING_SPELLINGS = sorted(
     {
@@ -89,6 +101,8 @@ def are_numbers(cells: Sequence[str]) -> bool:
     """A few words among them are slips to be named, and do not make the column one of categories."""
     if all(cell.casefold() in TRUTHS for cell in cells):
         return True
+    if all(cell.endswith("-") for cell in cells):
+        return False  # Classes that start at a value, as the ages 50- and 55- do, and no debts.
     verdicts = {cell: looks_numeric(cell) for cell in set(cells)}
     return sum(verdicts[cell] for cell in cells) > 0.8 * len(cells)
 

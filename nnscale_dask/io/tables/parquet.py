@@ -92,23 +92,30 @@ def _read_part(group: _Group, rows: range, names: list[str], token: str, batch_r
 def _column(file: _File, table: pa.Table, field: pa.Field, rows: slice) -> list[pa.Array]:
     """As chunks of the folder's common type. A part that lacks the column has gaps in it."""
     if field.name in file.names:
+        if len(table.schema.get_all_field_indices(field.name)) > 1:
+            raise ValueError(f"it has several columns named {field.name}. Give each a name of its own")
         column = table[field.name]
-        return (column if column.type == field.type else column.cast(field.type, safe=False)).chunks
+        if column.type != field.type:
+            column = column.cast(field.type, safe=False)
+        return column.chunks
     if field.name in file.ranges:
         run = file.ranges[field.name][rows]
         return [pa.array(np.arange(run.start, run.stop, run.step))]
-    return [
-        pa.repeat(file.partition.get(field.name, pa.scalar(None)).cast(field.type), rows.stop - rows.start)
-    ]
+    value = file.partition.get(field.name, pa.scalar(None))
+    return [pa.repeat(value.cast(field.type), rows.stop - rows.start)]
+
+
+def _read_together(span: tuple[_Group, range]) -> object:
+    """The whole row groups of one file share this key, and a part of a group has its own."""
+    group, rows = span
+    return group.file.path if len(rows) == group.n_rows else (group.file.path, group.number)
 
 
 def _read(
     spans: Sequence[tuple[_Group, range]], fields: Sequence[pa.Field], token: str, batch_rows: int
 ) -> list[Raw]:
     chunks: list[list[pa.Array]] = [[] for _ in fields]
-    for _, run in itertools.groupby(
-        spans, lambda span: (span[0].file.path, len(span[1]) == span[0].n_rows or span)
-    ):
+    for _, run in itertools.groupby(spans, _read_together):
         groups, ranges = zip(*run, strict=True)
         file = groups[0].file
         names = [field.name for field in fields if field.name in file.names]
@@ -157,9 +164,9 @@ def _partitions(names: Sequence[str], pandas_types: dict[str, str]) -> dict[str,
     columns = {}
     for key in keys:
         texts = columns[key] = pa.array([values.get(key) for values in parsed], pa.string())
-        for kind in (
-            () if pandas_types.get(key) in ("unicode", "object") else (pa.int64(), pa.float64(), pa.bool_())
-        ):
+        if pandas_types.get(key) in ("unicode", "object"):
+            continue
+        for kind in (pa.int64(), pa.float64(), pa.bool_()):
             with suppress(pa.ArrowInvalid):
                 numbers = texts.cast(kind)
                 if len(numbers.unique()) == len(texts.unique()):  # 011 is not 11.
@@ -173,11 +180,8 @@ def _range_index(schema: pa.Schema, n_rows: int) -> dict[str, range]:
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict):
             run = range(index["start"], index["stop"], index["step"])
-            if (
-                len(run) == n_rows
-                and (index["name"] or run != range(n_rows))
-                and index["name"] not in schema.names
-            ):
+            says_something = index["name"] or run != range(n_rows)
+            if says_something and len(run) == n_rows and index["name"] not in schema.names:
                 return {str(index["name"] or "__index_level_0__"): run}
     return {}
 
@@ -198,6 +202,14 @@ def _common_fields(schemas: Sequence[pa.Schema]) -> list[pa.Field]:
             is_flat = not any(map(pa.types.is_nested, by_type))
             fields.append(pa.field(name, pa.large_string() if is_flat else pa.binary()))
     return fields
+
+
+def _leaves(metadata: parquet.FileMetaData) -> dict[str, list[int]]:
+    """The stored columns that each of the table's is made of."""
+    leaves: dict[str, list[int]] = {}
+    for leaf in range(metadata.num_columns):
+        leaves.setdefault(metadata.schema.column(leaf).path.partition(".")[0], []).append(leaf)
+    return leaves
 
 
 def _bytes_per_row(metadata: parquet.FileMetaData, name: str, leaves: dict[str, list[int]]) -> float:
@@ -255,11 +267,9 @@ class Parquet(Source):
             if column.name in index_names:
                 self.columns[position] = column._replace(role=Role.INDEX)
             elif column.kind in (Kind.VECTOR, Kind.TEXT) and footer.num_row_groups:
-                for leaf in range(0 if leaves else footer.num_columns):
-                    leaves.setdefault(footer.schema.column(leaf).path.partition(".")[0], []).append(leaf)
-                self.columns[position] = column._replace(
-                    row_bytes=_bytes_per_row(footer, column.name, leaves)
-                )
+                leaves = leaves or _leaves(footer)  # Only if needed, since a wide table has many.
+                row_bytes = _bytes_per_row(footer, column.name, leaves)
+                self.columns[position] = column._replace(row_bytes=row_bytes)
 
     def edges(self, most_rows: int) -> list[int]:
         """Small row groups are joined, and one of over twice the size is cut."""

@@ -38,11 +38,14 @@ class Field(NamedTuple):
     factor: float = 1  # Between days and a count of seconds or their fractions.
     n_classes: int = 0
     are_names: bool = False
+    not_gaps: frozenset[str] = frozenset()  # Such as NA, where the reference declares it a category.
 
     def names(self) -> list[str]:
         if self.parts is not None:
             return [f"{self.name if self.is_spelt else 'column'}{part + 1}" for part in self.parts]
-        return [f"{self.name}[{at}]" for at in range(self.width)] if self.kind is Kind.VECTOR else [self.name]
+        if self.kind is Kind.VECTOR:
+            return [f"{self.name}[{at}]" for at in range(self.width)]
+        return [self.name]
 
 
 class Piece(NamedTuple):
@@ -66,6 +69,8 @@ def as_arrow(raw: Raw) -> pa.ChunkedArray:
         if pa.types.is_string_view(raw.type.value_type):
             raw = raw.cast(pa.dictionary(pa.int32(), pa.large_string()))
         raw = raw.cast(raw.type.value_type)
+    if isinstance(raw.type, pa.UuidType):
+        return pa.chunked_array([[value and str(value) for value in raw.to_pylist()]], pa.string())
     if isinstance(raw.type, pa.BaseExtensionType):
         raw = pa.chunked_array([chunk.storage for chunk in raw.chunks], raw.type.storage_type)
     return raw.cast(pa.large_string()) if pa.types.is_string_view(raw.type) else raw
@@ -139,7 +144,7 @@ def _declared(field: Field, column: pa.ChunkedArray) -> Categories:
 def read_categories(field: Field, raw: Raw, findings: list[Finding]) -> Categories:
     column = _scalars(field, raw)
     if field.is_spelt and is_text(column.type):
-        return spelt_categories(column, field.name, findings)
+        return spelt_categories(column, field.name, findings, field.not_gaps)
     return _declared(field, column)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from .dates import UNITS_PER_DAY
 from .encoding import median_of
 from .formats import reading
 from .guesses import IdSign
+from .numbers import NO_CATEGORY
 from .options import ReadOptions, listing
 from .pieces import Choice, Field
 from .source import Kind, Source
@@ -37,6 +39,14 @@ def _target_slot(reference: Table) -> Slot | None:
     return reference.columns.target() if reference.choice.target else None
 
 
+class _Match(NamedTuple):
+    """The queries' columns that stand for the reference's."""
+
+    features: list[Slot]
+    target: Slot | None = None
+    row_id: Slot | None = None
+
+
 def _by_name(reference: Table, columns: Columns) -> list[Slot]:
     places: dict[str, list[Slot]] = {}
     for slot in (*columns.slots, *columns.indexes):
@@ -48,20 +58,19 @@ def _by_name(reference: Table, columns: Columns) -> list[Slot]:
         n_seen[slot.name] += 1
     slots, missing = [], []
     for field in reference.choice.features:
-        own = (
-            [slot for slot in reference.chosen.slots if slot.position == field.position]
-            if field.parts
-            else []
-        )
-        if field.parts and all(slot.name in places for slot in own):
-            slots += [places[slot.name][0] for slot in own]
-            continue
+        if field.parts:
+            parts = [slot for slot in reference.chosen.slots if slot.position == field.position]
+            if all(slot.name in places for slot in parts):
+                slots += [places[slot.name][0] for slot in parts]
+                continue
         matches = places.get(field.name) or columns.named(field.name)
         occurrence = occurrences.get(Slot(field.name, field.position), 0)
         if len(matches) <= occurrence:
             missing.append(field.name)
+        elif matches[0].part is not None:
+            slots += matches
         else:
-            slots += matches if matches[0].part is not None else [matches[occurrence]]
+            slots.append(matches[occurrence])
     if missing:
         raise ValueError(
             f"it lacks the reference's columns {listing(missing)}. Add them, or leave them out with {setting('ignore')}"
@@ -69,51 +78,95 @@ def _by_name(reference: Table, columns: Columns) -> list[Slot]:
     return slots
 
 
-def _by_position(
-    reference: Table, listed: Sequence[Slot], *, may_be_whole: bool
-) -> tuple[list[Slot], Slot | None]:
-    """The features and the target, if the queries have the reference's columns, or those without its labels."""
+def _id_slot(reference: Table) -> Slot | None:
+    row_id = reference.choice.row_id
+    if row_id is None or row_id.parts is not None:
+        return None
+    return next((slot for slot in reference.columns.slots if slot.position == row_id.position), None)
+
+
+def _by_position(reference: Table, layout: Sequence[Slot], listed: Sequence[Slot]) -> _Match | None:
+    """If `listed` can stand for the reference's columns in `layout`, with or without its labels."""
     target = _target_slot(reference)
+    if len(listed) != len(layout):
+        layout = [slot for slot in layout if slot != target]
+    if len(listed) != len(layout) or not set(reference.chosen.slots) <= set(layout):
+        return None
+    places: dict[Slot | None, Slot] = dict(zip(layout, listed, strict=True))
+    features = [places[slot] for slot in reference.chosen.slots]
+    return _Match(features, places.get(target), places.get(_id_slot(reference)))
+
+
+def _may_lack_the_id(reference: Table, columns: Columns, match: _Match) -> bool:
+    """An id and the features are as many columns as the features and a label, so the id must look like one."""
+    n_used = len(match.features) + 1
+    if match.row_id is None or match.target or not reference.choice.target or len(columns.slots) != n_used:
+        return False
+    columns.look_at([match.row_id])
+    return columns.id_sign(match.row_id, columns.describe(match.row_id), has_labels=True) is None
+
+
+def _match_named(reference: Table, columns: Columns, chosen: Chosen) -> _Match:
+    """Only the queries have names, and `chosen` is their own choice of columns."""
     own = reference.columns.slots
-    for layout in (own, [slot for slot in own if slot != target]) if may_be_whole else ():
-        if len(layout) == len(listed) and set(reference.chosen.slots) <= set(layout):
-            places = dict(zip(layout, listed, strict=True))
-            return [places[slot] for slot in reference.chosen.slots], places.get(target) if target else None
-    return list(listed), None
+    is_matrix = any(slot.part is not None for slot in own)
+    match = None if is_matrix else _by_position(reference, own, columns.slots)
+    ids = {finding.column for finding in chosen.findings if finding.kind is About.ID}
+    if match and not any(slot.name in ids for slot in match.features):
+        return _Match(chosen.slots) if _may_lack_the_id(reference, columns, match) else match
+    used = {*reference.chosen.slots, _target_slot(reference)}
+    layout = own if is_matrix else [slot for slot in own if slot in used]
+    return _by_position(reference, layout, chosen.slots) or _Match(chosen.slots)
 
 
-def _match_slots(reference: Table, columns: Columns) -> tuple[list[Slot], Slot | None, Chosen | None]:
-    """And the queries' own choice of columns, if the reference could not make it."""
+def _match_nameless(reference: Table, columns: Columns, listed: list[Slot]) -> _Match:
     source, own_source = columns.source, reference.columns.source
+    has_matrix = any(column.n_parts for column in (*source.columns, *own_source.columns))
+    if not has_matrix and not own_source.has_header and len(source.columns) == len(own_source.columns):
+        # Even if an outer column is empty.
+        return _Match(list(reference.chosen.slots), _target_slot(reference), _id_slot(reference))
+    match = _by_position(reference, reference.columns.slots, listed)
+    if match and has_names(own_source):
+        is_matrix = any(slot.part is not None for slot in listed)
+        if is_matrix or _may_lack_the_id(reference, columns, match):
+            return _Match(listed)
+    return match or _Match(listed)
+
+
+def _match_slots(reference: Table, columns: Columns) -> tuple[_Match, Chosen | None]:
+    """And the queries' own choice of columns, if the reference could not make it."""
+    source, own_target = columns.source, reference.choice.target
     target = columns.declared_target()
-    if reference.choice.target and source.has_header:
-        named = columns.named(reference.choice.target.name)
-        target = named[0] if len(named) == 1 and reference.choice.target.parts is None else target
-    if has_names(own_source) and has_names(source):
-        return _by_name(reference, columns), target, None
-    if has_names(source):
-        chosen = choose_columns(columns, target)
-        slots, placed = _by_position(reference, chosen.slots, may_be_whole=target is None)
-        return slots, target or placed, chosen
-    is_plain = not any(column.n_parts for column in (*source.columns, *own_source.columns))
-    if is_plain and not own_source.has_header and len(source.columns) == len(own_source.columns):
-        return (
-            list(reference.chosen.slots),
-            _target_slot(reference),
-            None,
-        )  # Even if an outer column is empty.
-    listed = [slot for slot in columns.slots if slot != target]
-    is_matrix = any(slot.part is not None for slot in listed)
-    may_be_whole = (
-        len(listed) == len(reference.columns.slots) and not is_matrix if has_names(own_source) else True
-    )
-    slots, placed = _by_position(reference, listed, may_be_whole=may_be_whole)
-    return slots, target or placed, None
+    if own_target and own_target.parts is None and source.has_header:
+        named = columns.named(own_target.name)
+        if len(named) == 1:
+            target = named[0]
+    if not has_names(source):
+        match = _match_nameless(reference, columns, [slot for slot in columns.slots if slot != target])
+        return match._replace(target=target or match.target), None
+    if has_names(reference.columns.source):
+        return _Match(_by_name(reference, columns), target), None
+    chosen = choose_columns(columns, target)
+    if target:
+        return _Match(chosen.slots, target), chosen
+    return _match_named(reference, columns, chosen), chosen
+
+
+def _row_id(reference: Table, columns: Columns, match: _Match) -> Field | None:
+    own = reference.choice.row_id
+    if own and match.row_id and match.row_id.part is None:
+        return columns.as_stored(match.row_id)._replace(name=own.name)
+    same = [slot for slot in columns.named(own.name) if slot.part is None] if own else []
+    used = [*match.features, *filter(None, [match.target])]
+    return columns.best_id(dict.fromkeys(same[:1], IdSign.NAME), used)
 
 
 def _like(own: Field, slot: Slot, columns: Columns) -> Field:
     """The queries' column, to be read as the reference's was."""
     field = columns.describe(slot, own.kind)
+    is_text = columns.source.columns[slot.position].kind is Kind.TEXT
+    if own.kind is Kind.NUMBER and is_text and (guessed := columns.describe(slot)).kind is Kind.TIME:
+        return guessed  # The reference may count seconds.
     if own.kind is Kind.CATEGORY and field.kind is not Kind.VECTOR:
         return field._replace(kind=Kind.CATEGORY)
     stored = columns.source.columns[slot.position]
@@ -132,13 +185,19 @@ def _match_fields(reference: Table, slots: Sequence[Slot], columns: Columns) -> 
     columns.look_at(slots)
     own = reference.choice.features
     by_position = {field.position: field for field in own}
+    not_gaps = {
+        field.position: frozenset(name for name in map(str, counts) if name.casefold() in NO_CATEGORY)
+        for field, counts in zip(reference.choice.categories, reference.survey.categories, strict=True)
+    }
     if len(slots) == len(reference.chosen.slots):
-        pairs = zip(reference.chosen.slots, slots, strict=True)
-        models = (by_position[mine.position] for mine, _ in pairs)
-        fields = [
-            _like(model if model.parts is None else model._replace(kind=Kind.NUMBER), slot, columns)
-            for model, slot in zip(models, slots, strict=True)
-        ]
+        fields = []
+        for own_slot, slot in zip(reference.chosen.slots, slots, strict=True):
+            model = by_position[own_slot.position]
+            if model.parts is not None:
+                model = model._replace(kind=Kind.NUMBER)
+            fields.append(
+                _like(model, slot, columns)._replace(not_gaps=not_gaps.get(model.position, frozenset()))
+            )
     else:
         fields = [columns.describe(slot) for slot in slots]
     mine, theirs = Choice(own), Choice(join_parts(fields))
@@ -166,7 +225,9 @@ def _in_reference_units(reference: Table, queries: Table) -> list[Field]:
             expected, given = (
                 median_of(table.survey.sample.numbers[:, column]) for table in (reference, queries)
             )
-            factors = np.array(list(UNITS_PER_DAY.values())) ** (1 if field.kind is Kind.TIME else -1)
+            factors = np.array(list(UNITS_PER_DAY.values()))
+            if field.kind is Kind.NUMBER:
+                factors = 1 / factors
             factor = factors[abs(given * factors - expected).argmin()]
             if given and not 0.2 < given * factor / (expected or np.nan) < 5:
                 raise ValueError(
@@ -174,7 +235,8 @@ def _in_reference_units(reference: Table, queries: Table) -> list[Field]:
                     f"{_KIND_WORDS[own.kind]}. Save both alike"
                 )
             fields[at] = field._replace(factor=factor)
-        column += own.width * (own.kind is not Kind.CATEGORY)
+        if own.kind is not Kind.CATEGORY:
+            column += own.width
     return fields
 
 
@@ -196,23 +258,17 @@ def open_queries(
     """`options` choose columns only if the reference has no names. Its labels are read if asked for and present."""
     with reading(title):
         columns = Columns(source, options)
-        slots, target, own_choice = _match_slots(reference, columns)
+        match, own_choice = _match_slots(reference, columns)
         labels = None
-        if target and with_labels:
+        if match.target and with_labels:
             are_names = any(isinstance(name, str) for name in reference.survey.classes)
-            labels = columns.as_labels(target)._replace(are_names=are_names)
-        own_id = reference.choice.row_id
-        same_id = [slot for slot in columns.named(own_id.name) if slot.part is None] if own_id else []
-        row_id = columns.best_id(dict.fromkeys(same_id[:1], IdSign.NAME), [*slots, *filter(None, [target])])
-        choice = Choice(
-            _match_fields(reference, slots, columns),
-            labels,
-            own_choice.choice.row_id if own_choice else row_id,
-        )
+            labels = columns.as_labels(match.target)._replace(are_names=are_names)
+        row_id = own_choice.choice.row_id if own_choice else _row_id(reference, columns, match)
+        choice = Choice(_match_fields(reference, match.features, columns), labels, row_id)
         findings = own_choice.findings if own_choice else []
         if has_names(source) != has_names(reference.columns.source):
             findings.append(found(About.BY_POSITION))
-    chosen = Chosen(choice, slots, set(), findings)
+    chosen = Chosen(choice, match.features, set(), findings)
     table = survey_table(title, columns, chosen, needs_labels=False, whole=False)
     with reading(title):
         fields = _in_reference_units(reference, table)

@@ -90,6 +90,8 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def kind_of(kind: pa.DataType) -> Kind:
+    if isinstance(kind, pa.UuidType):
+        return Kind.TEXT
     if isinstance(kind, pa.BaseExtensionType):
         return kind_of(kind.storage_type)
     if _is_number(kind):

@@ -124,7 +124,9 @@ def survey_pieces(pieces: Iterable[Piece], n_rows: int, *, needs_labels: bool) -
             survey = Survey(0, NO_ROWS, NO_ROWS, 0, gaps, categories, [0] * len(categories), Counter(), piece)
         is_gap, n_lacking = _find_gaps(piece)
         is_empty = n_lacking == n_columns
-        is_left_out = is_empty | (piece.labels.codes == GAP) if needs_labels and piece.labels else is_empty
+        is_left_out = is_empty
+        if needs_labels and piece.labels:
+            is_left_out = is_empty | (piece.labels.codes == GAP)
         empty_rows.append(start + np.flatnonzero(is_empty))
         unlabelled_rows.append(start + np.flatnonzero(is_left_out ^ is_empty))
         used = ~is_left_out if is_left_out.any() else slice(None)

@@ -102,11 +102,9 @@ class Table:
 
     def resumed_at(self) -> set[int]:
         """Among the used rows: where a piece is best read just after the one before it."""
-        starts = (
-            ()
-            if self.held is not None
-            else (start for start, _ in _ranges(self.columns, self.choice, self.survey))
-        )
+        if self.held is not None:
+            return set()
+        starts = (start for start, _ in _ranges(self.columns, self.choice, self.survey))
         used = self.survey.used
         return {used.count_before(start) for start in starts if not self.columns.source.can_seek(start)}
 
@@ -133,18 +131,16 @@ class Table:
         """Each with its first row."""
         field, source = self.choice.row_id, self.columns.source
         assert field is not None
-        for start, stop in itertools.pairwise(
-            source.edges(_PIECE_BYTES // 8) if source.is_lazy else [0, self.n_rows]
-        ):
+        edges = source.edges(_PIECE_BYTES // 8) if source.is_lazy else [0, self.n_rows]
+        for start, stop in itertools.pairwise(edges):
             with reading(self.title):
                 (raw,) = source.reader(start, stop, [field.position], [field.position])()
                 yield start, read_ids(field, raw)
 
 
 def _piece_reader(title: str, source: Source, choice: Choice, start: int, stop: int) -> Callable[[], Piece]:
-    return partial(
-        _read_piece, title, choice, source.reader(start, stop, choice.positions, choice.as_text), start
-    )
+    read = source.reader(start, stop, choice.positions, choice.as_text)
+    return partial(_read_piece, title, choice, read, start)
 
 
 def _row_bytes(columns: Columns, choice: Choice, survey: Survey | None) -> float:
@@ -154,9 +150,8 @@ def _row_bytes(columns: Columns, choice: Choice, survey: Survey | None) -> float
 
 
 def _ranges(columns: Columns, choice: Choice, survey: Survey | None = None) -> Iterator[tuple[int, int]]:
-    return itertools.pairwise(
-        columns.source.edges(max(1, int(_PIECE_BYTES / _row_bytes(columns, choice, survey))))
-    )
+    most_rows = max(1, int(_PIECE_BYTES / _row_bytes(columns, choice, survey)))
+    return itertools.pairwise(columns.source.edges(most_rows))
 
 
 def _whole(columns: Columns, choice: Choice, findings: list[Finding]) -> Piece:
@@ -170,22 +165,30 @@ def _whole(columns: Columns, choice: Choice, findings: list[Finding]) -> Piece:
     return choice.convert(raws, 0, findings)
 
 
+def _gaps_by_field(choice: Choice, survey: Survey) -> Iterator[tuple[Field, NDArray[np.int64]]]:
+    """For each field that has gaps, how many there are in each of its columns."""
+    if not survey.n_rows_with_gaps:
+        return
+    start = 0
+    for field in choice.numbers:
+        gaps = survey.gaps[start : start + field.width]
+        if gaps.any():
+            yield field, gaps
+        start += field.width
+    for field, count in zip(choice.categories, survey.category_gaps, strict=True):
+        if count:
+            yield field, np.array([count])
+
+
 def _row_findings(choice: Choice, survey: Survey) -> Iterator[Finding]:
     for kind, rows in ((About.EMPTY_ROWS, survey.empty_rows), (About.UNLABELLED, survey.unlabelled_rows)):
         if len(rows):
             column = choice.target.name if choice.target and kind is About.UNLABELLED else None
             yield found(kind, column, count=len(rows), rows=(rows[:_LISTED_ROWS] + 1).tolist())
     if survey.n_rows_with_gaps:
-        ends = np.cumsum([field.width for field in choice.numbers], dtype=np.int64)
-        names = [
-            name
-            for field, gaps in zip(choice.numbers, np.split(survey.gaps, ends), strict=False)
-            if gaps.any()
-            for name in (itertools.compress(field.names(), gaps) if field.parts else [field.name])
-        ]
-        names += [
-            field.name for field, gaps in zip(choice.categories, survey.category_gaps, strict=True) if gaps
-        ]
+        names: list[str] = []
+        for field, gaps in _gaps_by_field(choice, survey):
+            names += itertools.compress(field.names(), gaps) if field.parts else [field.name]
         yield found(About.GAPS, count=survey.n_rows_with_gaps, n_rows=survey.n_rows, columns=names)
 
 
@@ -209,16 +212,9 @@ def survey_table(title: str, columns: Columns, chosen: Chosen, *, needs_labels: 
 def _useless(table: Table) -> dict[int, Finding]:
     """By position: the columns that only a look at all the rows shows to be of no use."""
     choice, survey = table.choice, table.survey
-    ends = np.cumsum([field.width for field in choice.numbers], dtype=np.int64)
-    n_gaps = [
-        survey.gaps[end - field.width : end].min() if survey.n_rows_with_gaps else 0
-        for field, end in zip(choice.numbers, ends, strict=True)
-    ]
     useless = {}
-    for field, count in zip(
-        (*choice.numbers, *choice.categories), (*n_gaps, *survey.category_gaps), strict=True
-    ):
-        if 2 * count > survey.n_rows:
+    for field, gaps in _gaps_by_field(choice, survey):
+        if 2 * gaps.min() > survey.n_rows:
             useless[field.position] = found(About.MOSTLY_EMPTY, field.name)
     for field, counts in zip(choice.categories, survey.categories, strict=True):
         if len(counts) > MOST_CATEGORIES:
