@@ -206,14 +206,20 @@ def _has_header(rows: Sequence[Row], known_names: Collection[str], content: byte
         return first[position] not in below(position)
 
     positions = range(len(first))
-    words = list(filter(is_word, positions))
-    if any(first[position].casefold() in known_names and is_new(position) for position in words):
-        return True
-    if n_misplaced := sum(map(is_numeric, words)):
-        # One word among numbers is a slip, if the row's other words are values of their columns.
-        n_numbers = sum(map(looks_numeric, first))
-        has_usual_word = not all(is_new(position) for position in words if not is_numeric(position))
-        return not (n_misplaced == 1 and n_numbers and has_usual_word)
+    n_misplaced = 0  # Words above numbers.
+    has_usual_word = False
+    for position in filter(is_word, positions):
+        if first[position].casefold() in known_names and is_new(position):
+            return True
+        if is_numeric(position):
+            n_misplaced += 1
+        elif not is_new(position):
+            has_usual_word = True
+        if n_misplaced > 1:
+            return True
+    if n_misplaced:
+        # One is a slip, in a row that also has numbers and a value of its column.
+        return not (has_usual_word and any(map(looks_numeric, first)))
     last = positions[-1]
     has_few_values = len(set(below(last))) < (len(rows) - 1) / 4
     is_no_class = is_word(last) and is_new(last) and has_few_values
