@@ -1,5 +1,6 @@
 """Through a real Prefect server, worker and Dask cluster, as deploy/local.py brings them up."""
 
+import json
 import os
 import signal
 import subprocess
@@ -7,6 +8,8 @@ import sys
 from pathlib import Path
 
 import httpx
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from commands import assert_same_stores, finish, free_port, is_gone, listeners, start, wait_until
@@ -78,6 +81,26 @@ def test_a_deployed_study_completes_with_its_artifacts(stack, nnscale, tmp_path)
     assert {address.ip for address in addresses} == {"127.0.0.1"}
     assert any(f":{address.port}/status" in artifacts["dask-dashboard"] for address in addresses)
     wait_until(lambda: len(of_run(api, "task_runs", run)) == 3, pause=0.5)
+
+
+def test_a_deployed_curve_says_what_the_command_says_and_writes_the_report(stack, nnscale, tmp_path):
+    _, api = stack
+    points = np.random.default_rng(0).normal(size=(300, 2))
+    frame = pd.DataFrame(points, columns=["u", "v"]).assign(y=np.where(points[:, 0] > points[:, 1], "a", "b"))
+    frame.assign(y=frame.y.mask(frame.index < 120), **{"<b>id</b>": range(300)}).to_csv("t.csv", index=False)
+    spec = {"table": str(tmp_path / "t.csv"), "target": "y", "target_error": 0.02}
+    run = trigger(api, "curve", store=str(tmp_path / "deployed.zarr"), spec=spec)
+    unnamed = trigger(api, "curve", store=str(tmp_path / "b.zarr"), spec={"table": spec["table"]})
+    out = nnscale("curve", "t.csv", "--target", "y", "--target-error", "2%", "--json", "-o", "plain.zarr")[1]
+    assert final_state(api, run)["type"] == "COMPLETED"
+    assert_same_stores("plain.zarr", "deployed.zarr")
+    answer = {artifact["key"]: artifact["data"] for artifact in of_run(api, "artifacts", run)}["answer"]
+    assert all(sentence in answer for sentence in json.loads(out)["summary"])
+    assert all(
+        text in answer for text in ("120 unlabelled rows", r"\<b\>id", "the Keep field", "deployed.zarr.html")
+    )
+    assert "An error of 2.00%" in Path("deployed.zarr.html").read_text()
+    assert "Use the Target field" in final_state(api, unnamed)["message"]
 
 
 def test_a_cancelled_deployed_run_stops_and_frees_its_store(stack, tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from oracles import all_distances, awkward_points
 
 import nnscale_dask as nn
-from nnscale_dask.curves import levels
+from nnscale_dask.curves import levels, subsets
 from nnscale_dask.curves.rows import canonical_order
 
 
@@ -121,8 +121,9 @@ def test_row_order_class_names_containers_and_workers_change_no_bit(client):
     points, labels = awkward_points("ties", 3000, 3), np.random.default_rng(0).integers(3, size=3000)
     expected = nn.learning_curve(points, labels)
     order, names = np.random.default_rng(1).permutation(3000), np.array(["z", "NA", "m"])
+    renamed = nn.learning_curve(pd.DataFrame(points[order]), pd.Series(names[labels[order]]))
     xr.testing.assert_identical(
-        expected, nn.learning_curve(pd.DataFrame(points[order]), pd.Series(names[labels[order]]))
+        expected, renamed.sel({"class": names}).assign_coords({"class": expected["class"]})
     )
     xr.testing.assert_identical(
         expected, nn.learning_curve(da.from_array(points, 700), da.from_array(labels, 500))
@@ -174,3 +175,136 @@ class TestFaultsOfOtherTools:
 def test_bad_input_is_named(labels, options, message):
     with pytest.raises(ValueError, match=message):
         nn.learning_curve(np.arange(30), labels, **options)
+
+
+def enumerated_by_group(points, labels, groups, size, k=1):
+    """Each row's mean loss over every choice of other groups. For k = 1, tied groups share the vote evenly."""
+    distances, losses = all_distances(points, points), []
+    for row, own in enumerate(groups):
+        of_row = []
+        for chosen in itertools.combinations(set(groups) - {own}, size):
+            rows = np.flatnonzero(np.isin(groups, chosen))
+            if k == 1:
+                nearest = rows[distances[row, rows] == distances[row, rows].min()]
+                wrong = pd.Series(labels[nearest] != labels[row]).groupby(groups[nearest]).mean()
+                of_row.append(wrong.mean())
+            else:
+                votes = np.bincount(labels[rows[distances[row, rows].argsort()[:k]]], minlength=9)
+                of_row.append(1 - (votes[labels[row]] == votes.max()) / np.sum(votes == votes.max()))
+        losses.append(np.mean(of_row))
+    return np.array(losses)
+
+
+@pytest.mark.parametrize("route", ["scan", "lists"])
+@pytest.mark.parametrize("span", [2, 4, 1000])
+@pytest.mark.parametrize("seed", range(3))
+def test_grouped_curves_equal_enumeration(monkeypatch, route, span, seed):
+    if route == "lists":
+        monkeypatch.setattr(subsets, "_SCANNED_SHARE", 0)
+    rng = np.random.default_rng(seed)
+    groups = rng.permutation(np.repeat(np.arange(6), rng.integers(1, 6, 6)))
+    points, labels = rng.integers(span, size=(len(groups), 2)), rng.permutation(np.arange(len(groups)) % 3)
+    curve = nn.learning_curve(points, labels, n_samples=range(1, 6), groups=[f"g{group}" for group in groups])
+    losses = np.array([enumerated_by_group(points, labels, groups, size) for size in range(1, 6)])
+    by_class = np.array([losses[:, labels == label].mean(axis=1) for label in range(3)]).T
+    np.testing.assert_allclose(curve.error[0, 0], losses.mean(axis=1), atol=1e-12)
+    np.testing.assert_allclose(curve.class_error[0, 0], by_class, atol=1e-12)
+    np.testing.assert_allclose(curve.balanced_error[0, 0], by_class.mean(axis=1), atol=1e-12)
+    assert curve.is_exact.all()
+
+
+def test_short_lists_of_groups_equal_a_scan_and_ignore_their_names(monkeypatch):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(1500, size=4000)
+    points = rng.normal(size=(1500, 2)).round(1)[groups] + rng.normal(size=(4000, 2)).round(1)
+    labels = points[:, 0] + rng.normal(size=4000) > 0
+    listed = nn.learning_curve(points, labels, n_samples=[20, 700], groups=groups)
+    xr.testing.assert_identical(
+        listed, nn.learning_curve(points[::-1], labels[::-1], n_samples=[20, 700], groups=-groups[::-1])
+    )
+    for share in (0, 10**6):
+        monkeypatch.setattr(subsets, "_SCANNED_SHARE", share)
+        other = nn.learning_curve(points, labels, n_samples=[20, 700], groups=groups)
+        xr.testing.assert_allclose(listed, other, rtol=1e-9)
+
+
+@pytest.mark.parametrize("score", ["error", "balanced"])
+def test_the_jackknife_drops_whole_groups(score):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(12), rng.integers(3, 9, 12))
+    points, labels = rng.normal(size=(len(groups), 2)), rng.choice(3, len(groups), p=[0.6, 0.3, 0.1])
+
+    def curve(rows):
+        return nn.learning_curve(points[rows], labels[rows], n_samples=5, groups=groups[rows], score=score)
+
+    replicates = [curve(groups != group).error.item() for group in range(12)]
+    assert curve(groups >= 0).error_se.item() == pytest.approx(np.sqrt(11 * np.var(replicates)))
+
+
+def test_class_errors_equal_brute_force_for_exact_and_drawn_votes():
+    points, labels = awkward_points("normal", 400, 3), np.random.default_rng(0).integers(4, size=400) % 3
+    curve = nn.learning_curve(points, labels, ["1-NN", "2-NN", "25-NN"], 399, score="balanced")
+    order = (all_distances(points, points) + np.diag([np.inf] * 400)).argsort(axis=1)
+    for rule, k in enumerate((1, 2, 25)):
+        votes = np.eye(3)[labels[order[:, :k]]].sum(axis=1)
+        is_top = votes == votes.max(axis=1, keepdims=True)
+        losses = pd.Series(1 - is_top[np.arange(400), labels] / is_top.sum(axis=1))
+        np.testing.assert_allclose(curve.class_error[rule, 0, 0], losses.groupby(labels).mean())
+        assert curve.error[rule].item() == pytest.approx(losses.groupby(labels).mean().mean())
+        assert curve.plain_error[rule].item() == pytest.approx(losses.mean())
+    assert (curve.is_sampled.values.tolist(), curve.is_exact.item()) == ([False, False, True], False)
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "copies"])
+def test_drawn_votes_are_unbiased_and_add_little_noise(monkeypatch, kind):
+    points = awkward_points(kind, 300, 2)
+    labels = (points[:, 0] >= np.median(points[:, 0])) * np.random.default_rng(1).integers(3, size=300)
+    exact = nn.learning_curve(points, labels, "4-NN", [4, 30, 150, 299])
+    monkeypatch.setattr(levels, "_MOST_EXACT_STEPS", 0)
+    monkeypatch.setattr(levels, "_DRAWN_VOTES", 0)
+    drawn = np.array(
+        [nn.learning_curve(points, labels, "4-NN", exact.n_samples, rng=seed).error for seed in range(30)]
+    )
+    assert exact.is_exact.all()
+    assert (abs(drawn.mean(axis=0) - exact.error) <= 3.5 * drawn.std(axis=0) / 30**0.5 + 1e-12).all()
+    assert (drawn.std(axis=0)[..., 1:] < 0.5 * exact.error_se[..., 1:]).all()
+
+
+def test_drawn_votes_on_groups_are_unbiased():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(7), rng.integers(3, 8, 7))
+    points, labels = rng.normal(size=(7, 2))[groups] + rng.normal(size=(len(groups), 2)), groups % 3
+    drawn = np.array(
+        [
+            nn.learning_curve(points, labels, "3-NN", [1, 3, 6], groups=groups, rng=seed).error[0, 0]
+            for seed in range(20)
+        ]
+    )
+    exact = [enumerated_by_group(points, labels, groups, size, 3).mean() for size in (1, 3, 6)]
+    assert (abs(drawn.mean(axis=0) - exact) <= 3.5 * drawn.std(axis=0) / 20**0.5 + 1e-12).all()
+
+
+def test_the_intervals_of_drawn_votes_cover():
+    sizes = [40, 200, 799]
+    curves = [nn.learning_curve(*gaussian_table(800, seed=seed), "31-NN", sizes) for seed in range(80)]
+    errors, ses = (
+        np.array([curve[name].values.ravel() for curve in curves]) for name in ("error", "error_se")
+    )
+    ratios = ses.mean(axis=0) / errors.std(axis=0)  # Each is known to 8%.
+    assert ((ratios > 0.8) & (ratios < 1.6)).all(), ratios
+
+
+def test_the_largest_k_on_tied_rows():
+    points = np.repeat([0.0, 1.0], 1000)
+    assert nn.learning_curve(points, points > 0, "499-NN", [1500, 1999]).error.values.tolist() == [[[0, 0]]]
+
+
+def test_long_ties_give_the_same_curve_by_either_route(monkeypatch):
+    rng = np.random.default_rng(0)
+    points, labels = (
+        np.hstack([np.eye(40)[rng.integers(40, size=2200)] for _ in range(3)]),
+        rng.integers(2, size=2200),
+    )
+    scanned = nn.learning_curve(points, labels, n_samples=[300, 2199])
+    monkeypatch.setattr("nnscale_dask.curves.ranks.Ranker.can_scan", False)
+    xr.testing.assert_allclose(scanned.error, nn.learning_curve(points, labels, n_samples=[300, 2199]).error)

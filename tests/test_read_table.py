@@ -159,14 +159,14 @@ def test_the_command_reports_what_it_found(nnscale):
     for phrase in (
         "Left out column1",
         'The label "NA"',
-        "201 of the rows (33.4%)",
+        "199 of the 601 rows are copies",
         "3 rows have conflicting labels",
         "no effect: flat",
         "noise dominates",
         "rare (1)",
         "Used standardised features",
-        "With duplicates dropped",
-        "Back-test: from 75 of your rows",
+        "With all 402 rows",
+        "Back-test: from 50 of your rows",
         "An error of 1.00%",
     ):
         assert phrase in out

@@ -97,6 +97,10 @@ def test_a_browser_shows_it_offline_and_on_a_phone(browser, stores, nnscale, tmp
     assert all(box["height"] >= 12 and 0 <= box["left"] < box["right"] <= 375 for box in labels)
     assert page.locator("h2").last.inner_text() == "Reproduce it"
     if kind == "curve":
+        first_screen = page.locator("h1, .figures, .trust")
+        assert (
+            max(part.bounding_box()["y"] + part.bounding_box()["height"] for part in first_screen.all()) < 667
+        )
         assert page.locator(".names li").all_inner_texts() == [name for name in NAMES if name != "$x^2$"]
         assert sorted(page.locator(".classes bdi").all_inner_texts()) == sorted(NAMES)
         assert page.locator(".subject bdi").all_inner_texts() == [FILE, TARGET]

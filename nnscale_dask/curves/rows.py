@@ -92,13 +92,17 @@ def labelled_points(
     places = np.empty(len(names), np.int64)
     places[numbers[order]] = classes
     starts = None
+    keys: Floats | Integers | None = times
     if groups is not None:
-        shuffled = _shuffled_groups(points, places[numbers], _number_groups(groups, len(points)), seed)
-        order = order[np.argsort(shuffled[order], kind="stable")]
-        starts = np.append(0, np.cumsum(np.bincount(shuffled)))
-    elif times is not None:
-        order = order[np.argsort(times[order], kind="stable")]
-        times = times[order]
+        keys = _shuffled_groups(points, places[numbers], _number_groups(groups, len(points)), seed)
+        starts = np.append(0, np.cumsum(np.bincount(keys)))
+    if keys is not None:
+        # Equal rows may have different keys, so those must be sorted before the shuffle too.
+        order = np.random.default_rng(seed).permutation(
+            np.lexsort((places[numbers], point_hashes(points), keys))
+        )
+        order = order[np.argsort(keys[order], kind="stable")]
+    times = None if times is None else times[order]
     return LabelledPoints(
         frozen(points[order] + 0.0), places[numbers[order]], names, places, order, starts, times
     )

@@ -186,7 +186,9 @@ class Wording:
         """In plain words, for the first screen."""
         if self.reason is Reason.IN_DOUBT:
             return "Do not rely on this figure until this is settled:"
-        if self.reason in (Reason.TOO_FEW, Reason.TOO_NOISY):
+        if self.reason is Reason.TOO_FEW:
+            return "The table is too small for a back-test or a forecast, and this figure is rough."
+        if self.reason is Reason.TOO_NOISY:
             return "There is too little data for this figure to be firm."
         if self.reason is Reason.GUESSING:
             return "Nothing shows that this rule has learnt anything, so there is no forecast."
