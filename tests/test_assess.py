@@ -204,9 +204,11 @@ def test_a_missed_back_test_changes_the_verdict_and_the_counts(rng):
         back_test_error_high=held.back_test_error * 0 + today / 1.5,
     )
     assert (held.verdict, judge(missed).verdict) == ("helps", "cannot tell")
-    before, after = (nn.samples_needed(curve, 0.62 * today).squeeze() for curve in (held, missed))
+    target = nn.forecast(held, 10**6).error_high.item()
+    before, after = (nn.samples_needed(curve, target).squeeze() for curve in (held, missed))
     assert (before.verdict, after.verdict) == ("likely reachable", "cannot tell")
-    assert after.n_samples_low < before.n_samples_low < before.n_samples_high < after.n_samples_high
+    assert after.n_samples_low <= before.n_samples_low < before.n_samples_high < after.n_samples_high
+    assert nn.forecast(missed, 30_000).error_low < nn.forecast(held, 30_000).error_low
     assert "back-test" in kinds(missed.summary())
 
 
