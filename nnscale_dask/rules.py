@@ -46,8 +46,13 @@ class NeighborRule:
         """The power of M in the excess over the rule's limit."""
         if self.has_fixed_k and not self.estimates_density:
             return -2 / dimension
+        of_variance, of_width = self.rates(dimension)
+        return -min(of_variance, 4 * of_width)
+
+    def rates(self, dimension: int) -> tuple[float, float]:
+        """The powers of 1/M in the variance of a local estimate, and in the width that it averages over."""
         growth = self.growth(dimension)
-        return -min(growth, 4 * (1 - growth) / dimension)
+        return growth, (1 - growth) / dimension
 
     def broken_condition(self, dimension: int) -> str | None:
         return "k does not grow with M" if self.has_fixed_k and self.estimates_density else None
@@ -83,8 +88,11 @@ class ParzenRule:
     def exponent(self, dimension: int) -> float:
         if self.broken_condition(dimension) and not self.estimates_density:
             return math.nan
-        decay = self.decay(dimension)
-        return -min(1 - dimension * decay, 4 * decay)
+        of_variance, of_width = self.rates(dimension)
+        return -min(of_variance, 4 * of_width)
+
+    def rates(self, dimension: int) -> tuple[float, float]:
+        return 1 - dimension * self.decay(dimension), self.decay(dimension)
 
     def broken_condition(self, dimension: int) -> str | None:
         return "M h^n does not grow with M" if dimension * self.decay(dimension) >= 1 else None

@@ -47,8 +47,11 @@ THEORY = {
     "bayes_error": Variable(("n_features",), "error of the Bayes classifier"),
     "exponent_theory": Variable(CURVE, "theoretical exponent; -2/n for a fixed k"),
     "coefficient_theory": Variable(CURVE, "theoretical coefficient, a"),
+    "coefficient_theory_se": Variable(
+        CURVE, "standard error of coefficient_theory; zero if found by quadrature"
+    ),
     "correction_exponent": Variable(CURVE, "spacing between the exponents of higher-order terms"),
-    "has_tails": Variable(CURVE, "whether unbounded tails add terms that no power series holds", False),
+    "has_tails": Variable(CURVE, "whether the problem may have tails, which add slow terms", False),
     "theory_note": Variable(CURVE, "why the law cannot hold; empty if it can", ""),
 }
 
@@ -61,14 +64,25 @@ def _with_interval(name: str, long_name: str, dims: tuple[str, ...] = CURVE) -> 
     }
 
 
+_LINE = {
+    "slope": Variable(CURVE, "measured power of M, from slope_min_samples to slope_max_samples"),
+    "slope_se": Variable(CURVE, "statistical standard error of slope"),
+    "slope_coefficient": Variable(CURVE, "b of error = slope_limit + b M^slope, in that range"),
+    "slope_limit": Variable(CURVE, "constant of that formula"),
+    "slope_min_samples": Variable(CURVE, "smallest size in that range", 0),
+    "slope_max_samples": Variable(CURVE, "largest size in that range", 0),
+}
+OPTIONAL = {"coefficient_theory_se", *_LINE}  # A study of format 1 is whole without them.
+
 FITTED = {
-    **_with_interval("exponent", "exponent of M, fitted freely"),
-    **_with_interval("coefficient", "coefficient a, fitted at the theoretical exponent"),
+    **_LINE,
+    **_with_interval("exponent", "exponent of M as it grows without end, fitted freely"),
+    **_with_interval("coefficient", "coefficient a, fitted at the theoretical exponent if one applies"),
     **_with_interval("fitted_limit", "limit of the error, where it was fitted"),
     "follows_law": Variable(CURVE, "whether the curve is shown to follow the law", False),
     "fit_note": Variable(CURVE, "the verdict in words", "not fitted yet"),
     "fit_p_value": Variable(CURVE, "chi-squared goodness of fit"),
-    "fit_n_terms": Variable(CURVE, "terms of the fitted series", 0),
+    "fit_n_terms": Variable(CURVE, "effective number of fitted parameters", 0),
     "fit_min_samples": Variable(CURVE, "smallest size in the fit", 0),
     "error_fit": Variable(CELL, "fitted error, over the sizes in the fit"),
     "local_slope": Variable(CELL, "log-log slope of the excess around each size"),

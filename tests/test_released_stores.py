@@ -100,3 +100,8 @@ def test_plain_answers_are_kept_and_misread_ones_are_computed_again(nnscale, com
     assert (xr.open_zarr("misread.zarr").row != expected).any()
     assert nnscale("neighbors", "parts", "-o", "misread.zarr")[0] == 0
     np.testing.assert_array_equal(xr.open_zarr("misread.zarr").row, expected)
+
+
+def test_a_released_study_still_has_its_report(nnscale, stores):
+    assert nnscale("report", stores / "study.zarr", "-o", "page.html")[0] == 0
+    assert "More data helps 1-NN" in Path("page.html").read_text()

@@ -150,7 +150,9 @@ def test_samples_needed_bracket_the_truth_and_respect_the_limit(study):
     assert beyond["n_samples"] == pytest.approx(15**2.5, rel=0.02)
     assert 300 < beyond["n_samples_low"] < 15**2.5 < beyond["n_samples_high"]
     assert all(row["verdict"].startswith("unreachable") for row in needed_rows(study, limit - 0.01))
-    lawless = needed_rows(study.assign(exponent=study.exponent * np.nan), limit + 0.02)[1]
+    lawless = needed_rows(
+        study.assign(exponent=study.exponent * np.nan, slope=study.slope * np.nan), limit + 0.02
+    )[1]
     assert (lawless["verdict"], lawless["n_samples"]) == ("cannot tell", None)
 
 

@@ -92,7 +92,8 @@ def test_wall_and_minkowski_coefficients_against_simulation(problem, rule):
 
 def test_a_jump_in_the_posterior_converges_at_half_the_rate():
     study = nn.simulate(problems.Step(), 2, [100, 200, 400, 800, 1600, 3200], target_rse=0.01).squeeze()
-    assert study.exponent_low < -0.5 < study.exponent_high < -0.4
+    assert abs(study.slope + 0.5) < 3 * study.slope_se + 0.02  # The next term moves it by 0.02.
+    assert study.exponent_theory == -0.5
     assert not study.follows_law
 
 
@@ -132,7 +133,7 @@ def test_a_broken_schedule_is_named_and_measured():
     sizes = [100, 300, 1000, 3000, 10_000, 30_000]
     study = nn.simulate(GaussianPair(), 3, sizes, "parzen-density(schedule=width)").squeeze()
     assert "breaks the conditions" in study.fit_note.item()
-    assert study.exponent.item() == pytest.approx(0.5, abs=0.02)
+    assert study.slope.item() == pytest.approx(0.5, abs=0.02)
 
 
 def test_large_sets_run_in_chunks_on_any_scheduler():

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 
 def show_study(study: "xr.Dataset", paths: dict[str, str], *, as_json: bool) -> None:
-    from nnscale_dask import schema
-    from nnscale_dask.report.study_text import fit_table, records, remarks
+    from nnscale_dask.report.study_text import curve_dims, fit_table, records, remarks
 
     if as_json:
-        print_json(paths | {"fits": records(study, schema.CURVE), "cells": records(study, schema.CELL)})
+        dims = curve_dims(study)
+        print_json(paths | {"fits": records(study, dims), "cells": records(study, (*dims, "n_samples"))})
         return
     show_table(fit_table(study))
     for sentence in remarks(study):

@@ -16,6 +16,8 @@ from .floor import bayes_error_bounds
 from .verdict import GUESSING, Reason, has_missed_back_test, is_balanced, judge
 
 _FARTHEST = 1000  # Times the measured size. Nothing is claimed beyond it.
+# With no law, a slope may yet move by this share. That of Gaussians at n = 1 moves by 11% in three decades.
+_SLOPE_DRIFT = 0.15
 
 
 def check_error_rate(error: float) -> float:
@@ -79,19 +81,27 @@ def evidence_of(row: xr.Dataset) -> Evidence:
     return Evidence.read(sizes[top], errors[top], standard_errors[-1], traits, n_rows)
 
 
+def has_own_law(row: xr.Dataset) -> bool:
+    """Whether a curve has a known limit, and an exponent or at least a measured slope to extrapolate by."""
+    known = {name for name in ("exponent", "slope", "error_limit") if name in row and np.isfinite(row[name])}
+    return "error_limit" in known and len(known) > 1
+
+
 def _by_law(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     """A study knows its limit, so only the excess is extrapolated, at exponents from today's slope to the final one."""
     measured, errors, standard_errors = _measured(row)
     excess, limit = errors[-1] - row.error_limit.item(), row.error_limit.item()
-    exponents = [row[name].item() for name in ("exponent_low", "exponent_high")] + [
-        row.local_slope.sel(n_samples=measured[-1]).item()
-    ]
+    if np.isfinite(row.exponent):
+        centre, exponents = row.exponent.item(), [row.exponent_low.item(), row.exponent_high.item()]
+    else:
+        centre = row.slope.item()
+        spread = special.ndtri((1 + confidence) / 2) * row.slope_se.item() + _SLOPE_DRIFT * abs(centre)
+        exponents = [centre - spread, centre + spread]
+    exponents.append(row.local_slope.sel(n_samples=measured[-1]).item())
     starts = excess + special.ndtri((1 + confidence) / 2) * standard_errors[-1] * np.array([-1, 1])
     growth = sizes / measured[-1]
     corners = [start * growth**exponent for start in starts for exponent in exponents]
-    return limit + np.array(
-        [excess * growth ** row.exponent.item(), np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)]
-    )
+    return limit + np.array([excess * growth**centre, np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)])
 
 
 def _by_model(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
@@ -120,8 +130,7 @@ def _band(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
         centre + special.ndtri((1 + confidence) / 2) * np.array([0 * centre, -error, error]), 0, 1
     )
     later = np.maximum(sizes, measured[-1])
-    knows_law = all(name in row and np.isfinite(row[name]) for name in ("exponent", "error_limit"))
-    beyond = _by_law(row, later, confidence) if knows_law else _by_model(row, later, confidence)
+    beyond = _by_law(row, later, confidence) if has_own_law(row) else _by_model(row, later, confidence)
     return np.where(sizes > measured[-1], beyond, within)
 
 

@@ -1,32 +1,33 @@
-"""Fit P_M = P_inf + a M^(-2/n), and judge whether a curve follows it."""
+"""Fit P_M = P_inf + a M^(-2/n) to every curve of a Dataset."""
 
-from dataclasses import replace
+from os import PathLike
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy import special
+from numpy.typing import ArrayLike
 
 from .. import schema
-from .series import Curve, Fit, Floats, best_fit, fit_coefficient, fit_exponent
+from ..core.jit import Floats
+from ..rules import parse_rule
+from .given_curve import UNKNOWN_DIMENSION, curve_from_columns
+from .one_curve import Summary, Theory, p_value, summarise, summarise_one_term
+from .one_term import Data, errors_from_scatter
 
-# On exact Gaussian curves (mu 0.25 to 2, n 3 to 8, M up to 1e3 to 1e6) the series misses the exponent
-# and a by a share of up to this much over ln M.
-_TAIL_ALLOWANCE = 1.6
-_VERDICT_Z = 3.0
-_LARGEST_EXPANSION_PARAMETER = 0.15
-_LARGEST_SLOPE_GAP = 0.15
-_VAGUEST_EXPONENT = 0.25
+_EXACT = 1e-6  # The relative error of values whose standard errors are all zero.
 
 
-class _Theory(NamedTuple):
-    coefficient: float
-    allowance: float  # The share by which the series itself may be wrong.
-    objection: str
+class _Request(NamedTuple):
+    limit: str | float
+    confidence: float
+    min_samples: float
+    max_samples: float
+    one_term: bool
 
 
-def _slope(sizes: Floats, excess: Floats, errors: Floats) -> tuple[float, float]:
-    """Of the log-log line, with its standard error; NaN unless the excess is clear of zero."""
+def _local_slope(data: Data) -> tuple[float, float]:
+    """Of the log-log line, with its standard error; NaN unless the values are clear of zero."""
+    sizes, excess, errors = data
     if len(sizes) < 2 or not (np.all(excess > 2 * errors) or np.all(excess < -2 * errors)):
         return np.nan, np.nan
     weights, log_sizes = (excess / errors) ** 2, np.log(sizes)
@@ -35,191 +36,212 @@ def _slope(sizes: Floats, excess: Floats, errors: Floats) -> tuple[float, float]
     return np.sum(weights * centred * np.log(abs(excess))) / information, information**-0.5
 
 
-def _last_decade(curve: Curve, excess: Floats, back: int = 0) -> tuple[float, float]:
-    stop = np.searchsorted(curve.sizes, curve.sizes[-1] / 10**back * 1.01)
-    chosen = slice(
-        max(0, min(stop - 2, np.searchsorted(curve.sizes, curve.sizes[-1] / 10.1 ** (back + 1)))), stop
-    )
-    return _slope(curve.sizes[chosen], excess[chosen], curve.errors[chosen])
-
-
-def _doubt(curve: Curve, theory: _Theory, exponent: Fit, coefficient: Fit, slope: tuple[float, float]) -> str:
-    """Evidence that the sizes are too small for the law; empty if there is none."""
-    allowance = theory.allowance
-    if curve.sizes[-1] ** -curve.decay > _LARGEST_EXPANSION_PARAMETER:
-        needed = _LARGEST_EXPANSION_PARAMETER ** (-1 / curve.decay)
-        return f"higher-order terms are not small until M is about {needed:.1g}"
-    if abs(slope[0] + curve.decay) > _LARGEST_SLOPE_GAP * curve.decay + _VERDICT_Z * slope[1]:
-        return f"the slope over the last decade is {slope[0]:.3g}"
-    if abs(exponent.estimate + curve.decay) > _VERDICT_Z * exponent.error + allowance * abs(
-        exponent.estimate
-    ):
-        return "the fitted exponent differs from theory"
-    miss = abs(coefficient.estimate - theory.coefficient)
-    if miss > _VERDICT_Z * coefficient.error + allowance * abs(coefficient.estimate):
-        return f"theory gives a = {theory.coefficient:.3g}"
-    return ""
-
-
-def _interval(name: str, estimate: float, half_width: float) -> dict[str, float]:
-    return {name: estimate, f"{name}_low": estimate - half_width, f"{name}_high": estimate + half_width}
-
-
-def _fit_curve(curve: Curve, theory: _Theory, z: float) -> tuple[dict[str, Any], Fit | None, Floats]:
-    """The summary of one curve, the fit to draw, and the excess over the limit."""
-    exponent, exponent_fits = best_fit(curve, fit_exponent)
-    coefficient, coefficient_fits = best_fit(curve, fit_coefficient)
-    if coefficient is None:
-        return {"fit_note": "too few sizes to fit"}, None, curve.values * np.nan
-    has_law = not theory.objection
-    leading = coefficient if has_law or not exponent else exponent
-    excess = curve.values - (leading.limit if curve.has_free_limit else 0)
-    slope = _last_decade(curve, excess)
-    is_zero = abs(coefficient.estimate) < _VERDICT_Z * coefficient.error
-    if np.sum(abs(excess) > _VERDICT_Z * curve.errors) < 2:
-        exponent = None
-
-    doubt = ""
-    if not has_law:
-        note = f"no law: {theory.objection}"
-    elif exponent is None:
-        note = "a is consistent with 0" if is_zero else "no single power fits these sizes"
-    elif coefficient_fits and is_zero and exponent.estimate + _VERDICT_Z * exponent.error < -curve.decay:
-        note = "a is consistent with 0: a higher-order term leads"
-    elif doubt := _doubt(curve, theory, exponent, coefficient, slope):
-        note = f"not yet asymptotic: {doubt}"
-    elif not (exponent_fits and coefficient_fits):
-        note = doubt = "cannot tell: the series does not fit these sizes, or they are too few to test it"
-    elif z * exponent.error > _VAGUEST_EXPONENT * curve.decay or is_zero:
-        note = "cannot tell: add larger sizes or precision"
-    else:
-        note = "follows the law"
-
-    def half_width(fit: Fit, drift: float) -> float:
-        misfit = max(1, fit.chi_squared / max(fit.freedom, 1)) if doubt or not has_law else 1
-        systematic = theory.allowance * abs(fit.estimate)
-        return (
-            z * fit.error * misfit**0.5 + systematic + (np.nan_to_num(drift) if doubt or not has_law else 0)
-        )
-
-    drawn = exponent or coefficient
-    summary = {
-        "follows_law": note == "follows the law",
-        "fit_note": note,
-        "fit_p_value": drawn.p_value,
-        "fit_n_terms": drawn.n_terms,
-        "fit_min_samples": drawn.sizes[0],
-    }
-    # A curve that is still moving may move as far again.
-    if exponent:
-        drift = np.nansum(
-            [abs(exponent.estimate - slope[0]), abs(slope[0] - _last_decade(curve, excess, 1)[0])]
-        )
-        summary |= _interval("exponent", exponent.estimate, half_width(exponent, drift))
-    if has_law:
-        so_far = excess[-1] / curve.term(0)[-1]
-        drift = np.nansum(
-            [abs(coefficient.estimate - so_far), abs(so_far * (slope[0] + curve.decay)) / curve.gap]
-        )
-        summary |= _interval("coefficient", coefficient.estimate, half_width(coefficient, drift))
-    if curve.has_free_limit:
-        spread = z * leading.limit_error + (abs(excess[-1]) if doubt or not has_law else 0)
-        summary |= _interval("fitted_limit", leading.limit, spread)
-    return summary, drawn, excess
-
-
 def _scalar(row: xr.Dataset, name: str, default: Any) -> Any:
     return row[name].item() if name in row else default
 
 
-def _fit_row(row: xr.Dataset, limit: str | float, min_samples: int, z: float) -> dict[str, Any]:
-    known = _scalar(row, "error_limit", np.nan) if isinstance(limit, str) else limit
-    if limit == "known" and np.isnan(known):
-        raise ValueError("This curve has no error_limit. Pass limit='free', or a number.")
-    is_free = limit == "free" or bool(np.isnan(known))
-    offset = 0.0 if is_free else known
-    values, errors = row.error.values - offset, row.error_se.values
-    if "excess" in row and isinstance(limit, str) and np.isfinite(known):
-        errors = row.excess_se.values  # Without the error of the limit, which all sizes share.
-    used = np.isfinite(values) & np.isfinite(errors) & (row.n_samples.values >= min_samples)
-    if not used.any():
-        return {"fit_note": "no sizes to fit"}
-    if not np.ptp(values[used]) and not errors[used].any():
-        return {"fit_note": "a = 0: the error does not change with M"} | _interval("coefficient", 0, 0)
-    if errors[used].any():
-        used &= errors > 0  # An error of zero among real ones comes from events too rare to be seen.
-    else:
-        errors = 1e-6 * abs(values) + 1e-15
-
-    decay = -_scalar(row, "exponent_theory", -2 / row.n_features.item())
-    gap = _scalar(row, "correction_exponent", decay)
-    curve = Curve(row.n_samples.values[used].astype(float), values[used], errors[used], decay, gap, is_free)
-    theory = _Theory(
+def _theory_of(row: xr.Dataset) -> Theory:
+    n_features = _scalar(row, "n_features", UNKNOWN_DIMENSION)
+    exponent = _scalar(row, "exponent_theory", -2 / n_features if n_features else np.nan)
+    has_tails = _scalar(row, "has_tails", None)
+    if has_tails:
+        rule = parse_rule(row.rule.item())
+        # How much tails take is known only for a fixed k, and where the theory's integral has been found.
+        is_known = rule.has_fixed_k and np.isfinite(_scalar(row, "coefficient_theory", np.nan))
+        has_tails = True if is_known else None
+    return Theory(
+        exponent,
+        _scalar(row, "correction_exponent", None),
+        has_tails,
         _scalar(row, "coefficient_theory", np.nan),
-        _scalar(row, "has_tails", False) * _TAIL_ALLOWANCE / np.log(curve.sizes[-1] + 1),
+        _scalar(row, "coefficient_theory_se", 0.0),
         _scalar(row, "theory_note", ""),
     )
-    if not decay > 0:
-        curve = replace(curve, decay=0.25, gap=0.5, uses_gamma=False)  # Only a place to start from.
-    summary, drawn, excess = _fit_curve(curve, theory, z)
 
-    by_size = np.full((3, len(values)), np.nan)
-    positions = np.flatnonzero(used)
-    if drawn:
-        by_size[0, positions[-len(drawn.sizes) :]] = drawn.fitted + offset
-    for index, position in enumerate(positions):
-        near = slice(max(index - 1, 0), index + 2)
-        by_size[1:, position] = _slope(curve.sizes[near], excess[near], curve.errors[near])
-    return summary | dict(zip(("error_fit", "local_slope", "local_slope_se"), by_size, strict=True))
+
+def _limit_of(row: xr.Dataset, limit: str | float) -> float | None:
+    if not isinstance(limit, str):
+        return limit
+    known = _scalar(row, "error_limit", np.nan)
+    if limit == "known" and np.isnan(known):
+        raise ValueError("This curve has no error_limit. Pass limit='free', or a number.")
+    return None if limit == "free" or np.isnan(known) else known
+
+
+def _variables(data: Data, summary: Summary) -> dict[str, Any]:
+    values: dict[str, Any] = {"fit_note": summary.note, "follows_law": summary.note == "follows the law"}
+    intervals = {
+        "exponent": summary.exponent,
+        "coefficient": summary.coefficient,
+        "fitted_limit": summary.limit,
+    }
+    for name, interval in intervals.items():
+        if interval:
+            values |= {name: interval.estimate, f"{name}_low": interval.low, f"{name}_high": interval.high}
+    if line := summary.line:
+        values |= {
+            "slope": line.slope[0],
+            "slope_se": line.slope[1],
+            "slope_coefficient": line.coefficient[0],
+            "slope_limit": line.limit[0],
+            "slope_min_samples": data.sizes[-len(line.fitted)],
+            "slope_max_samples": data.sizes[-1],
+        }
+    if summary.fitted is not None:
+        values |= {
+            "fit_p_value": p_value(data, summary.fitted, summary.n_parameters),
+            "fit_n_terms": round(summary.n_parameters),
+            "fit_min_samples": data.sizes[-len(summary.fitted)],
+        }
+    return values
+
+
+def _by_size(data: Data, summary: Summary, limit: float | None) -> dict[str, Floats]:
+    if limit is None:
+        limit = summary.limit.estimate if summary.limit else summary.line.limit[0] if summary.line else np.nan
+    fitted = np.full(len(data.sizes), np.nan)
+    if summary.fitted is not None:
+        fitted[-len(summary.fitted) :] = summary.fitted
+    windows = (slice(max(index - 1, 0), index + 2) for index in range(len(fitted)))
+    slopes, errors = np.transpose(
+        [
+            _local_slope(Data(data.sizes[near], data.values[near] - limit, data.errors[near]))
+            for near in windows
+        ]
+    )
+    return {"error_fit": fitted, "local_slope": slopes, "local_slope_se": errors}
+
+
+def _fit_row(row: xr.Dataset, request: _Request) -> dict[str, Any]:
+    limit, sizes = _limit_of(row, request.limit), row.n_samples.values.astype(float)
+    values, errors = row.error.values, row.error_se.values.copy()
+    if (
+        "excess" in row
+        and isinstance(request.limit, str)
+        and np.isfinite(_scalar(row, "error_limit", np.nan))
+    ):
+        errors = row.excess_se.values.copy()  # Without the error of the limit, which all sizes share.
+    used = np.isfinite(values) & (request.min_samples <= sizes) & (sizes <= request.max_samples)
+    has_errors = np.isfinite(errors[used]).any()
+    if has_errors:
+        used &= np.isfinite(errors)
+    if not used.any():
+        return {"fit_note": "no sizes to fit"}
+    if not np.ptp(values[used]) and not (errors[used] > 0).any():
+        zeros = {f"coefficient{end}": 0 for end in ("", "_low", "_high")}
+        return {"fit_note": "a = 0: the error does not change with M"} | zeros
+    if not has_errors:
+        scatter = errors_from_scatter(sizes[used], values[used], limit, request.confidence)
+        if scatter is None:
+            return {"fit_note": "too few sizes to fit without standard errors"}
+        errors[used] = scatter
+    elif errors[used].any():
+        used &= errors > 0  # An error of zero among real ones comes from events too rare to be seen.
+    else:
+        errors = _EXACT * abs(values - (limit or 0)) + 1e-15
+
+    data = Data(sizes[used], values[used], errors[used])
+    if request.one_term:
+        summary = summarise_one_term(data, limit, request.confidence)
+    else:
+        summary = summarise(data, limit, _theory_of(row), request.confidence)
+    variables = _variables(data, summary)
+    for name, of_used in _by_size(data, summary, limit).items():
+        variables[name] = np.full(len(sizes), np.nan)
+        variables[name][used] = of_used
+    return variables if has_errors else variables | {"fit_p_value": np.nan}
+
+
+def _as_dataset(curve: object, given: dict[str, ArrayLike | None]) -> xr.Dataset:
+    columns = {name: values for name, values in given.items() if values is not None}
+    if curve is None:
+        if not {"n_samples", "error"} <= set(columns):
+            raise ValueError("Pass a curve, or both n_samples= and error=.")
+        return curve_from_columns(columns)
+    if extra := set(columns) - (set() if isinstance(curve, xr.Dataset) else {"n_features"}):
+        raise ValueError(f"The curve has its own {min(extra)}. Pass one or the other.")
+    if isinstance(curve, str | PathLike) or hasattr(curve, "columns"):
+        from ..io.tables.learning_curves import read_curve_columns  # A study's fit has no need of Arrow.
+
+        return curve_from_columns(read_curve_columns(curve) | columns)
+    if not isinstance(curve, xr.Dataset) or not {"n_samples", "error"} <= set(curve.variables):
+        raise ValueError(
+            "curve must be a Dataset, a frame or a file with n_samples and error. "
+            "Pass arrays by name: n_samples= and error=."
+        )
+    return curve if "error_se" in curve else curve.assign(error_se=curve.error * np.nan)
 
 
 def fit_power_law(
-    curve: xr.Dataset,
+    curve: object = None,
     limit: Literal["auto", "known", "free"] | float = "auto",
     *,
     confidence: float = 0.95,
     min_samples: int = 1,
+    max_samples: int | None = None,
+    one_term: bool = False,
+    n_samples: ArrayLike | None = None,
+    error: ArrayLike | None = None,
+    error_se: ArrayLike | None = None,
+    n_features: int | None = None,
 ) -> xr.Dataset:
-    """Fit the law to every rule and dimension of a curve Dataset.
+    """Fit error = limit + a M^exponent to every curve of a study, or to any learning curve.
 
-    The fit is weighted, on the linear scale, and has as many higher-order terms as the data
-    support. Intervals are for the values as M grows without end, so they widen when the curve is
-    not yet asymptotic. Sizes are taken as independent, as they are in a study.
+    `slope` is measured on the largest sizes, and has a statistical error. `exponent`, `coefficient` and
+    `fitted_limit` are for M without end, and their intervals allow for higher-order terms. Sizes are taken
+    as independent, as they are in a study.
 
     Parameters
     ----------
-    curve : xarray.Dataset
-        With `error` and `error_se` over rule, n_features and n_samples.
+    curve : xarray.Dataset, data frame or path
+        With `n_samples` and `error`, and perhaps `error_se`, `rule` and `n_features`.
     limit : "auto", "known", "free" or float
         P_inf: the Dataset's `error_limit`, fitted, or given. "auto" fits it only where unknown.
     confidence : float
         The level of the intervals.
-    min_samples : int
-        Leave out smaller sizes.
+    min_samples, max_samples : int
+        Leave out other sizes.
+    one_term : bool
+        The paper's plain fit to all those sizes, with statistical intervals.
+    n_samples, error, error_se : array-like
+        In place of `curve`. `error` may have a column for each repeat. Without `error_se`, the scatter
+        about the fit stands in for it.
+    n_features : int, optional
+        To test a curve that names no dimension against -2/n.
 
     Returns
     -------
     xarray.Dataset
-        `curve` with `exponent`, `coefficient`, their `_low` and `_high`, `follows_law`,
-        `fit_note`, `fit_p_value`, `error_fit` and `local_slope`.
+        The curve with `exponent`, `coefficient`, `fitted_limit`, their `_low` and `_high`, `slope`,
+        `follows_law`, `fit_note`, `fit_p_value`, `error_fit` and `local_slope`.
+
+    Examples
+    --------
+    >>> sizes = np.array([10, 30, 100, 300, 1000, 3000])
+    >>> law = fit_power_law(n_samples=sizes, error=0.1 + 0.8 * sizes**-0.35)
+    >>> round(law.exponent.item(), 3), round(law.fitted_limit.item(), 3)
+    (-0.35, 0.1)
     """
-    if not isinstance(curve, xr.Dataset) or not {*schema.CELL, *schema.MEASURED} <= set(curve.variables):
-        raise ValueError(
-            "curve must be a Dataset with error and error_se over rule, n_features and n_samples."
-        )
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
     if isinstance(limit, str) and limit not in ("auto", "known", "free"):
         raise ValueError(f"limit must be 'auto', 'known', 'free' or a number, but got {limit!r}.")
-    selected = [dim for dim in schema.CURVE if dim not in curve.dims]
-    curve = curve.compute().sortby("n_samples").expand_dims(selected)
-    result = schema.with_blanks(curve, schema.FITTED)
-    z = special.ndtri((1 + confidence) / 2)
-    for index in np.ndindex(*(curve.sizes[dim] for dim in schema.CURVE)):
-        row = curve.isel(dict(zip(schema.CURVE, index, strict=True)))
-        for name, value in _fit_row(row, limit, min_samples, z).items():
+    given = {"n_samples": n_samples, "error": error, "error_se": error_se, "n_features": n_features}
+    dataset = _as_dataset(curve, given)
+    request = _Request(
+        limit, confidence, min_samples, np.inf if max_samples is None else max_samples, one_term
+    )
+    selected = [dim for dim in schema.CURVE if dim not in dataset.dims]
+    dataset = dataset.compute().sortby("n_samples").expand_dims(selected)
+    result = schema.with_blanks(dataset, schema.FITTED)
+    for index in np.ndindex(*(dataset.sizes[dim] for dim in schema.CURVE)):
+        row = dataset.isel(dict(zip(schema.CURVE, index, strict=True)))
+        for name, value in _fit_row(row, request).items():
             result[name].values[index] = value
-    if curve.attrs.get("kind") == "curve":
+    if dataset.attrs.get("kind") == "curve":
         result.follows_law.values[:] = False
         result.fit_note.values[:] = "cannot tell: a table's sizes share their rows, so use forecast"
-    return result.squeeze(selected).assign_attrs(confidence=confidence)
+    result = result.squeeze(selected).assign_attrs(confidence=confidence)
+    if "n_features" in selected and _scalar(result, "n_features", None) == UNKNOWN_DIMENSION:
+        result = result.drop_vars("n_features")
+    return result.assign_attrs(fit_model="one term") if one_term else result

@@ -1,6 +1,5 @@
-"""Weighted fits of a power series in 1/M to one curve, on the linear scale."""
+"""A power series in 1/M, fitted on the linear scale. Unlike a fit of logarithms, it can find a = 0."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from ..core.jit import Floats
 _MOST_TERMS = 4
 _ADEQUATE_P_VALUE = 0.02
 _NEGLIGIBLE_Z = 1.5
-_LARGEST_DIP = 0.4  # In the log, below the final slope. A deeper dip nears a change of sign.
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,7 @@ class Curve:
 
 
 class Fit(NamedTuple):
-    """`estimate` is the coefficient or the exponent, depending on the model."""
-
-    estimate: float
+    coefficient: float
     error: float
     limit: float
     limit_error: float
@@ -54,10 +50,7 @@ class Fit(NamedTuple):
         return float(special.chdtrc(self.freedom, self.chi_squared)) if self.freedom > 0 else np.nan
 
 
-Model = Callable[[Curve, int], Fit | None]
-
-
-def _solve(columns: list[Floats], values: Floats, errors: Floats) -> tuple[Floats, Floats] | None:
+def solve(columns: list[Floats], values: Floats, errors: Floats) -> tuple[Floats, Floats] | None:
     """Weighted least squares: parameters and their standard errors."""
     design = np.array(columns).T / errors[:, None]
     norms = np.linalg.norm(design, axis=0)
@@ -79,59 +72,16 @@ def _summarise(curve: Curve, n_terms: int, parameters: Floats, errors: Floats, f
     )
 
 
-def fit_coefficient(curve: Curve, n_terms: int) -> Fit | None:
+def _fit_terms(curve: Curve, n_terms: int) -> Fit | None:
     """The series at the theoretical exponent."""
     columns = [curve.term(order) for order in range(n_terms)] + [
         np.ones_like(curve.sizes)
     ] * curve.has_free_limit
-    solution = _solve(columns, curve.values, curve.errors)
+    solution = solve(columns, curve.values, curve.errors)
     return solution and _summarise(curve, n_terms, *solution, solution[0] @ np.array(columns))
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def fit_exponent(curve: Curve, n_terms: int) -> Fit | None:
-    """A free power of M times exp(B M^-gap + ...).
-
-    With the corrections inside the exponential, a vanishing first term cannot hand its role to
-    the second, which is how the plain series acquires false minima.
-    """
-    log_sizes = special.digamma(curve.sizes + 1 + curve.decay) if curve.uses_gamma else np.log(curve.sizes)
-    leading = curve.term(0)
-    powers = np.array([log_sizes, *(curve.term(order) / leading for order in range(n_terms))])
-    baseline = leading * np.exp(curve.decay * log_sizes)
-    limit = 0.0
-    if curve.has_free_limit:
-        if (linear := fit_coefficient(curve, min(n_terms + 1, len(leading) - 1))) is None:
-            return None
-        limit = linear.limit
-    excess = curve.values - limit
-    baseline *= np.sign(np.sum(excess / curve.errors))
-    size = np.maximum(abs(excess), curve.errors)
-    solution = (
-        _solve(list(powers), np.log(size / abs(baseline)), curve.errors / size) if baseline.all() else None
-    )
-    if solution is None:
-        return None
-    parameters = np.append(solution[0], [limit] * curve.has_free_limit)
-    for _ in range(50):
-        excess = baseline * np.exp(parameters[: len(powers)] @ powers)
-        fitted = excess + parameters[len(powers) :].sum()
-        columns = [*(excess * powers)] + [np.ones_like(excess)] * curve.has_free_limit
-        if (solution := _solve(columns, curve.values - fitted, curve.errors)) is None:
-            return None
-        step, errors = solution
-        if np.all(abs(step) < 1e-3 * errors):
-            shape = parameters[: len(powers)] @ powers
-            tangent = shape[-1] + (shape[-1] - shape[-2]) / (log_sizes[-1] - log_sizes[-2]) * (
-                log_sizes - log_sizes[-1]
-            )
-            is_series = tangent[0] - shape[0] < _LARGEST_DIP
-            return _summarise(curve, n_terms, parameters, errors, fitted) if is_series else None
-        parameters += step / max(1, abs(step[: len(powers)] @ powers).max())
-    return None
-
-
-def _widest_adequate(curve: Curve, model: Model, n_terms: int) -> Fit | None:
+def _widest_adequate(curve: Curve, n_terms: int) -> Fit | None:
     """On the widest range where n_terms are enough, the fit with one term more.
 
     A term too small to detect still biases the estimate by about its standard error. Fitting it
@@ -139,26 +89,26 @@ def _widest_adequate(curve: Curve, model: Model, n_terms: int) -> Fit | None:
     """
     for start in range(len(curve.sizes)):
         tail = curve.tail(start)
-        plain = model(tail, n_terms)
+        plain = _fit_terms(tail, n_terms)
         if plain and plain.freedom < 2:
             break
         if plain and plain.p_value > _ADEQUATE_P_VALUE:
-            richer = model(tail, n_terms + 1)
+            richer = _fit_terms(tail, n_terms + 1)
             if richer and plain.chi_squared - richer.chi_squared < _NEGLIGIBLE_Z**2:
                 return richer
     return None
 
 
-def best_fit(curve: Curve, model: Model) -> tuple[Fit | None, bool]:
+def fit_series(curve: Curve) -> tuple[Fit | None, bool]:
     """The most precise adequate fit and True; failing that, a rough fit to the largest sizes and False."""
     for family in (curve, replace(curve, uses_gamma=False)):
-        fits = [
-            fit for n_terms in range(1, _MOST_TERMS + 1) if (fit := _widest_adequate(family, model, n_terms))
-        ]
+        fits = [fit for n_terms in range(1, _MOST_TERMS + 1) if (fit := _widest_adequate(family, n_terms))]
         if fits:
             return min(fits, key=lambda fit: fit.error), True
     top = curve.tail(-5 - curve.has_free_limit)
     fits = [
-        fit for n_terms in (3, 2, 1) if (fit := model(top, n_terms)) and (fit.freedom > 0 or n_terms == 1)
+        fit
+        for n_terms in (3, 2, 1)
+        if (fit := _fit_terms(top, n_terms)) and (fit.freedom > 0 or n_terms == 1)
     ]
     return (fits[0] if fits else None), False

@@ -21,6 +21,7 @@ from ..analysis.power_law import fit_power_law
 from ..io.ledger import Ledger
 from ..io.paths import Location
 from ..io.store import Store
+from ..problems.agreement import check_agreement
 from ..problems.base import Floats, Problem
 from ..problems.description import build_problem, describe_problem, fingerprint
 from ..rules import parse_rule
@@ -101,6 +102,8 @@ class Study(Job):
         fingerprints = {
             str(n_features): fingerprint(self.problem, n_features) for n_features in spec.n_features
         }
+        for n_features in spec.n_features:
+            check_agreement(self.problem, n_features)
         self.attributes = schema.provenance("study", self.spec.model_dump()) | {
             "seed": spec.seed,
             "problem_fingerprints": json.dumps(fingerprints),

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..io.ledger import Ledger
 from ..io.store import Store
-from ..schema import CELL, THEORY
+from ..schema import CELL, OPTIONAL, THEORY
 from ..simulation.stopping import SUMS, most_slots
 
 _GRID = ("rules", "n_features", "n_samples")
@@ -46,6 +46,6 @@ def prepare(store: Store, template: xr.Dataset, cell_keys: Sequence[str]) -> Non
         store.create(lay_out)
         return
     is_same = stored["spec"] == template.attrs["spec"] and stored["status"] != "growing"
-    if not (is_same and store.holds(template, [*CELL, *THEORY])):
+    if not (is_same and store.has(OPTIONAL) and store.holds(template, [*CELL, *THEORY])):
         lay_out(store)
         store.consolidate()

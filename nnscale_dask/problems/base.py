@@ -35,7 +35,7 @@ class Problem(ABC):
         raise NotImplementedError
 
     def density(self, points: Floats) -> Floats:
-        """The pooled density at each point, zero outside its support, (n_points,)."""
+        """The pooled density at each point, (n_points,). It is also asked outside the support, and is zero there."""
         raise NotImplementedError
 
     def sample_points(self, rng: np.random.Generator, n_samples: int, n_features: int) -> Floats:
@@ -64,7 +64,7 @@ class ProductProblem(Problem):
     noise_scale : float or None
         The standard deviation of normal noise features; None for uniform ones on [0, 1].
     roughness : str or None
-        Why the smoothness that the law assumes fails, if it does.
+        Why the smoothness that the law assumes fails, if it does. Jumps are found without it.
     """
 
     n_informative: int = 1

@@ -94,7 +94,6 @@ class Step(_OnUnitCube):
 
     amplitude: float = 0.8
     period = 1.0
-    roughness = "the posterior jumps, so the excess falls as M^(-1/n)"
 
     def __post_init__(self) -> None:
         require(0 < self.amplitude <= 1, self, "an amplitude above 0 and at most 1")
@@ -111,7 +110,6 @@ class UniformTriangle(ProductProblem):
     uniform: Sequence[float] = (-1.5, 0.5)
     triangle: Sequence[float] = (0.0, 2.0)
     prior: float = 0.5
-    roughness = "the density jumps at the ends of the uniform class"
 
     def __post_init__(self) -> None:
         for ends in (self.uniform, self.triangle):

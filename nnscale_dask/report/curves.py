@@ -45,6 +45,8 @@ def _draw(ax: Axes, label: str, row: xr.Dataset, style: dict[str, Any], shows_ex
     if "exponent" in row and np.isfinite(row.exponent):
         label += signed(f": exponent {row.exponent.item():.2f}")
         label += "" if row.follows_law else " (law not confirmed)"
+    elif "slope" in row and np.isfinite(row.slope):
+        label += signed(f": last slope {row.slope.item():.2f}")
     joined = "none" if "error_fit" in row else "-"
     ax.errorbar(
         sizes, np.where(values > 0, values, np.nan), 2 * errors, ls=joined, capsize=3, label=label, **style
@@ -115,7 +117,16 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
         "forecast_error": Line2D([], [], color="grey", ls="--", label="forecast, with its 90% interval"),
     }
     shown = [line for name, line in keys.items() if name in curve and curve[name].notnull().any()]
-    ax.legend(handles=ax.get_legend_handles_labels()[0] + shown, fontsize="small", frameon=False)
+    handles = ax.get_legend_handles_labels()[0] + shown
+    # Below the axes, where it covers no data.
+    ax.legend(
+        handles=handles,
+        fontsize="small",
+        frameon=False,
+        ncols=2,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.14),
+    )
     return ax
 
 
@@ -124,7 +135,7 @@ def save_curves(curve: xr.Dataset, path: str | PathLike[str] | BinaryIO) -> None
     n_rules = curve.sizes["rule"]
     n_columns = min(n_rules, 2)
     n_rows = -(-n_rules // n_columns)
-    figure = Figure((7 * n_columns, 5 * n_rows), layout="constrained")
+    figure = Figure((7 * n_columns, 6 * n_rows), layout="constrained")
     for index, rule in enumerate(curve.rule.values):
         plot_curve(curve.isel(rule=[index]), figure.add_subplot(n_rows, n_columns, index + 1)).set_title(rule)
     figure.savefig(path, dpi=120, format=None if isinstance(path, str | PathLike) else "png")

@@ -49,7 +49,8 @@ def _study(
         "result": None,
     }
     # A store killed while it was being extended may lack variables.
-    is_whole = set(schema.MEASURED | schema.SIMULATED | schema.THEORY) <= set(study)
+    required = set(schema.MEASURED | schema.SIMULATED | schema.THEORY) - schema.OPTIONAL
+    is_whole = required <= set(study)
     if not (is_whole and np.isfinite(study.error.values).any()):
         return context, {}
     if study.attrs.get("status") != "finished":

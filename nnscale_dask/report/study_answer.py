@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..analysis.forecast import samples_needed
+from ..analysis.forecast import has_own_law, samples_needed
 from ..rules import parse_rule
 from .numbers import percent, rounded
 
@@ -130,7 +130,7 @@ def _needed(curve: xr.Dataset, target: float, confidence: float) -> dict[str, An
     if not is_reached and target <= limit:
         return unknown | {"verdict": "unreachable, as the limit is no lower"}
     # Without a law, samples_needed would extrapolate by the model for tables, which ignores the limit.
-    has_law = np.isfinite(limit + curve.exponent.item())
+    has_law = has_own_law(curve)
     if not 0 <= target < 1 or not (is_reached or has_law):
         return unknown | {"verdict": "cannot tell"}
     found = samples_needed(curve, target, confidence)

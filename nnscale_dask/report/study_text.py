@@ -4,21 +4,48 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from .. import schema
 from .words import records
 
 _MOST_NAMED_CELLS = 12
+_MOST_DECIMALS = 9
+_LOPSIDED = 1.3  # Up to this ratio of its two sides, an interval is printed as ± the longer.
 
 
 def _number(value: float | None, digits: int = 3) -> str:
     return "" if value is None else f"{value:#.{digits}g}"
 
 
+def _decimals(spread: float) -> int:
+    """Enough to show two digits of it."""
+    return int(np.clip(1 - np.floor(np.log10(spread)), 0, _MOST_DECIMALS)) if 0 < spread < np.inf else 3
+
+
 def _with_interval(row: dict[str, Any], name: str) -> str:
     if row.get(name) is None:
         return ""
-    return f"{_number(row[name])} ± {row[f'{name}_high'] - row[name]:.2g}"
+    estimate, low, high = (row[name + end] for end in ("", "_low", "_high"))
+    shorter, longer = sorted([estimate - low, high - estimate])
+    spell = f"{{:.{_decimals(longer)}f}}".format if longer < 1e4 else "{:.2g}".format
+    if longer <= _LOPSIDED * shorter:
+        return f"{spell(estimate)} ± {spell(longer)}"
+    return f"{spell(estimate)} ({spell(low)} to {spell(high)})"
+
+
+def _slope(row: dict[str, Any], confidence: float) -> str:
+    if row.get("slope") is None:
+        return ""
+    spread = special.ndtri((1 + confidence) / 2) * row["slope_se"]
+    return _with_interval(
+        row | {"slope_low": row["slope"] - spread, "slope_high": row["slope"] + spread}, "slope"
+    )
+
+
+def curve_dims(study: xr.Dataset) -> tuple[str, ...]:
+    """A curve from elsewhere may name no dimension."""
+    return tuple(dim for dim in schema.CURVE if dim in study.dims)
 
 
 def fit_table(study: xr.Dataset) -> list[dict[str, str]]:
@@ -27,15 +54,18 @@ def fit_table(study: xr.Dataset) -> list[dict[str, str]]:
     table = [
         {
             "rule": row["rule"],
-            "n": str(row["n_features"]),
-            "-2/n" if is_paper_law else "theory": _number(row.get("exponent_theory", -2 / row["n_features"])),
+            "n": str(row.get("n_features", "")),
+            "slope": _slope(row, study.attrs.get("confidence", 0.95)),
+            "-2/n" if is_paper_law else "theory": _number(
+                row.get("exponent_theory", -2 / row["n_features"]) if "n_features" in row else None
+            ),
             "exponent": _with_interval(row, "exponent"),
             "a, fitted": _with_interval(row, "coefficient"),
             "a, theory": _number(row.get("coefficient_theory")),
             "limit, fitted": _with_interval(row, "fitted_limit"),
             "verdict": row["fit_note"],
         }
-        for row in records(study, schema.CURVE)
+        for row in records(study, curve_dims(study))
     ]
     return [
         {column: text for column, text in row.items() if any(other[column] for other in table)}
@@ -50,6 +80,23 @@ def _name_cells(mask: xr.DataArray) -> str:
     return "; ".join(cells[:_MOST_NAMED_CELLS]) + (f"; and {more} more" if more > 0 else "")
 
 
+def formula(row: dict[str, Any]) -> str:
+    """The measured line, with digits enough to give back the curve."""
+    first, last, slope = row["slope_min_samples"], row["slope_max_samples"], row["slope"]
+    coefficient = row["slope_coefficient"]
+    limit = f"{row['slope_limit']:.{_decimals(abs(coefficient) * last**slope / 100)}f}"
+    sign = "-" if coefficient < 0 else "+"
+    return f"error = {limit} {sign} {abs(coefficient):.4g} M^{slope:.4f} for M from {first:,} to {last:,}"
+
+
+def _formulas(study: xr.Dataset) -> list[str]:
+    rows = [row for row in records(study, curve_dims(study)) if row.get("slope") is not None]
+    return [
+        row["rule"] + (f", n = {row['n_features']}" if "n_features" in row else "") + f": {formula(row)}."
+        for row in rows[:_MOST_NAMED_CELLS]
+    ] + ["The other formulas are in the slope_ columns of the fits."] * (len(rows) > _MOST_NAMED_CELLS)
+
+
 def remarks(study: xr.Dataset) -> list[str]:
     """What a reader should know beside the table."""
     sentences = []
@@ -60,9 +107,14 @@ def remarks(study: xr.Dataset) -> list[str]:
             sentences.append(
                 f"{rule} tends to P_inf = {limits.values[0]:.5f}; the Bayes error is {bayes:.6f}."
             )
-    sentences.append(
-        f"Intervals are {study.attrs.get('confidence', 0.95):.0%}, for the values as M grows without end."
-    )
+    sentences += _formulas(study)
+    level = f"Intervals are {study.attrs.get('confidence', 0.95):.0%}"
+    if study.attrs.get("fit_model") == "one term":
+        sentences.append(f"{level}. They hold the noise alone, and say nothing of larger M.")
+    else:
+        sentences.append(
+            f"{level}. The exponent, a and the limit are for M without end, and allow for higher-order terms."
+        )
     if "capped" in study:
         short = study.error.notnull() & ~study.target_met
         if study.capped.any():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..theory.coefficients import has_tails
+from ..theory.shape import shape_of
 from . import stopping
 from .cell import Cell
 
@@ -26,7 +26,9 @@ class Budget(NamedTuple):
 def _likely_blocks(cell: Cell) -> float:
     """With the variances typical of the paper's problem."""
     excess = 0.3 * cell.n_samples ** min(0, cell.rule.exponent(cell.dimension))
-    in_tails = {1: 0.07, 2: 0.004}.get(cell.dimension, 0) * has_tails(cell.problem, cell.n_features)
+    in_tails = {1: 0.07, 2: 0.004}.get(cell.dimension, 0)
+    if in_tails and not shape_of(cell.problem, cell.n_features).has_tails:
+        in_tails = 0
     variance = 0.2 if cell.is_plain else excess**2 * (3 + in_tails * cell.n_samples) / cell.n_queries
     if not cell.rule.has_fixed_k and not cell.is_plain:
         variance = excess**2 * (0.3 + 10 / cell.n_queries)

@@ -12,32 +12,65 @@ from ..problems import Problem
 from ..problems.base import Floats
 from ..rules import NeighborRule, ParzenRule, Rule, parse_rule
 from ..spec import StudySpec
-from ..theory import coefficient, parzen_mise
-from ..theory.coefficients import has_tails, obstacle
+from ..theory import parzen_mise
+from ..theory.coefficients import NoCoefficientError, find_coefficient, is_unbiased_at_the_boundary, roughness
 from ..theory.exact import exact_excess
 from ..theory.limits import Limit, find_limit
 from ..theory.quadrature import unwrap
+from ..theory.shape import Shape, shape_of
 
 
-def _law(problem: Problem, rule: Rule, n_features: int) -> dict[str, Any]:
+def _law_of_fixed_k(problem: Problem, rule: NeighborRule, n_features: int, shape: Shape) -> dict[str, Any]:
     dimension = problem.intrinsic_dimension(n_features)
-    core, tails = unwrap(problem, n_features)[0], has_tails(problem, n_features)
-    exponent = rule.exponent(dimension)
-    gap, note = -exponent / 2, getattr(core, "roughness", None)
-    if rule.has_fixed_k and not rule.estimates_density:
-        note = obstacle(problem, n_features)
-        if tails and dimension > 2:
-            gap = min(-exponent, (1 + exponent) / 2)  # Tails add about 1/M, slowed by logarithms.
-        elif not getattr(core, "has_walls", False):
-            gap = -exponent
+    # Walls and jumps add the odd powers of the neighbours' distance.
+    is_even = problem.period or (problem.provides("density") and not shape.has_walls)
+    law: dict[str, Any] = {
+        "exponent_theory": -(1 if shape.posterior_jumps else 2) / dimension,
+        "correction_exponent": (2 if is_even and not shape.posterior_jumps else 1) / dimension,
+    }
+    try:
+        found = find_coefficient(problem, n_features, int(rule.k), rule.p, shape)
+        return law | {"coefficient_theory": found.value, "coefficient_theory_se": found.standard_error}
+    except NoCoefficientError:
+        return law | {"theory_note": roughness(problem, n_features, shape) or "the tails dominate"}
+    except ValueError:  # It may exist, but is out of reach.
+        return law
+
+
+def _law_of_smoothing(problem: Problem, rule: Rule, n_features: int, shape: Shape) -> dict[str, Any]:
+    """The error is a variance plus a squared bias, and the slower of the two leads."""
+    dimension = problem.intrinsic_dimension(n_features)
+    of_variance, of_width = rule.rates(dimension)
+    bias_order, note = 4.0, ""
+    if rule.estimates_density and (shape.has_walls or shape.density_jumps):
+        bias_order, note = 1, "the density jumps, so the bias at its edges leads"
+    elif rule.estimates_density and _is_uniform(problem, n_features):
+        bias_order = np.inf
+    elif not rule.estimates_density and shape.posterior_jumps:
+        return {"theory_note": "the posterior jumps"}
+    elif not rule.estimates_density and is_unbiased_at_the_boundary(problem, n_features):
+        bias_order = np.inf
+    exponent = -min(of_variance, bias_order * of_width)
     if broken := rule.broken_condition(dimension):
         note = f"the schedule breaks the conditions for convergence, as {broken}"
+        exponent = rule.exponent(dimension)
     return {
         "exponent_theory": exponent,
-        "correction_exponent": gap,
-        "has_tails": tails,
-        "theory_note": note or "",
+        "correction_exponent": min(abs(exponent), of_width),
+        "theory_note": note,
     }
+
+
+def _is_uniform(problem: Problem, n_features: int) -> bool:
+    densities = problem.density(problem.sample_points(np.random.default_rng(0), 64, n_features))
+    return bool(np.ptp(densities) <= 1e-12 * np.max(densities))
+
+
+def _law(problem: Problem, rule: Rule, n_features: int, shape: Shape) -> dict[str, Any]:
+    known = {"has_tails": shape.has_tails}
+    if isinstance(rule, NeighborRule) and rule.has_fixed_k and not rule.estimates_density:
+        return known | _law_of_fixed_k(problem, rule, n_features, shape)
+    return known | _law_of_smoothing(problem, rule, n_features, shape)
 
 
 def _exact(problem: Problem, rule: Rule, n_features: int, sizes: Floats, limit: float) -> dict[str, Any]:
@@ -54,7 +87,6 @@ def _exact(problem: Problem, rule: Rule, n_features: int, sizes: Floats, limit: 
                 and (excess := exact_excess(problem, n_features, sizes, rule.k, fineness)) is not None
             ):
                 known["error_exact"] = limit + excess
-            known["coefficient_theory"] = coefficient(problem, n_features, rule.k, rule.p)
     return known
 
 
@@ -74,11 +106,12 @@ def with_theory(curve: xr.Dataset, problem: Problem, spec: StudySpec) -> xr.Data
             n_features if not hasattr(unwrap(problem, n_features)[0], "n_informative") else spec.n_features[0]
         )
         curve.bayes_error.values[column] = limit_of(shared, None).value
+        shape = shape_of(problem, n_features)
         for row, rule in enumerate(map(parse_rule, spec.rules)):
             k = rule.k if isinstance(rule, NeighborRule) and rule.has_fixed_k else None
             limit = Limit(0.0, 0.0) if rule.estimates_density else limit_of(shared, k)
             values = {"error_limit": limit.value, "error_limit_se": limit.standard_error}
-            values |= _law(problem, rule, n_features)
+            values |= _law(problem, rule, n_features, shape)
             values |= _exact(problem, rule, n_features, np.array(spec.n_samples, float), limit.value)
             for name, value in values.items():
                 curve[name].values[row, column] = value

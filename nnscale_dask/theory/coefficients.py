@@ -1,19 +1,30 @@
 """The coefficient a of P_M ~ P_inf + a M^(-2/n). docs/theory.md has the formulas."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from ..problems.base import Floats, Problem, ProductProblem
-from ..problems.wrappers import Embedded, NoiseFeatures
+from ..problems.gaussian import GaussianMixture
 from .election import elect_slope
-from .limits import check_counts
-from .quadrature import REACH, informative_nodes, unwrap
+from .limits import Limit, check_counts
+from .quadrature import REACH, decision_boundaries, integrate, unwrap
+from .shape import Shape, noise_scales, shape_of
 
 _OFFSETS = (-2, -1, 0, 1, 2)
 _FIRST = np.array([1, -8, 0, 8, -1]) / 12
 _SECOND = np.array([-1, 16, -30, 16, -1]) / 12
+_TOLERANCE = 1e-3  # Between two grids.
+_DRAWN_VALUES, _FEWEST_DRAWS, _MOST_DRAWS = 2**22, 2**12, 2**17  # The cost grows as the features squared.
+_MOST_DRAWN_FEATURES = 64
+# The integral diverges if this share of it lies where the density is below its median by e^depth, and by
+# e for each feature. For Gaussians that share is under 0.5% from three dimensions on, and over 20% in two.
+_TAIL_DEPTH, _TAIL_SHARE = 24, 0.03
+_LEAST_LOG_DENSITY = -600  # Below it, a density soon loses its digits.
+_LEAST_POSTERIOR = 1e-12  # Below it, a user's 1 - eta is rounding.
 
 
 class NoCoefficientError(ValueError):
@@ -34,71 +45,202 @@ def _neighbor_spread(dimension: int, k: int, power: float) -> float:
     return in_unit_ball * special.poch(k + 1, 2 / dimension) / volume
 
 
-def _derivatives(problem: ProductProblem, nodes: Floats, axis: int) -> tuple[Floats, Floats, Floats]:
-    """d eta, d^2 eta and d ln p along one feature, by five-point differences."""
-    step = 2e-3 * np.median(np.diff(problem.breakpoints(REACH)[axis]))
+class _Stencil(NamedTuple):
+    """Five points along one direction, around each node."""
+
+    posteriors: Floats  # (offset, node, class)
+    log_densities: Floats  # (offset, node)
+    step: float
+
+    def _of_posterior(self, weights: Floats) -> Floats:
+        """The likeliest class's is minus the others', whose small posteriors keep more digits."""
+        sums = np.einsum("s,sij->ij", weights, self.posteriors - self.posteriors[2])
+        likeliest = np.arange(len(sums)), self.posteriors[2].argmax(axis=1)
+        sums[likeliest] = 0
+        sums[likeliest] = -sums.sum(axis=1)
+        return sums
+
+    def slope(self) -> Floats:
+        return self._of_posterior(_FIRST) / self.step
+
+    def drift(self) -> Floats:
+        """This direction's part of L eta."""
+        log_slope = np.einsum("s,si->i", _FIRST, self.log_densities)[:, None] / self.step
+        return self.slope() * log_slope + self._of_posterior(_SECOND) / self.step**2 / 2
+
+    def outflow(self, k: int, power: float) -> Floats:
+        """Its part of the divergence of p^power G[grad eta], whose integral is that over the walls."""
+        sides = []
+        for side in (1, 3):
+            slope = (self.posteriors[side + 1] - self.posteriors[side - 1]) / (2 * self.step)
+            sides.append(np.exp(power * self.log_densities[side]) * _gain(self.posteriors[side], slope, k))
+        return (sides[1] - sides[0]) / (2 * self.step)
+
+
+def _gain(posterior: Floats, direction: Floats, k: int) -> Floats:
+    """G: the rise in accuracy as the neighbours' posterior moves along `direction`."""
+    return np.sum(posterior * elect_slope(posterior, direction, k), axis=1)
+
+
+def _log_density(problem: ProductProblem, nodes: Floats) -> Floats:
+    return np.logaddexp.reduce(problem.log_joint(nodes), axis=0)
+
+
+def _stencil(problem: ProductProblem, nodes: Floats, axis: int) -> _Stencil:
+    scale = float(np.median(np.diff(problem.breakpoints(REACH)[axis])))
+    if type(problem) is GaussianMixture:  # Along an axis, a correlated component is narrower than it is wide.
+        scale = min(scale, 2.5 / math.sqrt(np.linalg.inv(problem.components[2])[:, axis, axis].max()))
+    step = 2e-3 * scale
     shifted = [nodes + offset * step * np.eye(nodes.shape[1])[axis] for offset in _OFFSETS]
     posteriors = np.array([problem.posterior(points) for points in shifted])
-    posteriors -= posteriors[2]
-    log_densities = [special.logsumexp(problem.log_joint(points), axis=0) for points in shifted]
-    return (
-        np.einsum("s,sij->ij", _FIRST, posteriors) / step,
-        np.einsum("s,sij->ij", _SECOND, posteriors) / step**2,
-        np.einsum("s,si->i", _FIRST, log_densities)[:, None] / step,
-    )
+    return _Stencil(posteriors, np.array([_log_density(problem, points) for points in shifted]), step)
 
 
-def _gain(problem: ProductProblem, nodes: Floats, direction: Floats, k: int, density_power: float) -> Floats:
-    """p^(1-2/n) times the rise in accuracy as the neighbours' posterior moves along `direction`."""
-    posterior = problem.posterior(nodes)
-    weight = np.exp(density_power * special.logsumexp(problem.log_joint(nodes), axis=0))
-    return weight * np.sum(posterior * elect_slope(posterior, direction, k), axis=1)
+def _check_convergence(parts: Floats, log_densities: Floats, usual: float, n_features: int) -> None:
+    is_deep = log_densities < usual - _TAIL_DEPTH - n_features
+    if not np.isfinite(parts).all() or abs(parts[is_deep]).sum() > _TAIL_SHARE * abs(parts).sum():
+        raise NoCoefficientError("No coefficient exists: the tails dominate.")
 
 
-def obstacle(problem: Problem, n_features: int) -> str | None:
-    """Why the law cannot hold for this problem, if that is known."""
-    core, _ = unwrap(problem, n_features)
-    if not isinstance(core, ProductProblem):
+def _by_quadrature(problem: ProductProblem, dimension: int, k: int) -> float | None:
+    power, width = 1 - 2 / dimension, problem.n_informative
+
+    def integrand(nodes: Floats) -> Floats:
+        drift = sum(_stencil(problem, nodes, axis).drift() for axis in range(width))
+        return -np.exp(power * _log_density(problem, nodes)) * _gain(
+            problem.posterior(nodes), np.asarray(drift), k
+        )
+
+    if (checked := integrate(problem, integrand, _TOLERANCE, REACH / math.sqrt(max(power, 1 / 3)))) is None:
         return None
-    if core.roughness:
-        return core.roughness
-    if has_tails(problem, n_features) and problem.intrinsic_dimension(n_features) <= 2 and not _is_flat(core):
-        return "the Gaussian tails dominate at n <= 2"
-    return None
+    grid, parts = checked
+    if problem.noise_scale:
+        usual = np.median(_log_density(problem, problem.sample_informative(np.random.default_rng(0), 256)))
+        _check_convergence(parts, _log_density(problem, grid.nodes), usual, width)
+    if not problem.has_walls:
+        return float(parts.sum())
+    walls = problem.breakpoints(REACH)[0][[0, -1], None]
+    outward = _stencil(problem, walls, 0).slope() * np.array([[-1], [1]])
+    flow = np.exp(power * _log_density(problem, walls)) * _gain(problem.posterior(walls), outward, k)
+    return float(parts.sum() + _wall_pull(dimension) * flow.sum())
 
 
-def has_tails(problem: Problem, n_features: int) -> bool:
-    return bool(
-        _noise_scales(problem, n_features) or getattr(unwrap(problem, n_features)[0], "noise_scale", None)
+def _wall_pull(dimension: int) -> float:
+    return dimension / 2 * (2 ** (2 / dimension) - 1)
+
+
+def _wide_draws(own: Floats, power: float, log_density: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+    """Points that reach as far as p^power does, and the log of the density that they are drawn from."""
+    rng, count = np.random.default_rng(1), len(own) // 3
+    spread = np.atleast_2d(np.cov(own.T)) / max(power, 1 / 3)
+    wide = [
+        stats.multivariate_t(own.mean(axis=0), spread, freedom, allow_singular=True) for freedom in (20, 1)
+    ]
+    points = np.vstack([own[:count], *(law.rvs(count, rng).reshape(count, -1) for law in wide)])
+    logs = [log_density(points), *(law.logpdf(points) for law in wide)]
+    return points, np.logaddexp.reduce(logs, axis=0) - math.log(3)
+
+
+@np.errstate(all="ignore")  # A user's methods are asked outside the support.
+def _by_draws(problem: Problem, width: int, dimension: int, k: int, shape: Shape) -> Limit:
+    """From `posterior` and `density` alone."""
+    power, period = 1 - 2 / dimension, problem.period
+    count = int(np.clip(_DRAWN_VALUES // width**2, _FEWEST_DRAWS, _MOST_DRAWS))
+
+    def log_density(points: Floats) -> Floats:
+        return np.log(problem.density(points % period if period else points))
+
+    def posterior(points: Floats) -> Floats:
+        values = np.asarray(problem.posterior(points % period if period else points), float)
+        return np.where(values < _LEAST_POSTERIOR, 0, values)
+
+    own = np.asarray(problem.sample_points(np.random.default_rng(0), count, width), float)
+    points, log_chances = (
+        _wide_draws(own, power, log_density) if shape.has_tails and not period else (own, log_density(own))
     )
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(own.T)))
+    here, log_here = posterior(points), log_density(points)
+    drift, outflow, is_known = np.zeros_like(here), np.zeros(len(points)), log_here > _LEAST_LOG_DENSITY
+    for step, axis in zip(2e-4 * np.sqrt(variances), axes.T, strict=True):
+        shifted = [points + offset * step * axis for offset in _OFFSETS]
+        stencil = _Stencil(
+            np.array(list(map(posterior, shifted))), np.array(list(map(log_density, shifted))), step
+        )
+        # Neither across a wall, nor across the cut at the least posterior.
+        is_known &= np.isfinite(stencil.log_densities).all(axis=0)
+        is_known &= ((stencil.posteriors == 0) == (here == 0)).all(axis=(0, 2))
+        drift += stencil.drift()
+        if shape.has_walls:
+            outflow += stencil.outflow(k, power)
+    parts = np.zeros(len(points))
+    inner = -np.exp(power * log_here[is_known]) * _gain(here[is_known], drift[is_known], k)
+    parts[is_known] = (inner + _wall_pull(dimension) * outflow[is_known]) * np.exp(-log_chances[is_known])
+    _check_convergence(parts, log_here, np.median(log_density(own)), width)
+    return Limit(float(parts.mean()), float(parts.std() / math.sqrt(len(parts))))
 
 
-def _is_flat(problem: ProductProblem) -> bool:
-    points = problem.sample_points(np.random.default_rng(0), 64, problem.n_informative)
-    return bool(np.ptp(problem.posterior(points), axis=0).max() < 1e-14)
+def roughness(problem: Problem, n_features: int, shape: Shape) -> str | None:
+    """Why the smoothness that the law assumes fails, if it does."""
+    if shape.posterior_jumps:
+        return "the posterior jumps, so the excess falls as M^(-1/n)"
+    if shape.density_jumps:
+        return "the density jumps"
+    return getattr(unwrap(problem, n_features)[0], "roughness", None)
 
 
-def _noise_scales(problem: Problem, n_features: int) -> list[float]:
-    """The standard deviation of each normal noise feature."""
-    if isinstance(problem, NoiseFeatures | Embedded):
-        added = [problem.scale] if isinstance(problem, NoiseFeatures) and not problem.period else []
-        return added * (n_features - problem.n_inner) + _noise_scales(problem.problem, problem.n_inner)
-    if isinstance(problem, ProductProblem) and problem.noise_scale:
-        return [problem.noise_scale] * (n_features - problem.n_informative)
-    return []
+def find_coefficient(problem: Problem, n_features: int, k: int, p: float, shape: Shape) -> Limit:
+    """With a standard error, which is zero if quadrature passed its checks."""
+    core, width = unwrap(problem, n_features)
+    dimension = problem.intrinsic_dimension(n_features)
+    if reason := roughness(problem, n_features, shape):
+        raise NoCoefficientError(f"No coefficient exists: {reason}.")
+    if shape.is_flat:
+        return Limit(0.0, 0.0)
+    scales, power = noise_scales(problem, n_features), 1 - 2 / dimension
+    if scales and power <= 0:  # The integral has a factor of their density to this power.
+        raise NoCoefficientError("No coefficient exists: the tails dominate.")
+    if (
+        not (core.provides("posterior") and core.provides("density"))
+        or core.intrinsic_dimension(width) < width
+    ):
+        raise ValueError(
+            "The coefficient needs a problem with a posterior, and a density over all its features."
+        )
+    if p != 2 and (shape.has_walls or dimension < n_features):
+        raise ValueError("With walls or an embedding, the coefficient is known only for Euclidean distance.")
+    exact = _by_quadrature(core, dimension, k) if isinstance(core, ProductProblem) else None
+    if exact is not None:
+        integral = Limit(exact, 0.0)
+    else:
+        if isinstance(core, ProductProblem) and core.noise_scale:
+            width = core.n_informative
+        else:
+            scales = scales[: len(scales) - len(noise_scales(core, width))]  # Its density holds its own.
+        if width > _MOST_DRAWN_FEATURES:
+            raise ValueError(
+                f"The coefficient is found for up to {_MOST_DRAWN_FEATURES} informative features."
+            )
+        integral = _by_draws(core, width, dimension, k, shape)
+    factor = _neighbor_spread(dimension, k, p)
+    for scale in scales:
+        factor *= (2 * np.pi * scale**2) ** (1 / dimension) / math.sqrt(power)
+    if core.period:  # Wrappers add uniform features.
+        factor *= core.period ** (2 / dimension * (dimension - unwrap(problem, n_features)[1]))
+    return Limit(float(factor * integral.value), float(factor * integral.standard_error))
 
 
 def coefficient(problem: Problem, n_features: int, n_neighbors: int = 1, p: float = 2.0) -> float:
     """The paper's Theorem 3 for any k, classes and Minkowski power, with the wall term it omits.
 
-    The result may be zero or negative.
+    The result may be zero or negative. It is by quadrature for a built-in problem with up to three informative
+    features. Otherwise it is by draws from `posterior` and `density`, to about 1%.
 
     Raises
     ------
     NoCoefficientError
-        If none exists: for Gaussians at n <= 2, and for problems that are not smooth.
+        If none exists: where the integral diverges, as for `GaussianPair` at n <= 2, or the problem is not smooth.
     ValueError
-        If one may exist but is out of reach of quadrature.
+        If one may exist but is out of reach.
 
     Examples
     --------
@@ -107,30 +249,20 @@ def coefficient(problem: Problem, n_features: int, n_neighbors: int = 1, p: floa
     1.5
     """
     check_counts(n_features=n_features, n_neighbors=n_neighbors)
-    if reason := obstacle(problem, n_features):
-        raise NoCoefficientError(f"No coefficient exists: {reason}.")
+    return find_coefficient(problem, n_features, n_neighbors, p, shape_of(problem, n_features)).value
+
+
+def is_unbiased_at_the_boundary(problem: Problem, n_features: int) -> bool:
+    """Whether smoothing leaves the Bayes boundary in place, as on a problem that is symmetric about it."""
     core, _ = unwrap(problem, n_features)
-    dimension = problem.intrinsic_dimension(n_features)
-    density_power = 1 - 2 / dimension
-    grid = informative_nodes(core, REACH / math.sqrt(max(density_power, 1 / 3)))
-    if grid is None or not isinstance(core, ProductProblem):
-        raise ValueError("The coefficient needs a ProductProblem with up to three informative features.")
-    if p != 2 and (core.has_walls or dimension < n_features):
-        raise ValueError("With walls or an embedding, the coefficient is known only for Euclidean distance.")
-    if _is_flat(core):
-        return 0.0
-    nodes, volumes = grid
-    derivatives = (_derivatives(core, nodes, axis) for axis in range(core.n_informative))
-    drift = sum(slope * log_slope + curvature / 2 for slope, curvature, log_slope in derivatives)
-    total = -np.sum(volumes * _gain(core, nodes, np.asarray(drift), n_neighbors, density_power))
-    if core.has_walls:
-        walls = core.breakpoints(REACH)[0][[0, -1], None]
-        outward = _derivatives(core, walls, 0)[0] * np.array([[-1], [1]])
-        pull = dimension / 2 * (2 ** (2 / dimension) - 1)
-        total += pull * _gain(core, walls, outward, n_neighbors, density_power).sum()
-    for scale in _noise_scales(problem, n_features):
-        total *= (2 * np.pi * scale**2) ** (1 / dimension) / math.sqrt(density_power)
-    return float(_neighbor_spread(dimension, n_neighbors, p) * total)
+    if not isinstance(core, ProductProblem) or core.n_informative > 1:
+        return False
+    stencil = _stencil(core, decision_boundaries(core, core.breakpoints(REACH)[0])[:, None], 0)
+    rivals = np.argsort(stencil.posteriors[2], axis=1)[:, -2:]
+    drifts, slopes = (
+        np.diff(np.take_along_axis(values, rivals, axis=1)) for values in (stencil.drift(), stencil.slope())
+    )
+    return bool((abs(drifts) <= 1e-6 * slopes**2).all())
 
 
 def sample_size(coefficient: float, excess: float, n_features: int) -> float:

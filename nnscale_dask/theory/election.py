@@ -20,20 +20,30 @@ def elect(shares: Floats, k: int) -> Floats:
     return _in_batches(shares, shares, k)
 
 
+def _slope_of_two(shares: Floats, k: int) -> Floats:
+    half = (k + 1) // 2
+    log_slope = special.xlogy(half - 1, abs(shares[:, 0] * shares[:, 1])) - special.betaln(half, half)
+    return np.exp(log_slope)[:, None]
+
+
 def elect_with_one_other(shares: Floats, other: Floats, k: int) -> Floats:
     """H when one of the k labels has the law `other`. It is linear in `other`."""
     if k == 1:
         return other
     if shares.shape[1] == 2:
-        half = (k + 1) // 2
-        slope = np.exp(special.xlogy(half - 1, abs(shares[:, 0] * shares[:, 1])) - special.betaln(half, half))
-        return elect(shares, k) + slope[:, None] * (other - shares) / k
+        return elect(shares, k) + _slope_of_two(shares, k) * (other - shares) / k
     return _in_batches(shares, other, k)
 
 
 def elect_slope(shares: Floats, direction: Floats, k: int) -> Floats:
     """The derivative of H along `direction`, whose rows sum to zero."""
-    return k * (elect_with_one_other(shares, shares + direction, k) - elect(shares, k))
+    if k == 1:
+        return direction
+    if shares.shape[1] == 2:
+        return _slope_of_two(shares, k) * direction
+    # It is linear, and a direction from the far tails would be lost in the sum.
+    sizes = np.maximum(abs(direction).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    return k * sizes * (elect_with_one_other(shares, shares + direction / sizes, k) - elect(shares, k))
 
 
 def _in_batches(shares: Floats, other: Floats, k: int) -> Floats:

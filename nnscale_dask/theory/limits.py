@@ -6,8 +6,9 @@ import numpy as np
 
 from ..problems.base import Floats, Problem
 from .election import elect
-from .quadrature import informative_nodes, unwrap
+from .quadrature import integrate, unwrap
 
+_TOLERANCE = 1e-5  # Between two grids. The finer one is far better, and draws would give 1e-4.
 _BATCH = 2**16
 _BATCHES = 64
 
@@ -25,16 +26,18 @@ def limiting_loss(posterior: Floats, n_neighbors: int | None) -> Floats:
 
 
 def find_limit(problem: Problem, n_features: int, n_neighbors: int | None, seed: int = 0) -> Limit:
-    """By quadrature where the problem allows, else from four million draws."""
+    """By quadrature where that passes its checks, else from four million draws."""
     if not problem.provides("posterior"):
         raise ValueError(f"{type(problem).__name__} has no posterior method, so its limit is unknown.")
     problem, n_features = unwrap(problem, n_features)
     # On a grid of two or more dimensions, the kink of the Bayes loss costs more digits than it shows.
     has_hidden_kink = n_neighbors is None and getattr(problem, "n_informative", 1) > 1
-    if not has_hidden_kink and (grid := informative_nodes(problem)):
-        nodes, volumes = grid
-        mass = volumes * problem.density(nodes)
-        return Limit(float(np.sum(mass * limiting_loss(problem.posterior(nodes), n_neighbors))), 0.0)
+
+    def loss_density(nodes: Floats) -> Floats:
+        return problem.density(nodes) * limiting_loss(problem.posterior(nodes), n_neighbors)
+
+    if not has_hidden_kink and (checked := integrate(problem, loss_density, _TOLERANCE)):
+        return Limit(float(np.sum(checked[1])), 0.0)
     rng = np.random.default_rng(seed)
     n_features = getattr(problem, "n_informative", n_features)
     batches = (problem.sample_points(rng, _BATCH, n_features) for _ in range(_BATCHES))
@@ -60,7 +63,8 @@ def bayes_error(problem: Problem, n_features: int = 1) -> float:
 def error_limit(problem: Problem, n_features: int = 1, n_neighbors: int = 1) -> float:
     """P_inf of k-NN, for any k and number of classes, with tied votes split evenly.
 
-    It is found by quadrature for up to three informative features, and otherwise by Monte Carlo.
+    It is found by quadrature for up to three informative features, if a coarser grid agrees, and otherwise
+    by Monte Carlo with a standard error of about 1e-4.
 
     Examples
     --------

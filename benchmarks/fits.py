@@ -1,0 +1,116 @@
+"""How often the fit's 95% intervals hold the truth, on seeded exact curves with added noise.
+
+    python benchmarks/fits.py
+
+The fit's priors were set on other draws of the exact curves (--seed 1), and on no mixture.
+"""
+
+import argparse
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import nnscale_dask as nn
+from nnscale_dask import schema
+from nnscale_dask.problems import Cube, GaussianMixture, GaussianPair, Torus
+from nnscale_dask.simulation.expectations import with_theory
+from nnscale_dask.spec import StudySpec
+
+KINDS = ("Gaussians", "tori", "Gaussians", "cubes", "power laws", "Gaussians", "tori")
+
+
+class Case(NamedTuple):
+    curve: xr.Dataset
+    exponent: float
+    coefficient: float
+    limit: float
+
+
+def draw_sizes(rng):
+    first = rng.choice([1, 1.5, 2])
+    sizes = np.logspace(first, first + rng.choice([2, 2.5, 3, 4]), rng.integers(8, 16))
+    return np.unique(sizes.round()).astype(int).tolist()
+
+
+def of_study(curve):
+    return Case(
+        curve, *(curve[name].item() for name in ("exponent_theory", "coefficient_theory", "error_limit"))
+    )
+
+
+def exact_case(kind, rng):
+    sizes = draw_sizes(rng)
+    if kind == "power laws":
+        exponent, coefficient, limit = -rng.uniform(0.15, 1), rng.uniform(0.2, 1), rng.uniform(0.02, 0.3)
+        error = "n_samples", limit + coefficient * np.array(sizes, float) ** exponent
+        return Case(xr.Dataset({"error": error}, {"n_samples": sizes}), exponent, coefficient, limit)
+    problem, n_features = {
+        "Gaussians": (GaussianPair(rng.uniform(0.4, 1.8), 1, rng.uniform(0.25, 0.5)), rng.integers(3, 9)),
+        "tori": (Torus(rng.uniform(0.4, 1), rng.uniform(-0.5, 0)), rng.integers(1, 5)),
+        "cubes": (Cube(), 1),
+    }[kind]
+    rule = "1-NN" if kind == "cubes" else str(rng.choice(["1-NN", "1-NN", "3-NN"]))
+    spec = StudySpec(problem={}, n_features=[int(n_features)], n_samples=sizes, rules=[rule])
+    curve = with_theory(schema.new_curve([rule], [n_features], sizes), problem, spec)
+    return of_study(curve.assign(error=curve.error_exact))
+
+
+def noisy(case, rng):
+    errors = rng.choice([0.002, 0.007, 0.02]) * abs(case.curve.error - case.limit)
+    error = case.curve.error + errors * rng.normal(size=errors.shape)
+    return case._replace(curve=case.curve.assign(error=error, error_se=errors))
+
+
+def mixture_case(rng):
+    """Unequal covariances, simulated. Those without a coefficient are passed over."""
+    while True:
+        n_features = int(rng.integers(2, 4))
+        factors = np.eye(n_features) + 0.3 * rng.normal(size=(2, n_features, n_features))
+        factors[1] *= rng.uniform(1, 2)
+        problem = GaussianMixture(rng.normal(size=(2, n_features)), factors @ factors.mT)
+        try:
+            nn.theory.coefficient(problem, n_features)
+        except nn.theory.NoCoefficientError:
+            continue
+        sizes = np.geomspace(20, 10_000, 10).round().astype(int)
+        return of_study(nn.simulate(problem, n_features, sizes, target_rse=0.02, rng=rng))
+
+
+def score(kind, case):
+    bare = case.curve[["error", "error_se"]].drop_vars("n_features", errors="ignore")
+    for given, curve in (("as stored", case.curve), ("errors only", bare)):
+        known, free = nn.fit_power_law(curve, case.limit), nn.fit_power_law(curve, "free")
+        truths = (
+            (known, "exponent", case.exponent),
+            (known, "coefficient", case.coefficient),
+            (free, "fitted_limit", case.limit),
+        )
+        covers = {
+            name: (fit[f"{name}_low"] <= truth <= fit[f"{name}_high"]).item() for fit, name, truth in truths
+        }
+        yield {"given": given, "kind": kind, "follows": known.follows_law.item()} | covers
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--curves", type=int, default=210)
+    parser.add_argument("--mixtures", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=2)
+    options = parser.parse_args()
+    rng = np.random.default_rng(options.seed)
+    kinds = itertools.islice(itertools.cycle(KINDS), options.curves)
+    cases = [(kind, noisy(exact_case(kind, rng), rng)) for kind in kinds]
+    cases += [("mixtures", mixture_case(rng)) for _ in range(options.mixtures)]
+    scores = pd.DataFrame([row for kind, case in cases for row in score(kind, case)])
+    rows = pd.concat(
+        [scores, scores.assign(kind="all"), scores[scores.follows].assign(kind="said to follow")]
+    )
+    groups = rows.drop(columns="follows").groupby(["given", "kind"])
+    print(groups.mean().round(2).assign(curves=groups.size()))
+
+
+if __name__ == "__main__":
+    main()
