@@ -254,3 +254,102 @@ def test_every_interface_gives_one_answer(nnscale, rng):
     assert (
         nnscale(*command[:4], "--target-error", "0.1", "-o", "a.zarr")[0] == 0
     )  # Another target, the same store.
+
+
+def finding_of(answer, kind):
+    return next((one for one in answer["findings"] if one["kind"] == kind), None)
+
+
+def split_by_a_line(rng, n_rows, noise=0.3):
+    points = rng.normal(size=(n_rows, 4))
+    return points, (points[:, 0] + noise * rng.normal(size=n_rows) > 0).astype(int)
+
+
+def test_a_few_long_runs_cast_doubt(rng):
+    owners = np.repeat(np.arange(4), 120)
+    corners = 3.0 * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    frame = frame_of(corners[owners] + 0.3 * rng.normal(size=(480, 2)), owners % 2)
+    assert "order" in kinds(nn.assess(frame, "y").summary())
+
+
+def test_a_late_change_of_the_labels_casts_doubt(rng):
+    points, labels = split_by_a_line(rng, 900)
+    labels[-110:] = points[-110:, 1] > 0
+    assert "order" in kinds(nn.assess(frame_of(points, labels), "y").summary())
+
+
+def test_a_growing_share_of_a_hard_class_casts_doubt(rng):
+    is_hard = rng.random(800) < np.linspace(0, 1, 800)
+    labels = is_hard * rng.integers(1, 3, 800)
+    frame = frame_of(rng.normal(size=(800, 3)) + 4 * is_hard[:, None], labels)
+    assert "order" in kinds(nn.assess(frame, "y").summary())
+    assert "order" not in kinds(nn.assess(frame.sort_values("y").reset_index(drop=True), "y").summary())
+
+
+def test_drift_is_found_by_a_timestamp_with_gaps_in_a_shuffled_file(rng):
+    points, labels = split_by_a_line(rng, 700)
+    ages = rng.random(700)
+    stamps = np.where(np.arange(700) % 50, np.round(1.6e9 + 1e7 * ages), np.nan)
+    answer = nn.assess(frame_of(points + 4 * ages[:, None], labels, timestamp=stamps), "y").summary()
+    assert finding_of(answer, "order")["column"] == "timestamp"
+
+
+def test_weak_subjects_in_an_ids_prefix_are_allowed_for(rng):
+    owners = rng.permutation(np.repeat(np.arange(80), 15))
+    centres, labels = split_by_a_line(rng, 80, noise=1)
+    centres = np.column_stack([centres, rng.normal(size=(80, 4))])
+    names = [f"s{owner}_{row}" for row, owner in enumerate(owners)]
+    frame = frame_of(centres[owners] + 1.2 * rng.normal(size=(1200, 8)), labels[owners], file=names)
+    answer = nn.assess(frame, "y").summary()
+    assert "the start of file" in (finding_of(answer, "slight-drift") or finding_of(answer, "groups"))["text"]
+
+
+def test_an_easy_problems_best_measurement_is_no_leak_but_a_label_with_slips_is(rng):
+    labels = rng.integers(0, 2, 600)
+    easy = frame_of(rng.normal(size=(600, 4)) + np.outer(labels, [8, 3, 0, 0]), labels)
+    answer = nn.assess(easy, "y", target_error=0.01).summary()
+    assert "leak" not in kinds(answer)
+    assert answer["error"] + 1.96 * answer["error_se"] == pytest.approx(answer["score_high"])
+    assert not any(line.startswith("Expect") for line in answer["summary"])
+    paid = easy.iloc[:, 1:].assign(paid=labels * rng.gamma(2, 50, 600))
+    assert "leak" in kinds(nn.assess(paid, "y").summary())
+    points, labels = split_by_a_line(rng, 800, noise=0.6)
+    status = np.where(labels ^ (np.arange(800) % 30 == 0), "open", "shut")
+    assert "leak" in kinds(nn.assess(frame_of(points, labels, status=status), "y").summary())
+
+
+def test_copies_count_once_in_time_too(rng):
+    frame = frame_of(*split_by_a_line(rng, 200), t=np.arange(200))
+    doubled = pd.concat([frame.assign(t=frame.t + 1000), frame], ignore_index=True)
+    once, twice = (nn.assess(own, "y", time="t").summary() for own in (frame, doubled))
+    assert "copies" in kinds(twice)
+    assert twice["error"] == pytest.approx(once["error"])
+
+
+def test_times_that_test_nothing_are_refused(rng):
+    frame = frame_of(*split_by_a_line(rng, 200))
+    with pytest.raises(ValueError, match="hardly any times"):
+        nn.assess(frame.assign(t=np.nan), "y", time="t")
+    with pytest.raises(ValueError, match="all have the label 1"):
+        nn.assess(frame.sort_values("y"), "y", time="file-order")
+
+
+def test_too_little_data_gives_strict_json_and_no_counts_or_floor(rng):
+    frame = frame_of(*split_by_a_line(rng, 200), t=np.arange(200) // 100)
+    answer = nn.assess(frame, "y", time="t", target_error=0.01).summary()
+    json.dumps(answer, allow_nan=False)
+    assert answer["summary"][-1] == "An error of 1.00%: cannot tell."
+
+
+def test_one_row_of_a_rare_class_cannot_show_guessing(rng):
+    assert nn.assess(frame_of(rng.normal(size=(200, 3)), np.arange(200) == 0), "y").verdict == "cannot tell"
+
+
+def test_trees_that_meet_the_target_are_named_where_the_rule_guesses(rng):
+    points = rng.normal(size=(300, 40))
+    labels = (abs(points[:, 0]) > 0.7).astype(int)
+    points[:, 1:] *= 100
+    frame = frame_of(points, labels)
+    answer = nn.assess(frame, "y", scale="none", keep=[frame.columns[0]], target_error=0.1)
+    assert answer.verdict == "no better than guessing"
+    assert "Boosted trees meet it" in Wording(answer, 0.1).target_answer()[0]

@@ -7,6 +7,7 @@ import xarray as xr
 
 from .verdict import constant_error, is_balanced
 
+MOST_BOOSTED_CLASSES = 40  # With more, one deep tree stands in for boosting.
 _HORIZON = 64  # Times the rows, by which 1-NN is taken to be near its limit.
 _SLOWEST_FALL, _USUAL_FALL, _FASTEST_FALL = 0.03, 0.25, 0.5  # Powers of the size, as seen on real tables.
 
@@ -67,9 +68,8 @@ def bayes_error_bounds(curve: xr.Dataset) -> Bounds:
     if not is_plain:
         low, high = _interval(row.anchor_error[-1], row.anchor_error_se[-1], n_rows)
         # 1-NN ignores a rare class, so its balanced error says little of the best rule's.
-        lows.append(
-            0 if is_balanced(row) and "boosting_error" not in row else _cover_hart(low * fall, n_classes)
-        )
+        is_unknown = is_balanced(row) and "boosting_error" not in row
+        lows.append(0 if is_unknown else _cover_hart(low * fall, n_classes))
         highs.append(high)
     for name in ("boosting_error", "best_k_error"):
         if name in row and np.isfinite(row[name]):

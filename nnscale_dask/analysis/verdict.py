@@ -13,6 +13,8 @@ FEWEST = {"rows": 30, "groups": 15, "periods": 5}
 _HORIZON = schema.FORECAST_FACTORS.index(8)
 _WORTHWHILE_GAIN = 0.15  # Of the error, at eight times the data.
 _SURE_GAIN = 0.1  # Enough if the whole interval shows some gain.
+_TELLING_LEAD = 0.2  # Of the constant answer's error. A lead that would matter if it were real.
+NO_ERROR = 1e-6  # The precision of the exact sums.
 
 
 class Reason(Enum):
@@ -49,6 +51,14 @@ def has_missed_back_test(row: xr.Dataset) -> bool:
     return bool(measured < row.back_test_error_low or measured > row.back_test_error_high)
 
 
+def _may_beat_the_constant(today: float, standard_error: float, constant: float) -> bool:
+    """Whether a lead that matters is likely, or the interval is too wide to rule out half the constant's error."""
+    lead = constant - today
+    is_likely = lead > max(standard_error, _TELLING_LEAD * constant)
+    is_ruled_out = today - 2 * standard_error >= constant / 2
+    return bool(is_likely or not is_ruled_out)
+
+
 def judge(curve: xr.Dataset) -> Judgement:
     """By the first rule."""
     row = curve.isel(rule=0, missing_dims="ignore")
@@ -58,17 +68,16 @@ def judge(curve: xr.Dataset) -> Judgement:
     n_independent = row.get("n_groups", row.n_rows)
     if n_independent < FEWEST[row.attrs.get("left_out", "rows")] or row.n_rows < FEWEST["rows"]:
         return Judgement(CANNOT_TELL, Reason.TOO_FEW)
-    lead = constant_error(row) - today
-    if not lead > 2 * standard_error:
-        # A lead that would matter if it were real.
-        is_open = lead > standard_error and lead > constant_error(row) / 5
-        return Judgement(CANNOT_TELL, Reason.TOO_NOISY) if is_open else Judgement(GUESSING, Reason.GUESSING)
-    if today < 1e-6:
+    constant = constant_error(row)
+    if not constant - today > 2 * standard_error:
+        if _may_beat_the_constant(today, standard_error, constant):
+            return Judgement(CANNOT_TELL, Reason.TOO_NOISY)
+        return Judgement(GUESSING, Reason.GUESSING)
+    if today < NO_ERROR:
         return Judgement(HELPS_LITTLE, Reason.NO_ERROR_LEFT)
     if has_missed_back_test(row):
         return Judgement(CANNOT_TELL, Reason.BACK_TEST)
     gain = 1 - row.forecast_error.values[_HORIZON] / today
     is_sure = row.forecast_error_high.values[_HORIZON] < today
-    return Judgement(
-        HELPS if gain >= (_SURE_GAIN if is_sure else _WORTHWHILE_GAIN) else HELPS_LITTLE, Reason.FORECAST
-    )
+    enough = _SURE_GAIN if is_sure else _WORTHWHILE_GAIN
+    return Judgement(HELPS if gain >= enough else HELPS_LITTLE, Reason.FORECAST)

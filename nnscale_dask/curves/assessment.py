@@ -1,7 +1,7 @@
 """From a user's table to the rows, score and findings that make its curve that of a new case."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..core.jit import Floats, Integers, frozen
 from ..core.table_traits import point_hashes
 from ..findings import About, Finding, doubt, found
 from ..interface import setting
+from ..io.tables.columns import Slot
 from ..io.tables.encoding import ScaleName
 from ..io.tables.formats import reading, title_of
 from ..io.tables.options import LabelledOptions
@@ -26,9 +27,8 @@ from .rows import LabelledPoints, labelled_points, number_classes
 from .scaling import choose_scale
 from .side_columns import feature_columns, unused_columns
 
-_DOMINANT_SHARE = (
-    0.8  # Of the rows. The constant answer then errs so seldom that the plain error hides failure.
-)
+# Of the rows. The constant answer then errs so seldom that the plain error hides failure.
+_DOMINANT_SHARE = 0.8
 _MOST_NUMERIC_CLASSES = 10  # As the digits have. More whole numbers may be a count.
 
 
@@ -74,10 +74,10 @@ class _Rows:
     """The table, and which of its rows go on to the curve."""
 
     whole: WholeTable
-    findings: list[Finding] = field(default_factory=list)
-    grouping: groups.Grouping | None = None
+    kept: Integers
+    findings: list[Finding]
+    grouping: groups.Grouping | None
     times: Floats | None = None
-    kept: Integers = field(init=False)
 
     def keep(self, is_kept: np.ndarray) -> None:
         self.kept = self.kept[is_kept]
@@ -86,63 +86,97 @@ class _Rows:
         return values if len(self.kept) == len(values) else values[self.kept]
 
 
+def _asked_column(whole: WholeTable, spec: AssessSpec) -> Slot | None:
+    """Of groups or of time. The file's order has none."""
+    columns = whole.table.columns
+    if spec.group is not None:
+        return groups.find_one(columns, spec.group, "group")
+    if spec.time is None or (spec.time == groups.FILE_ORDER and not columns.named(groups.FILE_ORDER)):
+        return None
+    return groups.find_one(columns, spec.time, "time")
+
+
+def _enter_times(rows: _Rows, slot: Slot | None) -> None:
+    rows.times = groups.read_times(rows.whole.table, slot)
+    name = slot.name if slot else None
+    is_timed = np.isfinite(rows.times)
+    if is_timed.sum() < 2:
+        raise ValueError(f"its column {name} has hardly any times. Choose another with {setting('time')}")
+    rows.findings.append(found(About.TIME, name))
+    if not is_timed.all():
+        rows.findings.append(found(About.UNTIMED, name, count=int(np.count_nonzero(~is_timed))))
+        rows.keep(is_timed)
+
+
 def _read(data: object, spec: AssessSpec) -> _Rows:
     """The column of groups or of time is no feature, since a new case has a new value in it."""
     whole = read_whole(data, spec, spec.labels)
     _, classes = number_classes(whole.labels)
-    rows, columns = _Rows(whole), whole.table.columns
+    grouping = None
     with reading(title_of(data)):
-        slot = None
-        if spec.time is not None and (spec.time != groups.FILE_ORDER or columns.named(groups.FILE_ORDER)):
-            slot = groups.find_one(columns, spec.time, "time")
-        elif spec.group is not None:
-            slot = groups.find_one(columns, spec.group, "group")
-        elif spec.time is None and not spec.independent:
-            rows.grouping = groups.evident_groups(whole.table, classes)
-            slot = rows.grouping and rows.grouping.slot
+        slot = _asked_column(whole, spec)
+        if spec.group is None and spec.time is None and not spec.independent:
+            grouping = groups.evident_groups(whole.table, classes)
+            slot = grouping.slot if grouping else None
+    findings = list(whole.findings)
     if slot is not None:
-        rows.whole = without_column(whole, slot)
+        whole = without_column(whole, slot)
+        is_moot = {(About.ID, slot.name), (About.FREE_TEXT, slot.name)}
+        findings = [one for one in whole.findings if (one.kind, one.column) not in is_moot]
+    rows = _Rows(whole, np.arange(len(whole.labels)), findings, grouping)
     with reading(title_of(data)):
         if spec.time is not None:
-            rows.times = groups.read_times(rows.whole.table, slot)
-        elif slot is not None and (spec.group is not None or len(rows.whole.labels) != len(classes)):
-            again = groups.asked_groups(rows.whole.table, slot)
-            rows.grouping = again._replace(cause=rows.grouping.cause) if rows.grouping else again
-    is_told = {About.ID, About.FREE_TEXT}
-    rows.findings = [
-        one for one in rows.whole.findings if not (slot and one.column == slot.name and one.kind in is_told)
-    ]
-    rows.kept = np.arange(len(rows.whole.labels))
-    if rows.times is not None:
-        name = slot.name if slot else None
-        rows.findings.append(found(About.TIME, name))
-        if n_untimed := int(np.count_nonzero(~np.isfinite(rows.times))):
-            rows.findings.append(found(About.UNTIMED, name, count=n_untimed))
-            rows.keep(np.isfinite(rows.times))
+            _enter_times(rows, slot)
+        elif slot is not None and grouping is None:
+            rows.grouping = groups.asked_groups(whole.table, slot)
+        elif grouping is not None and len(whole.labels) != len(classes):
+            # Rows that had no other value went with the column.
+            rows.grouping = groups.asked_groups(whole.table, grouping.slot)._replace(cause=grouping.cause)
     return rows
 
 
 def _drop_repeats(rows: _Rows, spec: AssessSpec) -> None:
-    points, (_, classes) = rows.of(rows.whole.points), number_classes(rows.of(rows.whole.labels))
+    points = rows.of(rows.whole.points)
+    _, classes = number_classes(rows.of(rows.whole.labels))
     if spec.drop_duplicates:
         _, firsts = np.unique(point_hashes(np.column_stack([points, classes])), return_index=True)
         rows.findings.append(found(About.DUPLICATES_DROPPED, count=len(classes) - len(firsts)))
         rows.keep(np.sort(firsts))
-        return
-    if spec.independent or rows.times is not None:
-        return
+    elif not spec.independent:
+        _drop_copies(rows, points, classes)
+
+
+def _drop_copies(rows: _Rows, points: Floats, classes: Integers) -> None:
     owners = None if rows.grouping is None else rows.grouping.numbers
-    is_repeat = copies.find_repeats(points, classes, owners)
+    if rows.times is None:
+        is_repeat = copies.find_repeats(points, classes, owners)
+    else:  # The original is the earliest.
+        order = np.argsort(rows.of(rows.times), kind="stable")
+        is_repeat = copies.find_repeats(points[order], classes[order], None)[np.argsort(order)]
     if not is_repeat.any():
         return
     sample = np.arange(len(points))
     if owners is not None:  # Repeats within a group leave with it anyway.
         sample = np.unique(point_hashes(np.column_stack([points, owners])), return_index=True)[1]
     sample = np.random.default_rng(0).permutation(sample)[: sample_size(points.shape[1])]
-    values = np.column_stack([column.values for column in feature_columns(rows.whole.table, sample)])
-    if copies.are_copies(points[sample], np.nan_to_num(values, nan=np.pi), classes[sample]):
+    columns = feature_columns(rows.whole.table, rows.kept[sample])
+    # Gaps become a number that no table has, so that they equal each other.
+    values = np.nan_to_num(np.column_stack([column.values for column in columns]), nan=np.pi)
+    if copies.are_copies(points[sample], values, classes[sample]):
         rows.findings.append(found(About.COPIES, count=int(is_repeat.sum()), n_rows=len(points)))
         rows.keep(~is_repeat)
+
+
+def _check_later_classes(table: LabelledPoints) -> None:
+    """Otherwise a constant is never wrong, and a rare class that is never tested seems to be learnt."""
+    assert table.times is not None
+    later = table.classes[period_edges(table.times)[0] :]
+    if len(later) >= FEWEST["rows"] and (later == later[0]).all():
+        name = table.class_names[table.class_places == later[0]][0]
+        raise ValueError(
+            f"The last {len(later):,} rows, which are the ones tested, all have the label {name}. "
+            f"Choose another {setting('time')}, or do without it."
+        )
 
 
 def _sample(table: LabelledPoints) -> Integers:
@@ -158,6 +192,15 @@ def _periods(table: LabelledPoints) -> Integers:
     return np.arange(len(table.points)) * 10 // len(table.points)
 
 
+def _probe(table: LabelledPoints, sample: Integers, score: Score) -> Probe:
+    owners = None
+    if table.times is not None:
+        owners = _periods(table)[sample]
+    elif table.starts is not None:
+        owners = table.groups[sample]
+    return Probe(table.points[sample], table.classes[sample], owners, is_balanced=score == "balanced")
+
+
 def _check_dependence(rows: _Rows, table: LabelledPoints, probe: Probe, sample: Integers) -> Finding | None:
     """Where the groups are known, it looks for more among one row of each."""
     if table.starts is not None:
@@ -167,10 +210,7 @@ def _check_dependence(rows: _Rows, table: LabelledPoints, probe: Probe, sample: 
         return None
     positions, source = rows.kept[table.rows[sample]], rows.whole.table
     columns = [*feature_columns(source, positions), *unused_columns(source, positions)]
-    sources = rows.whole.encoding.columns
-    return dependence.check_subjects(probe, columns, sources) or dependence.check_order(
-        probe, positions, columns, sources
-    )
+    return dependence.check_dependence(probe, positions, columns, rows.whole.encoding.columns)
 
 
 def _about_groups(grouping: groups.Grouping, table: LabelledPoints, probe: Probe) -> Finding:
@@ -241,15 +281,14 @@ def assess_table(data: object, spec: AssessSpec) -> Assessment:
         None if grouping is None else rows.of(grouping.numbers),
         None if rows.times is None else rows.of(rows.times),
     )
+    if raw.times is not None:
+        _check_later_classes(raw)
     points, about_scale = _choose_scale(raw, whole, spec.scale)
     table = raw._replace(points=points)
     score, about_classes = _about_classes(table, spec)
 
     sample = _sample(table)
-    owners = None
-    if table.starts is not None or table.times is not None:
-        owners = (table.groups if table.times is None else _periods(table))[sample]
-    probe = Probe(points[sample], table.classes[sample], owners, is_balanced=score == "balanced")
+    probe = _probe(table, sample, score)
     columns = feature_columns(whole.table, rows.kept[table.rows[sample]])
     checks = [
         grouping and _about_groups(grouping, table, probe),

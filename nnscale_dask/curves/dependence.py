@@ -5,10 +5,11 @@ is the same test with the order or the groups shuffled within each class, so a f
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..analysis.verdict import FEWEST
 from ..core.all_keys import NO_NEIGHBOR
 from ..core.jit import Floats, Integers
 from ..findings import About, Finding, doubt, found
@@ -23,12 +24,18 @@ _N_SHUFFLES = 40
 _SURE = 3.5  # Standard errors, for a sign to be no chance. Several are tried on each table.
 _REACH = 0.1  # Of the rows, on either side.
 _END = 0.2  # Of the rows, tested on the rest.
+_LATEST = 0.1  # Of the rows, which stand for the next case.
+_SORTED_CHANGES = 0.5  # Of the changes of class that chance gives. With fewer, the classes were put together.
 # A rise of the error changes the answer if it has both the points and the share of the error in any pair.
 _MATERIAL_RISES = (0.08, 0), (0.04, 0.2), (0.01, 3)
+# Halves exaggerate a slow drift. The tables of many subjects that were tried rise by less, those of a few by more.
+_RISE_BETWEEN_HALVES = 0.15
 _FEWEST_LEVELS = 8  # Fewer categories are kinds of case, and not subjects.
 _MOST_SUSPECTS = 3
-_SHARED_BY_CATEGORY, _SHARED_BY_NUMBER = 0.2, 0.7  # Of nearest neighbours, beyond chance.
-_MOST_SORT_KEYS = 4
+# Of nearest neighbours, beyond chance. The less a column looks like a subject's, the more it must show.
+_SHARED_BY_ID, _SHARED_BY_CATEGORY, _SHARED_BY_NUMBER = 0.04, 0.2, 0.7
+_MOST_SORT_KEYS = 10
+_NO_RISE = Estimate(0, 0)
 
 
 def _shuffled_within(values: Floats | Integers, strata: Integers, rng: np.random.Generator) -> Floats:
@@ -42,12 +49,23 @@ def _is_material(rise: Estimate, error: Estimate) -> bool:
     return is_large and rise.value > 2 * max(rise.standard_error, error.standard_error)
 
 
+def _is_noticeable(rise: Estimate, error: Estimate) -> bool:
+    return rise.value > max(2 * rise.standard_error, error.standard_error / 2)
+
+
+def _is_sure(rise: Estimate) -> bool:
+    return rise.value > _SURE * rise.standard_error
+
+
+def _go_one_way(steps: Floats) -> bool:
+    return bool((steps > 0).any() != (steps < 0).any())
+
+
 def _is_sorted_by(column: SideColumn, order: Integers, is_same_stratum: np.ndarray, strata: Integers) -> bool:
     """`order` lists the rows by stratum, and within one as they stand in the file."""
     values = column.values[order]
     if column.names is None:
-        steps = np.diff(values)[is_same_stratum]
-        return bool((steps > 0).any() != (steps < 0).any())
+        return _go_one_way(np.diff(values)[is_same_stratum])
     codes = np.nan_to_num(values, nan=-1).astype(np.int64) + 1
     n_changes = np.count_nonzero(np.diff(codes)[is_same_stratum])
     n_pairs = len(np.unique(strata[order] * (codes.max() + 1) + codes))
@@ -116,49 +134,97 @@ def _rise_by_trend(probe: Probe, places: Floats) -> Estimate:
     return Estimate(rise.value, rise.standard_error * np.sqrt(2))  # Most pairs are seen from both ends.
 
 
+def _rises_when_apart(probe: Probe, places: Floats, control: Floats) -> Iterator[Estimate]:
+    apart = probe.losses(probe.nearest_apart(places, _REACH))
+    at_random = probe.losses(probe.nearest_apart(control, _REACH))
+    yield probe.estimate(apart - at_random)
+
+    ends = np.flatnonzero(abs(places - 0.5) > 0.5 - _END)[: len(probe.queries)]
+    if len(ends):
+        real = _losses_at_the_ends(probe, places, ends)
+        shuffled = _losses_at_the_ends(probe, places, ends, control)
+        yield probe.estimate(real - shuffled, ends)
+
+    # A few long runs, such as five subjects make, outlast the reach and the ends.
+    across = probe.losses(probe.nearest_apart(places > 0.5))
+    at_random = probe.losses(probe.nearest_apart(control > 0.5))
+    between_halves = probe.estimate(across - at_random)
+    if between_halves.value >= _RISE_BETWEEN_HALVES:
+        yield between_halves
+
+
+def _rise_of_the_latest(probe: Probe, places: Floats) -> Estimate:
+    """The last rows on the rest, against the whole table's error. It shows a late change best."""
+    latest = np.flatnonzero(places > 1 - _LATEST)[: len(probe.queries)]
+    if len(latest) < FEWEST["rows"]:
+        return _NO_RISE
+    lows, highs = np.full(len(latest), 1 - _LATEST), np.ones(len(latest))
+    error = probe.estimate(probe.losses(probe.nearest(latest, places, lows, highs), latest), latest)
+    # On so few rows it would often be the largest rise by its noise alone.
+    cautious = error.value - error.standard_error / 2
+    return Estimate(cautious - probe.error.value, error.standard_error)
+
+
+def _rise_by_class_shares(probe: Probe, positions: Floats | Integers) -> Estimate:
+    """From the last rows having more of the hard classes. The other signs compare rows within a class, and miss it."""
+    order = np.argsort(positions, kind="stable")
+    classes = probe.classes[order]
+    shares = np.bincount(classes) / len(classes)
+    is_sorted_by_class = np.mean(np.diff(classes) != 0) < _SORTED_CHANGES * (1 - shares @ shares)
+    n_latest = int(_END * len(classes))
+    if probe.is_balanced or is_sorted_by_class or n_latest < FEWEST["rows"]:
+        return _NO_RISE
+    tested = probe.classes[probe.queries]
+    losses = np.bincount(tested, probe.losses(probe.neighbors[:, :1]), len(shares))
+    class_errors = losses / np.bincount(tested, minlength=len(shares)).clip(1)
+    expected = class_errors[classes]
+    return Estimate(float(expected[-n_latest:].mean() - expected.mean()), expected.std() / np.sqrt(n_latest))
+
+
 def _check_one_order(
     probe: Probe, positions: Floats | Integers, strata: Integers, name: str | None
 ) -> Finding | None:
     """A doubt if the order changes the answer. If it surely matters a little, a finding with by how much."""
     rng = np.random.default_rng(0)
     places = _quantiles(positions, strata)
-    trend = _rise_by_trend(probe, places)
-    rises = [trend] if trend.value > _SURE * trend.standard_error else []
+    trend, latest = _rise_by_trend(probe, places), _rise_of_the_latest(probe, places)
+    rises = [trend, latest] if _is_sure(trend) or _is_sure(latest) else []
+    if np.array_equal(strata, probe.classes):  # Sorting by a column moves the classes' shares too.
+        rises += filter(_is_sure, [_rise_by_class_shares(probe, positions)])
     if _neighbors_stand_near(probe, places, strata, rng):
-        control = _shuffled_within(places, strata, rng)
-        apart, at_random = (probe.losses(probe.nearest_apart(own, _REACH)) for own in (places, control))
-        rises.append(probe.estimate(apart - at_random))
-        if len(ends := np.flatnonzero(abs(places - 0.5) > 0.5 - _END)[: len(probe.queries)]):
-            real, shuffled = (_losses_at_the_ends(probe, places, ends, own) for own in (None, control))
-            rises.append(probe.estimate(real - shuffled, ends))
+        rises += _rises_when_apart(probe, places, _shuffled_within(places, strata, rng))
     if material := [rise.value for rise in rises if _is_material(rise, probe.error)]:
         return doubt(About.ORDER, name, error=min(1, probe.error.value + max(material)))
-    slight = [
-        rise.value
-        for rise in rises
-        if rise.value > max(2 * rise.standard_error, probe.error.standard_error / 2)
-    ]
-    return found(About.SLIGHT_ORDER, name, rise=max(slight)) if slight else None
+    if slight := [rise.value for rise in rises if _is_noticeable(rise, probe.error)]:
+        return found(About.SLIGHT_ORDER, name, rise=max(slight))
+    return None
 
 
-def check_order(
+def _with_gaps_drawn(times: Floats) -> Floats:
+    """A row without a time is put at random, which weakens a sign and makes none."""
+    is_known = np.isfinite(times)
+    return np.where(is_known, times, np.random.default_rng(0).choice(times[is_known], len(times)))
+
+
+def _check_order(
     probe: Probe, positions: Integers, columns: Sequence[SideColumn], sources: Sequence[str]
 ) -> Finding | None:
     """By a column of dates, and by the rows' `positions` in the file. `sources` has each feature's column."""
     in_file = np.argsort(positions)
     for column in columns:
-        if not column.tells_time or not np.isfinite(column.values).all():
+        if not column.tells_time or np.isfinite(column.values).mean() < 0.5:
             continue
-        steps = np.diff(column.values[in_file])
-        is_file_order = (steps > 0).any() != (steps < 0).any()
-        if column.is_date or is_file_order:
-            # As a feature, time would put rows of one moment together by itself.
-            is_dropped = np.equal(sources, column.name)
-            timeless = probe.without(is_dropped) if is_dropped.any() and not is_dropped.all() else probe
-            finding = _check_one_order(timeless, column.values, probe.classes, column.name)
-            if finding or is_file_order:
-                return finding
-            break
+        times = column.values[in_file]
+        is_file_order = _go_one_way(np.diff(times[np.isfinite(times)]))
+        if not (column.is_calendar or is_file_order):
+            continue
+        # As a feature, time would put rows of one moment together by itself.
+        is_dropped = np.equal(sources, column.name)
+        timeless = probe.without(is_dropped) if is_dropped.any() and not is_dropped.all() else probe
+        finding = _check_one_order(timeless, _with_gaps_drawn(column.values), probe.classes, column.name)
+        if finding or is_file_order:
+            return finding
+        break
     return _check_one_order(probe, positions, _strata(probe.classes, positions, columns), None)
 
 
@@ -182,21 +248,22 @@ def _groupings(column: SideColumn) -> Iterator[tuple[Integers, bool]]:
     codes = np.full(len(column.values), -1)
     codes[np.isfinite(column.values)] = known if column.names else np.unique(known, return_inverse=True)[1]
     yield numbered(codes), False
-    names = column.names if column.is_id else None
-    for _ in range(2 if names else 0):
-        names = prefixes(names or ())
-        yield numbered(np.append(np.unique(names, return_inverse=True)[1], -1)[codes]), True
+    if not (column.is_id and column.names):
+        return
+    names = column.names
+    for _ in range(2):  # As in S01_left_3.
+        names = prefixes(names)
+        prefix_codes = np.unique(names, return_inverse=True)[1]
+        yield numbered(np.append(prefix_codes, -1)[codes]), True
 
 
 def _shared_beyond_chance(probe: Probe, groups: Integers) -> float:
     """How often the nearest row is of the query's group, as a share of what chance leaves room for."""
     nearest = probe.neighbors[:, 0]
     pairs = np.unique(groups * (probe.classes.max() + 1) + probe.classes, return_inverse=True)[1]
-    chance = np.mean(
-        ((np.bincount(pairs)[pairs] - 1) / (np.bincount(probe.classes)[probe.classes] - 1).clip(1))[
-            probe.queries
-        ]
-    )
+    in_own_group = np.bincount(pairs)[pairs] - 1
+    in_own_class = np.bincount(probe.classes)[probe.classes] - 1
+    chance = np.mean((in_own_group / in_own_class.clip(1))[probe.queries])
     shared = np.mean(groups[nearest] == groups[probe.queries])
     return float((shared - chance) / max(1 - chance, 1e-9))
 
@@ -207,32 +274,64 @@ def _follows_the_features(ranks: Integers, queries: Integers, others: Integers) 
     return bool(abs(ranks[queries] - ranks[others]).mean() < by_chance / 2)
 
 
-def check_subjects(probe: Probe, columns: Sequence[SideColumn], sources: Sequence[str]) -> Finding | None:
-    """A column is a subject if the other features put its rows together, and the error rises without them."""
-    suspects: list[_Suspect] = []
+def _least_shared(column: SideColumn) -> float:
+    if column.is_id:
+        return _SHARED_BY_ID
+    return _SHARED_BY_NUMBER if column.names is None else _SHARED_BY_CATEGORY
+
+
+def _suspects(probe: Probe, columns: Sequence[SideColumn]) -> list[_Suspect]:
+    """The likeliest first."""
+    suspects = []
     for column in columns:
-        is_measure = column.names is None and not column.is_id
+        least = _least_shared(column)
         for groups, is_prefix in _groupings(column):
             if not _FEWEST_LEVELS <= groups.max() + 1 <= 0.9 * len(groups):
                 continue
             shared = _shared_beyond_chance(probe, groups)
-            least = _SHARED_BY_NUMBER if is_measure else _SHARED_BY_CATEGORY
             if shared >= least and splits_the_classes(groups, probe.classes):
                 suspects.append(_Suspect(column, groups, is_prefix, shared, least))
-    suspects.sort(key=lambda suspect: (suspect.least_shared, -suspect.shared))
-    for column, groups, is_prefix, _, least in suspects[:_MOST_SUSPECTS]:
-        is_dropped = np.equal(sources, column.name)
-        if is_dropped.all():
-            continue
-        blind = probe.without(is_dropped) if is_dropped.any() else probe
-        if _shared_beyond_chance(blind, groups) < least:
-            continue
-        control = _shuffled_within(groups, probe.classes, np.random.default_rng(0))
-        others = blind.nearest_apart(groups)
-        if column.names is None and _follows_the_features(groups, blind.queries, others[:, 0]):
-            continue
-        real, shuffled = blind.losses(others), blind.losses(blind.nearest_apart(control))
-        if _is_material(blind.estimate(real - shuffled), probe.error):
-            facts = {"cause": "prefix" if is_prefix else "category", "count": int(groups.max()) + 1}
-            return doubt(About.GROUPS, column.name, error=blind.estimate(real).value, **facts)
+    return sorted(suspects, key=lambda suspect: (suspect.least_shared, -suspect.shared))
+
+
+def _check_suspect(probe: Probe, suspect: _Suspect, sources: Sequence[str]) -> Finding | None:
+    column, groups = suspect.column, suspect.groups
+    is_dropped = np.equal(sources, column.name)
+    if is_dropped.all():
+        return None
+    blind = probe.without(is_dropped) if is_dropped.any() else probe
+    if _shared_beyond_chance(blind, groups) < suspect.least_shared:
+        return None
+    others = blind.nearest_apart(groups)
+    if column.names is None and _follows_the_features(groups, blind.queries, others[:, 0]):
+        return None
+    control = _shuffled_within(groups, probe.classes, np.random.default_rng(0))
+    real, shuffled = blind.losses(others), blind.losses(blind.nearest_apart(control))
+    rise = blind.estimate(real - shuffled)
+    cause = "prefix" if suspect.is_prefix else "category"
+    if _is_material(rise, probe.error):
+        error, count = blind.estimate(real).value, int(groups.max()) + 1
+        return doubt(About.GROUPS, column.name, error=error, cause=cause, count=count)
+    if column.is_id and _is_noticeable(rise, probe.error):
+        return found(About.SLIGHT_ORDER, column.name, rise=rise.value, cause=cause)
     return None
+
+
+def check_dependence(
+    probe: Probe, positions: Integers, columns: Sequence[SideColumn], sources: Sequence[str]
+) -> Finding | None:
+    """The first doubt, or else the largest slight rise.
+
+    A column is a subject if the other features put its rows together, and the error rises without them.
+    """
+    slight = []
+    for suspect in _suspects(probe, columns)[:_MOST_SUSPECTS]:
+        if finding := _check_suspect(probe, suspect, sources):
+            if finding.casts_doubt:
+                return finding
+            slight.append(finding)
+    if finding := _check_order(probe, positions, columns, sources):
+        if finding.casts_doubt:
+            return finding
+        slight.append(finding)
+    return max(slight, key=lambda one: cast(float, one.facts["rise"]), default=None)

@@ -23,9 +23,8 @@ from .rows import LabelledPoints
 from .scores import Scores, count_by_fold, loss_weights, n_sums, scores_from, sums_in
 
 _TESTED_SHARE, _N_PERIODS = 0.4, 10
-_MOST_TESTED = (
-    5000  # Rows of a period. With more, only the periods' differences matter to the standard error.
-)
+# Rows of a period. With more, only the periods' differences matter to the standard error.
+_MOST_TESTED = 5000
 
 
 def period_edges(times: Floats) -> Integers:
@@ -36,9 +35,8 @@ def period_edges(times: Floats) -> Integers:
             f"Every row has the same time, so none is later. Choose another column with {setting('time')}."
         )
     wanted = len(times) * np.linspace(1 - _TESTED_SHARE, 1, _N_PERIODS + 1)[:-1]
-    return np.append(
-        np.unique(changes[np.searchsorted(changes, wanted).clip(max=len(changes) - 1)]), len(times)
-    )
+    following = np.searchsorted(changes, wanted).clip(max=len(changes) - 1)
+    return np.append(np.unique(changes[following]), len(times))
 
 
 def _tested(start: int, stop: int) -> Integers:

@@ -1,10 +1,11 @@
 """A column that gives the label away by itself, where the others together cannot."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Integers
+from ..core.jit import Floats, Integers
 from ..findings import About, Finding, doubt
 from .probe import Probe
 from .side_columns import SideColumn
@@ -13,11 +14,25 @@ _MOST_ROWS = 5000
 _FEWEST_BY_CHANCE = 15  # Disagreements that chance would give, for their absence to mean something.
 # Of those. A restated label may have slips, where a measurement must be all but perfect.
 _ALLOWED_OF_CATEGORY, _ALLOWED_OF_NUMBER = 0.2, 0.03
-_WORSE_FACTOR = 3
+_WORSE_FACTOR = 2  # The others err this many times as often as it does alone.
+# Of the error of chance. If the others leave less, a measurement that parts the classes is just an easy problem's best.
+_LEFT_BY_AN_EASY_PROBLEM = 1 / 3
 
 
-def _gives_it_away(column: SideColumn, classes: Integers, groups: Integers) -> float | None:
-    """Its error alone, if that is slight: how often rows that are next in its order differ in class."""
+class _Alone(NamedTuple):
+    error: float  # How often rows that are next in the column's order differ in class.
+    is_measurement: bool
+
+
+def _has_a_heap(values: Floats, classes: Integers) -> bool:
+    """Whether most of a class shares one value or a gap, as in an amount that only the other class pays."""
+    _, levels, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    heap = classes[levels == sizes.argmax()]
+    return bool(len(heap) > np.count_nonzero(classes == np.bincount(heap).argmax()) / 2)
+
+
+def _gives_it_away(column: SideColumn, classes: Integers, groups: Integers) -> _Alone | None:
+    """Its error alone, if that is slight."""
     values = column.values[: len(classes)]
     order = np.argsort(values, kind="stable")  # The rows are shuffled, so ties stand in random order.
     is_pair = np.diff(groups[order]) != 0
@@ -30,7 +45,7 @@ def _gives_it_away(column: SideColumn, classes: Integers, groups: Integers) -> f
     n_slips = max(0, n_changes - (n_classes - 1))  # Even the label itself changes between classes.
     if by_chance - n_classes < _FEWEST_BY_CHANCE or n_slips > allowed * (by_chance - n_classes):
         return None
-    return float(n_slips / is_pair.sum())
+    return _Alone(float(n_slips / is_pair.sum()), not (is_category or _has_a_heap(values, classes)))
 
 
 def check_leaks(
@@ -39,18 +54,20 @@ def check_leaks(
     """`sources` has each feature's column. The user has vouched for the `trusted` ones."""
     classes = probe.classes[:_MOST_ROWS]
     groups = np.arange(len(classes)) if probe.groups is None else probe.groups[:_MOST_ROWS]
-    alone = {
-        column.name: error
-        for column in columns
-        if column.is_feature
-        and not column.is_part
-        and (error := _gives_it_away(column, classes, groups)) is not None
-    }
+    alone = {}
+    for column in columns:
+        if column.is_feature and not column.is_part and (own := _gives_it_away(column, classes, groups)):
+            alone[column.name] = own
     is_dropped = np.isin(sources, list(alone))
     if not alone or is_dropped.all() or any(name in trusted for name in alone):
         return None
     without = probe.without(is_dropped).error
     best = min(alone, key=alone.__getitem__)
-    if without.value - 2 * without.standard_error <= _WORSE_FACTOR * alone[best]:
+    if without.value - 2 * without.standard_error <= _WORSE_FACTOR * alone[best].error:
+        return None
+    shares = np.bincount(classes) / len(classes)
+    by_chance = 1 - (1 / np.count_nonzero(shares) if probe.is_balanced else shares @ shares)
+    is_easy = without.value < _LEFT_BY_AN_EASY_PROBLEM * by_chance
+    if is_easy and all(own.is_measurement for own in alone.values()):
         return None
     return doubt(About.LEAK, best, columns=list(alone), error=without.value)

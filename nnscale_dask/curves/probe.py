@@ -92,7 +92,9 @@ class Probe:
         in_parts(search, len(queries), thread_count(), _SECONDS_PER_VALUE * len(queries) * self.points.size)
         return found
 
-    def nearest_apart(self, places: Floats | Integers, reach: float = 0, k: int = 1) -> Integers:
+    def nearest_apart(
+        self, places: Floats | Integers | NDArray[np.bool_], reach: float = 0, k: int = 1
+    ) -> Integers:
         places = places.astype(np.float64)
         own = places[self.queries]
         return self.nearest(self.queries, places, own - reach, own + reach, k)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ..analysis.floor import MOST_BOOSTED_CLASSES
 from ..core.jit import Floats, Integers
 from ..core.table_traits import VOTES
 from .probe import Estimate, Probe, choose_queries, estimate
@@ -13,7 +14,6 @@ _N_FOLDS = 4
 _MOST_TRAINING_ROWS, _ENOUGH_TESTED, _MOST_TESTED = 5000, 1000, 5000
 _MOST_FEATURES = 100
 _MOST_TREES, _FEWEST_ROUNDS, _MOST_ROUNDS = 240, 8, 50  # Each round grows a tree for each class.
-_MOST_BOOSTED_CLASSES = 40  # With more, one deep tree stands in.
 _FEWEST_ROWS = 40
 Split = tuple[Integers, Integers]  # Training and test rows.
 
@@ -65,7 +65,7 @@ def _predict(points: Floats, classes: Integers, queries: Floats, *, is_balanced:
         return np.full(len(queries), classes[0])
     features = _telling_features(points, classes)
     weights = 1 / np.bincount(classes)[classes] if is_balanced else np.ones(len(classes))
-    if n_classes > _MOST_BOOSTED_CLASSES:
+    if n_classes > MOST_BOOSTED_CLASSES:
         model = DecisionTreeClassifier(max_leaf_nodes=1000, random_state=0)
     else:
         rounds = min(max(_FEWEST_ROUNDS, _MOST_TREES // n_classes), _MOST_ROUNDS)

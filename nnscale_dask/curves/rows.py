@@ -73,12 +73,11 @@ def _number_groups(groups: Any, n_rows: int) -> Integers:
 def _shuffled_groups(points: Floats, classes: Integers, groups: Integers, seed: int) -> Integers:
     """New numbers for the groups, that ignore their names and order."""
     signatures = np.zeros(groups.max() + 1, np.uint64)
-    np.add.at(
-        signatures, groups, point_hashes(np.column_stack([point_hashes(points) >> np.uint64(12), classes]))
-    )
-    return np.random.default_rng(seed).permutation(len(signatures))[np.argsort(np.argsort(signatures))][
-        groups
-    ]
+    short_hashes = point_hashes(points) >> np.uint64(12)  # A float holds 52 bits exactly.
+    np.add.at(signatures, groups, point_hashes(np.column_stack([short_hashes, classes])))
+    ranks = np.argsort(np.argsort(signatures))
+    new_numbers = np.random.default_rng(seed).permutation(len(signatures))[ranks]
+    return new_numbers[groups]
 
 
 def labelled_points(

@@ -20,7 +20,8 @@ from ..io.tables.table import Table
 
 _MOST_UNUSED = 30
 _LONGEST_UNUSED_BYTES = 64  # A row. More is a document, which names no subject.
-_CLOCK_NAME = re.compile(r"(^|[\W_])(time|timestamp|datetime|date|day|week|step|t)($|[\W_])", re.IGNORECASE)
+_CLOCK_NAME = re.compile(r"(^|[\W_])(time|day|week|month|year|step|t)($|[\W_])", re.IGNORECASE)
+_CALENDAR_NAME = re.compile(r"(^|[\W_])(timestamp|datetime|date)($|[\W_])", re.IGNORECASE)
 _BIRTH_NAME = re.compile(r"birth|born|dob", re.IGNORECASE)
 
 
@@ -34,9 +35,14 @@ class SideColumn(NamedTuple):
     is_part: bool = False  # Of a vector.
 
     @property
+    def is_calendar(self) -> bool:
+        """Whether it says when, wherever the rows stand. A mere "time" or "day" may be a duration."""
+        return self.is_date or bool(self.names is None and _CALENDAR_NAME.search(self.name))
+
+    @property
     def tells_time(self) -> bool:
-        is_named_so = self.names is None and _CLOCK_NAME.search(self.name)
-        return bool(self.is_date or is_named_so) and not _BIRTH_NAME.search(self.name)
+        is_named_so = bool(self.names is None and _CLOCK_NAME.search(self.name))
+        return (self.is_calendar or is_named_so) and not _BIRTH_NAME.search(self.name)
 
     def take(self, rows: Integers) -> "SideColumn":
         return self._replace(values=self.values[rows])

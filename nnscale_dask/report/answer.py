@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, cast
 import xarray as xr
 
 from .. import schema
+from ..analysis.floor import MOST_BOOSTED_CLASSES
 from ..analysis.forecast import samples_needed
 from ..analysis.verdict import (
     FEWEST,
     GUESSING,
     HELPS,
+    NO_ERROR,
     Reason,
     constant_error,
     has_missed_back_test,
@@ -35,6 +37,8 @@ _IN_HEADLINE = (
     About.MANY_NUMBERS,
 )
 _Z_95 = 1.96
+_UNSEEN_ERRORS = 3  # The rule of three: so many are still likely, at 95%, where none was seen.
+_CASES = {"rows": "new cases", "groups": "cases from a new group", "periods": "later cases"}
 
 
 def data_check(about: Mapping[str, Any], findings: Sequence[Finding]) -> dict[str, Any]:
@@ -54,9 +58,9 @@ def stored_findings(attributes: Mapping[str, Any]) -> list[Finding]:
 
 def check_notes(attributes: Mapping[str, Any]) -> list[str]:
     """A store of format 1 has only sentences."""
-    return list(map(in_words, stored_findings(attributes))) or json.loads(
-        attributes.get("data_check", "{}")
-    ).get("notes", [])
+    if findings := stored_findings(attributes):
+        return list(map(in_words, findings))
+    return json.loads(attributes.get("data_check", "{}")).get("notes", [])
 
 
 def _drift(curve: xr.Dataset) -> float:
@@ -87,16 +91,15 @@ class Wording:
             facts = {"forecast": first.back_test_error.item(), "measured": self._today}
             self.findings.append(found(About.BACK_TEST, **facts))
         self.doubts = [finding for finding in self.findings if finding.casts_doubt]
-        self.shows_forecast = self.reason not in (Reason.IN_DOUBT, Reason.TOO_FEW, Reason.GUESSING)
+        self._is_unfounded = self.reason in (Reason.IN_DOUBT, Reason.TOO_FEW)
+        self._is_boosted = first.n_classes.item() <= MOST_BOOSTED_CLASSES
+        has_forecast = bool(first.forecast_error_high.notnull().all())
+        self.shows_forecast = has_forecast and not self._is_unfounded and self.reason is not Reason.GUESSING
 
     @property
     def headline(self) -> str:
         if self.reason is Reason.IN_DOUBT:
-            first = next(
-                (one for one in self.doubts if one.kind is About.LEAK),
-                self.doubts[0] if self.doubts else None,
-            )
-            return f"Cannot tell: {_doubt_in_brief(first)}"
+            return f"Cannot tell: {_doubt_in_brief(self.doubts)}"
         few = "rows" if self._first.n_rows < FEWEST["rows"] else self._left_out
         return {
             Reason.TOO_FEW: f"Cannot tell: there are too few {few}",
@@ -107,46 +110,52 @@ class Wording:
             Reason.FORECAST: "More data helps" if self.verdict == HELPS else "More data helps little",
         }[self.reason]
 
-    def interval(self, row: xr.Dataset | None = None) -> tuple[float, float]:
-        """95%, of the score. Without any error seen, up to three in the rows are still likely."""
-        row = self._first if row is None else row
+    def _margin(self, row: xr.Dataset) -> float:
+        """Half of the 95% interval. Where every case went one way, the standard error is zero and says nothing."""
         error, margin = float(row.anchor_error[-1]), _Z_95 * float(row.anchor_error_se[-1])
+        if math.isnan(margin) or NO_ERROR <= error <= 1 - NO_ERROR:
+            return margin
+        n_tested = self._in_hand
+        if self._left_out == "periods":
+            n_tested = row.n_rows.item() - self._in_hand
+        return max(margin, _UNSEEN_ERRORS / n_tested)
+
+    def standard_error(self) -> float:
+        """Of the score, widened so that 1.96 of them reach the interval's upper end."""
+        return (self._margin(self._first) + _drift(self._first)) / _Z_95
+
+    def interval(self, row: xr.Dataset | None = None) -> tuple[float, float]:
+        """95%, of the score."""
+        row = self._first if row is None else row
+        error, margin = float(row.anchor_error[-1]), self._margin(row)
         if math.isnan(margin):
             return 0, 1
-        return max(0, error - margin), min(
-            1, error + _drift(row) + max(margin, 3 / self._in_hand * (error < 1e-6))
-        )
+        return max(0, error - margin), min(1, error + margin + _drift(row))
 
     def _tested_on(self) -> str:
-        if self.reason is Reason.IN_DOUBT and not any(
-            one.facts.get("error_as_rows") is not None for one in self.doubts
-        ):
+        has_too_few_groups = any("error_as_rows" in one.facts for one in self.doubts)
+        if self.reason is Reason.IN_DOUBT and not has_too_few_groups:
             return "cases like these, taken as they stand"
-        return {"rows": "new cases", "groups": "cases from a new group", "periods": "later cases"}[
-            self._left_out
-        ]
+        return _CASES[self._left_out]
 
     def _trained_on(self) -> str:
-        rows = counted(self._first.n_rows.item(), "row")
         if self._left_out == "periods":
             return f"With the {counted(self._in_hand, 'row')} before them"
-        return f"With all {rows}" + (f" in {counted(self._in_hand, 'group')}" if self.unit == "group" else "")
+        rows = f"With all {counted(self._first.n_rows.item(), 'row')}"
+        return f"{rows} in {counted(self._in_hand, 'group')}" if self.unit == "group" else rows
+
+    def _error_today(self, row: xr.Dataset) -> str:
+        low, high = map(percent, self.interval(row))
+        score = percent(float(row.anchor_error[-1]))
+        who = f"{self._trained_on()}, {row.rule.item()}"
+        cases = f"{self._tested_on()} (95% interval {low} to {high})"
+        if is_balanced(row):
+            plain = percent(row.full_error.item())
+            return f"{who} has a balanced error of {score} on {cases}, and errs on {plain} of them."
+        return f"{who} errs on {score} of {cases}."
 
     def errors_today(self) -> list[str]:
-        lines = []
-        for rule in range(self._curve.sizes["rule"]):
-            row = self._curve.isel(rule=rule)
-            low, high = map(percent, self.interval(row))
-            error = f"{percent(float(row.anchor_error[-1]))}"
-            if is_balanced(row):
-                what = (
-                    f"has a balanced error of {error} on {self._tested_on()} (95% interval {low} to {high})"
-                )
-                what += f", and errs on {percent(row.full_error.item())} of them"
-            else:
-                what = f"errs on {error} of {self._tested_on()} (95% interval {low} to {high})"
-            lines.append(f"{self._trained_on()}, {row.rule.item()} {what}.")
-        return lines
+        return [self._error_today(self._curve.isel(rule=at)) for at in range(self._curve.sizes["rule"])]
 
     def constant(self) -> str:
         if is_balanced(self._curve):
@@ -168,12 +177,17 @@ class Wording:
         more = "history" if self._left_out == "periods" else f"{self.unit}s"
         return f"Expect {twice} with twice the {more}, and {eightfold} with eight times; these are 90% intervals."
 
+    @property
+    def _has_back_test(self) -> bool:
+        return bool(self._first.back_test_samples and self._first.back_test_error.notnull())
+
     def back_test(self) -> str:
         first = self._first
         if self._left_out == "periods":
             return "A forecast in time has no back-test, and assumes that older rows would be like these."
-        if not first.back_test_samples or first.back_test_error.isnull():
-            return "The table is too small for a back-test, so take the forecast as rough."
+        if not self._has_back_test:
+            why = "There are too few groups" if self.unit == "group" else "The table is too small"
+            return f"{why} for a back-test, so take the forecast as rough."
         place = "inside that interval"
         if has_missed_back_test(first):
             place = "outside that interval, so the forecast's intervals are widened"
@@ -194,8 +208,8 @@ class Wording:
             return "Nothing shows that this rule has learnt anything, so there is no forecast."
         if self.reason is Reason.BACK_TEST:
             return "Today's figure is measured. A trial forecast of it from an eighth of your data missed."
-        if self._first.back_test_samples:
-            return "Today's figure is measured. A trial forecast of it from an eighth of your data was right."
+        if self._has_back_test:
+            return "Today's figure is measured. It lies in the range that an eighth of your data forecast."
         return self.back_test()
 
     def needed(self) -> dict[str, Any]:
@@ -206,48 +220,66 @@ class Wording:
     def _in_all(self, count: float) -> str:
         """Rounded, but never to the wrong side of what is in hand."""
         shown = float(rounded(count).replace(",", ""))
-        return (
-            f"{max(shown, self._in_hand + 1) if count >= self._in_hand else min(shown, self._in_hand):,.0f}"
-        )
+        shown = max(shown, self._in_hand + 1) if count >= self._in_hand else min(shown, self._in_hand)
+        return f"{shown:,.0f}"
+
+    def _how_much(self, needed: Mapping[str, Any]) -> str | None:
+        count, low, high = (needed[f"n_samples{end}"] for end in ("", "_low", "_high"))
+        units = f"{self.unit}s in all"
+        if math.isfinite(high):
+            span = f"{self._in_all(low)} to {self._in_all(high)}"
+            extra = rounded(max(1, count - self._in_hand))
+            return f"It takes about {self._in_all(count)} {units} ({span}), which is about {extra} more."
+        if not math.isfinite(low):
+            return None
+        if low < self._in_hand:
+            return f"Today's {self.score_name} is within noise of it."
+        guess = f", and the best guess is {self._in_all(count)}" if math.isfinite(count) else ""
+        return f"It takes at least {self._in_all(low)} {units}{guess}."
+
+    def _trees_meet(self, target: float) -> bool:
+        """And beat the constant answer, which meets any target that is loose enough."""
+        if "boosting_error" not in self._first:
+            return False
+        error, standard_error = self._first.boosting_error.item(), self._first.boosting_error_se.item()
+        return error <= target and error + 2 * standard_error < constant_error(self._curve)
 
     def target_answer(self) -> list[str]:
         if self._target is None:
             return []
         needed = self.needed()
-        count, low, high = (needed[f"n_samples{end}"] for end in ("", "_low", "_high"))
+        verdict = needed["verdict"]
         article = "A" if is_balanced(self._curve) else "An"
-        text = f"{article} {self.score_name} of {percent(self._target)}: "
-        if needed["verdict"] == GUESSING:
-            return [f"{text}not met in any useful sense, since the rule is {GUESSING}."]
-        text += f"{needed['verdict']}."
-        units = f"{self.unit}s in all"
-        if needed["verdict"] == "already reached":
-            is_narrow = self.interval()[1] > self._target
-            return [f"{text} The interval still allows a little more." if is_narrow else text]
-        if math.isfinite(high):
-            extra = rounded(max(1, count - self._in_hand))
-            text += f" It takes about {self._in_all(count)} {units} ({self._in_all(low)} to {self._in_all(high)}),"
-            text += f" which is about {extra} more."
-        elif math.isfinite(low) and low >= self._in_hand:
-            text += f" It takes at least {self._in_all(low)} {units}"
-            text += f", and the best guess is {self._in_all(count)}." if math.isfinite(count) else "."
-        elif math.isfinite(low):
-            text += f" Today's {self.score_name} is within noise of it."
-        if self.shows_forecast and self._first.get("boosting_error", 1) <= self._target:
-            text += " Boosted trees meet it with the data in hand."
-        return [text]
+        asked = f"{article} {self.score_name} of {percent(self._target)}:"
+        if self._is_unfounded:
+            return [f"{asked} {verdict}."]
+        if verdict == "already reached":
+            caution = (
+                " The interval still allows more than that." if self.interval()[1] > self._target else ""
+            )
+            return [f"{asked} {verdict}.{caution}"]
+        parts: list[str | None]
+        if verdict == GUESSING:
+            parts = [f"{asked} not met in any useful sense, since the rule is {GUESSING}."]
+        else:
+            parts = [f"{asked} {verdict}.", self._how_much(needed)]
+        if self._trees_meet(self._target):
+            trees = "Boosted trees meet" if self._is_boosted else "One deep tree meets"
+            parts.append(f"{trees} it with the data in hand.")
+        return [" ".join(filter(None, parts))]
 
     def _rivals(self) -> list[str]:
         first, lines = self._first, []
+        gives = "gives a balanced error of" if is_balanced(self._curve) else "errs on"
         if "best_k_error" in first and first.best_k_error.notnull():
             lines.append(
-                f"Of k from 1 to 31, the best is {int(first.best_k)}. Choosing k so gives "
-                f"{percent(first.best_k_error.item())}, on a sample of rows that had no say in the choice."
+                f"Of k from 1 to 31, the best is {int(first.best_k)}. Tested on rows that had no say in "
+                f"choosing it, the best k {gives} {percent(first.best_k_error.item())}."
             )
         if "boosting_error" in first and first.boosting_error.notnull():
-            lines.append(
-                f"A quick model of another kind, boosted trees, gives {percent(first.boosting_error.item())}."
-            )
+            model = "boosted trees" if self._is_boosted else "one deep tree"
+            score = percent(first.boosting_error.item())
+            lines.append(f"A quick model of another kind, {model}, {gives} {score}.")
         return lines
 
     def _floor(self) -> str:
@@ -261,7 +293,7 @@ class Wording:
 
     def limits(self) -> list[str]:
         """They rest on the same rows as the figure, and share any doubt about it."""
-        return [] if self.reason is Reason.IN_DOUBT else [*self._rivals(), self._floor()]
+        return [] if self._is_unfounded else [*self._rivals(), self._floor()]
 
     def doubt_sentences(self) -> list[str]:
         return list(map(in_words, self.doubts))
@@ -271,7 +303,9 @@ class Wording:
         return [in_words(one) for one in self.findings if one.kind in _IN_HEADLINE and not one.casts_doubt]
 
     def outlook(self) -> list[str]:
-        return [*[self.expectation()] * self.shows_forecast, *self.target_answer()]
+        if self.shows_forecast and self.reason is not Reason.NO_ERROR_LEFT:
+            return [self.expectation(), *self.target_answer()]
+        return self.target_answer()
 
     def key_figures(self) -> list[Figure]:
         low, high = map(percent, self.interval())
@@ -292,14 +326,16 @@ class Wording:
             *self.worst_class(),
             self.constant(),
             *self.outlook(),
-            *[self.back_test()] * self.shows_forecast,
+            *([self.back_test()] if self.shows_forecast else []),
             *self.limits(),
         ]
 
 
-def _doubt_in_brief(finding: Finding | None) -> str:
-    if finding is None:
+def _doubt_in_brief(doubts: Sequence[Finding]) -> str:
+    """A leak comes first, since it spoils every other figure."""
+    if not doubts:
         return "the rows may not be independent"
+    finding = next((one for one in doubts if one.kind is About.LEAK), doubts[0])
     if finding.kind is About.LEAK:
         without = percent(cast(float, finding.facts["error"]))
         return f"{finding.column} gives the label away, and without it the figure is {without}"
@@ -340,7 +376,7 @@ def summary(curve: xr.Dataset, target_error: float | None = None) -> dict[str, A
     first, wording = curve.isel(rule=0), Wording(curve, target_error)
     check = json.loads(curve.attrs["data_check"])
     low, high = wording.interval()
-    score_se = float(first.anchor_error_se[-1]) + _drift(first) / _Z_95
+    score_se = wording.standard_error()
     figures = {
         "rule": first.rule.item(),
         "verdict": wording.verdict,
@@ -372,7 +408,7 @@ def summary(curve: xr.Dataset, target_error: float | None = None) -> dict[str, A
         "findings": list(map(finding_record, wording.findings)),
         "curve": records(plain.drop_vars(list(schema.PLAIN_CURVE), errors="ignore"), schema.CELL),
         "forecast": [
-            {key: value for key, value in row.items() if key != "rule"}
+            _finite({key: value for key, value in row.items() if key != "rule"})
             for row in forecast_records(curve.isel(rule=[0]))
         ],
         "samples_needed": None if target_error is None else _finite(wording.needed()),

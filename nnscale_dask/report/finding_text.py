@@ -90,37 +90,57 @@ def _tiny_classes(facts: Facts) -> str:
     return f"Tiny classes, of under {facts.limit} rows: {some(sizes)}."
 
 
+def _sharing(facts: Facts) -> str:
+    return f"Rows that share {'the start of ' if facts.cause == 'prefix' else ''}{facts.column}"
+
+
+def _near(facts: Facts) -> str:
+    return f"Rows close in {facts.column}" if facts.column else "Rows near each other in the file"
+
+
 def _groups(facts: Facts) -> str:
     groups = counted(facts.count, "group")
     if hasattr(facts, "error"):
-        what = f"the start of {facts.column}" if facts.cause == "prefix" else facts.column
         return (
-            f"Rows that share {what} are alike, in {groups}. On a new such group, 1-NN gives {percent(facts.error)}. "
+            f"{_sharing(facts)} are alike, in {groups}. On a new such group, 1-NN gives {percent(facts.error)}. "
             f"If new cases come from new groups, {setting('group', facts.column)} settles it; if from these, "
             f"{setting('independent', True)}."
         )
-    what = f"the start of {facts.column}" if facts.cause == "prefix" else facts.column
     text = (
-        f"Rows that share {what} are left out together, in {groups}. Taken as independent, with "
+        f"{_sharing(facts)} are left out together, in {groups}. Taken as independent, with "
         f"{setting('independent', True)}, they would give 1-NN {percent(facts.error_as_rows)}."
     )
     return f"{text} So few groups cannot show how a new one will fare." if facts.casts_doubt else text
 
 
 def _order(facts: Facts) -> str:
-    near = f"close in {facts.column}" if facts.column else "near each other in the file"
     return (
-        f"Rows {near} are alike. On rows from another part of the table, 1-NN gives {percent(facts.error)}. "
+        f"{_near(facts)} are alike. On rows from another part of the table, 1-NN gives {percent(facts.error)}. "
         f"If new cases come later, {setting('time', facts.column or 'file-order')} settles it; if from new subjects, "
         f"{setting('group')} with their column; if they are like these, {setting('independent', True)}."
     )
 
 
-def _leak(facts: Facts) -> str:
-    several = len(facts.columns) > 1
+def _slight_rise(facts: Facts) -> str:
+    if hasattr(facts, "cause"):
+        rows, case = _sharing(facts), "A case from a new such group"
+    else:
+        rows, case = _near(facts), "A later case"
     return (
-        f"{some(facts.columns)} {'each give' if several else 'gives'} the label away. Without "
-        f"{'them' if several else 'it'}, 1-NN gives {percent(facts.error)}. If that is not known for a new case, use "
+        f"{rows} are a little alike. {case} may add {100 * facts.rise:.2g} points to the error, "
+        "and its interval allows for that."
+    )
+
+
+def _leak(facts: Facts) -> str:
+    without = f"1-NN gives {percent(facts.error)}"
+    if len(facts.columns) > 1:
+        return (
+            f"Each of {some(facts.columns)} gives the label away. Without them, {without}. If they are not known "
+            f"for a new case, use {setting('ignore')} with them all; if one is, {setting('keep')} with it."
+        )
+    return (
+        f"{facts.column} gives the label away. Without it, {without}. If that is not known for a new case, use "
         f"{setting('ignore', facts.column)}; if it is, {setting('keep', facts.column)}."
     )
 
@@ -200,13 +220,10 @@ _WORDS: dict[About, Callable[[Facts], str]] = {
     About.UNTIMED: lambda facts: f"Left out {counted(facts.count, 'row')} without a time in {facts.column}.",
     About.GROUPS: _groups,
     About.TIME: lambda facts: (
-        f"Rows are tested only on earlier ones, by {facts.column or 'their order in the file'}."
+        f"Each row is classified from earlier ones only, by {facts.column or 'their order in the file'}."
     ),
     About.ORDER: _order,
-    About.SLIGHT_ORDER: lambda facts: (
-        f"Rows {'close in ' + facts.column if facts.column else 'near each other in the file'} are a little alike. "
-        f"A later case may add {100 * facts.rise:.2g} points to the error, and its interval allows for that."
-    ),
+    About.SLIGHT_ORDER: _slight_rise,
     About.COPIES: lambda facts: (
         f"{facts.count:,} of the {facts.n_rows:,} rows are copies of others. A new case will be no copy, so each "
         f"counts once with its original; {setting('independent', True)} counts them apart."
