@@ -322,7 +322,7 @@ def test_copies_count_once_in_time_too(rng):
     frame = frame_of(*split_by_a_line(rng, 200), t=np.arange(200))
     doubled = pd.concat([frame.assign(t=frame.t + 1000), frame], ignore_index=True)
     once, twice = (nn.assess(own, "y", time="t").summary() for own in (frame, doubled))
-    assert "copies" in kinds(twice)
+    assert "independent" not in finding_of(twice, "copies")["text"]  # It cannot go with time.
     assert twice["error"] == pytest.approx(once["error"])
 
 
@@ -342,7 +342,8 @@ def test_too_little_data_gives_strict_json_and_no_counts_or_floor(rng):
 
 
 def test_one_row_of_a_rare_class_cannot_show_guessing(rng):
-    assert nn.assess(frame_of(rng.normal(size=(200, 3)), np.arange(200) == 0), "y").verdict == "cannot tell"
+    answer = nn.assess(frame_of(rng.normal(size=(200, 3)), np.arange(200) == 0), "y")
+    assert (answer.verdict, Wording(answer).outlook()) == ("cannot tell", [])
 
 
 def test_trees_that_meet_the_target_are_named_where_the_rule_guesses(rng):

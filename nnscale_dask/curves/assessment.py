@@ -143,10 +143,10 @@ def _drop_repeats(rows: _Rows, spec: AssessSpec) -> None:
         rows.findings.append(found(About.DUPLICATES_DROPPED, count=len(classes) - len(firsts)))
         rows.keep(np.sort(firsts))
     elif not spec.independent:
-        _drop_copies(rows, points, classes)
+        _drop_copies(rows, points, classes, can_overrule=spec.group is None and spec.time is None)
 
 
-def _drop_copies(rows: _Rows, points: Floats, classes: Integers) -> None:
+def _drop_copies(rows: _Rows, points: Floats, classes: Integers, *, can_overrule: bool) -> None:
     owners = None if rows.grouping is None else rows.grouping.numbers
     if rows.times is None:
         is_repeat = copies.find_repeats(points, classes, owners)
@@ -163,7 +163,8 @@ def _drop_copies(rows: _Rows, points: Floats, classes: Integers) -> None:
     # Gaps become a number that no table has, so that they equal each other.
     values = np.nan_to_num(np.column_stack([column.values for column in columns]), nan=np.pi)
     if copies.are_copies(points[sample], values, classes[sample]):
-        rows.findings.append(found(About.COPIES, count=int(is_repeat.sum()), n_rows=len(points)))
+        count = int(is_repeat.sum())
+        rows.findings.append(found(About.COPIES, count=count, n_rows=len(points), can_overrule=can_overrule))
         rows.keep(~is_repeat)
 
 

@@ -94,7 +94,8 @@ class Wording:
         self._is_unfounded = self.reason in (Reason.IN_DOUBT, Reason.TOO_FEW)
         self._is_boosted = first.n_classes.item() <= MOST_BOOSTED_CLASSES
         has_forecast = bool(first.forecast_error_high.notnull().all())
-        self.shows_forecast = has_forecast and not self._is_unfounded and self.reason is not Reason.GUESSING
+        has_learnt = self.reason not in (Reason.GUESSING, Reason.TOO_NOISY)
+        self.shows_forecast = has_forecast and has_learnt and not self._is_unfounded
 
     @property
     def headline(self) -> str:
@@ -203,7 +204,7 @@ class Wording:
         if self.reason is Reason.TOO_FEW:
             return "The table is too small for a back-test or a forecast, and this figure is rough."
         if self.reason is Reason.TOO_NOISY:
-            return "There is too little data for this figure to be firm."
+            return "There is too little data for this figure to be firm, so there is no forecast."
         if self.reason is Reason.GUESSING:
             return "Nothing shows that this rule has learnt anything, so there is no forecast."
         if self.reason is Reason.BACK_TEST:

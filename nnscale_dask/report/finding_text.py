@@ -132,6 +132,14 @@ def _slight_rise(facts: Facts) -> str:
     )
 
 
+def _copies(facts: Facts) -> str:
+    remedy = f"; {setting('independent', True)} counts them apart" if facts.can_overrule else ""
+    return (
+        f"{facts.count:,} of the {facts.n_rows:,} rows are copies of others. A new case will be no copy, so each "
+        f"counts once with its original{remedy}."
+    )
+
+
 def _leak(facts: Facts) -> str:
     without = f"1-NN gives {percent(facts.error)}"
     if len(facts.columns) > 1:
@@ -224,10 +232,7 @@ _WORDS: dict[About, Callable[[Facts], str]] = {
     ),
     About.ORDER: _order,
     About.SLIGHT_ORDER: _slight_rise,
-    About.COPIES: lambda facts: (
-        f"{facts.count:,} of the {facts.n_rows:,} rows are copies of others. A new case will be no copy, so each "
-        f"counts once with its original; {setting('independent', True)} counts them apart."
-    ),
+    About.COPIES: _copies,
     About.LEAK: _leak,
     About.RARE_CLASS: _rare_class,
     About.MANY_NUMBERS: lambda facts: (
