@@ -2,7 +2,7 @@
 
     python benchmarks/fits.py
 
-The fit's priors were set on other draws of the exact curves (--seed 1), and on no mixture.
+The fit's priors were set on other draws (seeds 1 and 2).
 """
 
 import argparse
@@ -98,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--curves", type=int, default=210)
     parser.add_argument("--mixtures", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
     kinds = itertools.islice(itertools.cycle(KINDS), options.curves)

@@ -6,7 +6,16 @@ from scipy import stats
 
 import nnscale_dask as nn
 from nnscale_dask import theory
-from nnscale_dask.problems import Cube, GaussianMixture, GaussianPair, Problem, Step, Torus
+from nnscale_dask.problems import (
+    Cube,
+    GaussianMixture,
+    GaussianPair,
+    LabelNoise,
+    Problem,
+    Step,
+    StudentPair,
+    Torus,
+)
 from nnscale_dask.problems.agreement import check_agreement
 from nnscale_dask.theory.coefficients import find_coefficient
 from nnscale_dask.theory.limits import find_limit
@@ -108,7 +117,18 @@ def test_methods_that_disagree_are_refused_by_name_before_any_work(kind, message
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("problem", [GaussianPair(), GaussianPair(4, 0.5, 0.01), Cube(), Torus(0.8), Step()])
+@pytest.mark.parametrize(
+    "problem",
+    [
+        GaussianPair(),
+        GaussianPair(4, 0.5, 0.01),
+        Cube(),
+        Torus(0.8),
+        Step(),
+        StudentPair(),
+        LabelNoise(Cube()),
+    ],
+)
 @pytest.mark.parametrize("n", [1, 3, 20])
 def test_methods_that_agree_pass(problem, n):
     assert check_agreement(Own(problem), n) is None
@@ -126,3 +146,18 @@ def test_methods_that_agree_pass(problem, n):
 def test_the_theoretical_exponent_allows_for_walls_jumps_and_symmetry(problem, rule, n, expected):
     study = nn.simulate(problem, n, [30, 60], rule, target_rse=0.5)
     assert study.exponent_theory.item() == pytest.approx(expected)
+
+
+def test_label_noise_shrinks_the_papers_constants_by_a_known_factor():
+    noisy, factor = LabelNoise(GaussianPair(), 0.1), (1 - 2 * 0.1) ** 2
+    limit, limit_se = find_limit(noisy, 3, 1)
+    assert abs(limit - (0.5 - factor * (0.5 - 0.2247997546))) < 4 * limit_se
+    found = find_coefficient(noisy, 3, 1, 2.0, shape_of(noisy, 3))
+    assert abs(found.value - factor * 0.327862) < 4 * found.standard_error
+
+
+def test_student_classes_have_scipys_density_and_a_coefficient_in_the_plane():
+    problem, points = StudentPair(0.7, 8, 0.3), np.random.default_rng(0).normal(0, 5, (20, 3))
+    first, second = (stats.multivariate_t([mu, 0, 0], df=8).pdf(points) for mu in (0.7, -0.7))
+    np.testing.assert_allclose(problem.joint(points), [0.3 * first, 0.7 * second])
+    assert theory.coefficient(StudentPair(1, 8), 2) < 0

@@ -156,7 +156,7 @@ def test_samples_needed_bracket_the_truth_and_respect_the_limit(study):
     assert (lawless["verdict"], lawless["n_samples"]) == ("cannot tell", None)
 
 
-@pytest.mark.parametrize("n_measured", [0, 1, 4, 7])
+@pytest.mark.parametrize("n_measured", [0, 1, 4, 7, 9])
 def test_an_unfinished_study_is_fitted_as_far_as_it_goes(study, n_measured):
     study = schema.with_blanks(study, schema.FITTED).assign_attrs(status="running")
     del study.attrs["confidence"]
@@ -164,7 +164,8 @@ def test_an_unfinished_study_is_fitted_as_far_as_it_goes(study, n_measured):
         study[name].values.flat[n_measured:] = variable.blank
     text = text_of(render_page(study, "a.zarr"))
     assert (f"{n_measured} of its 10 cells" if n_measured else "There is no answer yet") in text
-    assert ("Exponent of M" in text) == (n_measured >= 4)
+    assert ("for M from" in text) == (n_measured >= 4)
+    assert ("Exponent of M" in text) == (n_measured >= 9)  # The first five cells are at n = 2, with no law.
     assert not re.search(r"\bnan\b|not fitted yet", text)
 
 
@@ -252,3 +253,13 @@ def test_a_page_and_a_figure_go_beside_the_store(study, tmp_path):
     }
     assert "an error of 30.0%" in Path(paths["report"]).read_text("utf-8")
     assert Path(paths["figure"]).read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("kind", ["study", "curve"])
+def test_a_figure_is_saved_as_svg_or_pdf_and_overwrites_nothing(nnscale, stores, kind):
+    for name, start in (("a.svg", b"<?xml"), ("a.pdf", b"%PDF")):
+        assert nnscale("report", stores[kind], "-o", "page.html", "--figure", name)[0] == 0
+        assert Path(name).read_bytes().startswith(start)
+    Path("a.pdf").write_text("a thesis")
+    assert "is left as it is" in nnscale("report", stores[kind], "-o", "page.html", "--figure", "a.pdf")[2]
+    assert Path("a.pdf").read_text() == "a thesis"

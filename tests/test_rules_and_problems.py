@@ -29,6 +29,8 @@ PROBLEMS = [
     problems.NoiseFeatures(GaussianPair(), 1, 0.5),
     problems.NoiseFeatures(Torus(0.8), 1),
     problems.Embedded(GaussianPair(), 1),
+    problems.StudentPair(1, 4, 0.4),
+    problems.LabelNoise(Torus(0.9, n_classes=3), 0.2),
 ]
 CLASSIFIERS = [
     "1-NN",

@@ -33,14 +33,35 @@ def write_page(path: Path, page: str, remedy: str) -> None:
     write_file(path, [page.encode()])
 
 
+def figure_path(location: str) -> Path:
+    """A picture cannot be told to be ours, so none is overwritten."""
+    from nnscale_dask.io.paths import as_path, reaching
+
+    path = as_path(location)
+    if path.suffix.lower() not in (".svg", ".pdf", ".png"):
+        raise ValueError(f"--figure writes a .svg, .pdf or .png file, but got {location}.")
+    with reaching(path, "write"):
+        if path.exists():
+            raise ValueError(
+                f"{path} exists, and is left as it is. Delete it, or give --figure another path."
+            )
+    return path
+
+
+def write_figure(path: Path, result: "xr.Dataset") -> None:
+    from nnscale_dask.report.curves import save_curves
+
+    picture = io.BytesIO()
+    save_curves(result, picture, path.suffix[1:].lower())
+    write_file(path, [picture.getvalue()])
+
+
 def write_beside(store: "Store", result: "xr.Dataset", target_error: float | None = None) -> dict[str, str]:
     """Write the page and the figure of a finished result, and return where they and the store are."""
-    from nnscale_dask.report.curves import save_curves
     from nnscale_dask.report.page import render_page
 
-    page, figure, picture = store.beside(".html"), store.beside(".png"), io.BytesIO()
-    save_curves(result, picture)
-    write_file(figure, [picture.getvalue()])
+    page, figure = store.beside(".html"), store.beside(".png")
+    write_figure(figure, result)
     write_page(page, render_page(result, str(store), target_error), "Free that path, and repeat the command.")
     return {"store": str(store), "report": str(page), "figure": str(figure)}
 

@@ -1,7 +1,7 @@
 """nnscale report"""
 
 from ..display import note, say
-from .outputs import write_answers, write_file, write_page
+from .outputs import figure_path, write_answers, write_figure, write_file, write_page
 from .running import Output, Place, print_json
 
 
@@ -12,6 +12,7 @@ def report(
     output: Output = None,
     target_error: str | None = None,
     csv: Place | None = None,
+    figure: Place | None = None,
     json: bool = False,
 ) -> None:
     """Write a study or a table's curve, finished or not, as one offline HTML page.
@@ -26,6 +27,8 @@ def report(
         Say how many samples reach this error, such as 0.05 or 5%.
     csv
         Write the tables as CSV files in this folder, and a page only with -o. It takes any kind of store.
+    figure
+        Also save the curves as a new .svg, .pdf or .png file.
     json
         Print one JSON object.
     """
@@ -36,13 +39,16 @@ def report(
 
     wanted, source = as_error_rate(target_error), Store(store)
     stored, path, wants_page = source.open(), None, output is not None or csv is None
+    picture = None if figure is None else figure_path(figure)
     files = []
-    if csv is not None and "query" in stored.dims and not wants_page:
+    if csv is not None and "query" in stored.dims and not (wants_page or picture):
         files.append(as_path(csv) / f"{source.path.name}.{stored.attrs['kind']}.csv")
         write_answers(files[0], source, stored)
     else:
         check_kind(stored, str(source))  # Before loading, as other stores may not fit in memory.
         page, tables = build_report(source.load(), str(source), wanted)
+        if picture:
+            write_figure(picture, source.load())
         if wants_page:
             path = source.beside(".html") if output is None else as_path(output)
             write_page(path, page, "Choose another path with -o.")
@@ -52,6 +58,8 @@ def report(
     if csv is not None and stored.attrs["status"] != "finished":
         note("The run is unfinished, so the tables hold only what it has computed.")
     if json:
-        print_json({"store": str(source), "report": path and str(path), "csv": list(map(str, files))})
+        written = {"store": str(source), "report": path and str(path), "csv": list(map(str, files))}
+        print_json(written | {"figure": picture and str(picture)})
     else:
-        say("\n".join([*[f"Report: {path}"] * wants_page, *(f"Table: {file}" for file in files)]))
+        lines = [f"Report: {path}"] * wants_page + [f"Figure: {picture}"] * bool(picture)
+        say("\n".join([*lines, *(f"Table: {file}" for file in files)]))

@@ -91,10 +91,11 @@ def _by_law(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     """A study knows its limit, so only the excess is extrapolated, at exponents from today's slope to the final one."""
     measured, errors, standard_errors = _measured(row)
     excess, limit = errors[-1] - row.error_limit.item(), row.error_limit.item()
+    has_slope = "slope" in row and np.isfinite(row.slope)
+    centre = (row.slope if has_slope else row.exponent).item()
     if np.isfinite(row.exponent):
-        centre, exponents = row.exponent.item(), [row.exponent_low.item(), row.exponent_high.item()]
+        exponents = [centre, row.exponent_low.item(), row.exponent_high.item()]
     else:
-        centre = row.slope.item()
         spread = special.ndtri((1 + confidence) / 2) * row.slope_se.item() + _SLOPE_DRIFT * abs(centre)
         exponents = [centre - spread, centre + spread]
     exponents.append(row.local_slope.sel(n_samples=measured[-1]).item())
@@ -174,13 +175,13 @@ def _first_reaching(sizes: Floats, errors: Floats, target: float) -> float:
 def _target_verdict(row: xr.Dataset, target: float, today: float, counts: tuple[float, float, float]) -> str:
     best, fewest, most = counts
     reason = judge(row).reason if "forecast_error" in row and "anchor_error" in row else None
-    if reason in (Reason.IN_DOUBT, Reason.TOO_FEW):
+    if reason in (Reason.IN_DOUBT, Reason.TOO_FEW, Reason.TOO_NOISY):
         return "cannot tell"
     if reason is Reason.GUESSING:
         return GUESSING
     if today <= target:
         return "already reached"
-    if reason in (Reason.BACK_TEST, Reason.TOO_NOISY):
+    if reason is Reason.BACK_TEST:
         return "cannot tell"
     if most < np.inf:
         return "likely reachable"

@@ -189,7 +189,11 @@ def summarise(data: Data, limit: float | None, theory: Theory, confidence: float
     if theory.exponent < 0 and (theory.gap or exponent.low <= theory.exponent <= exponent.high):
         held = find_asymptote(top, limit, terms._replace(exponent=theory.exponent), confidence)
     summary = Summary("", line, exponent, held.coefficient, held.limit, free.fitted, free.n_parameters)
-    return summary._replace(note=_verdict(top, theory, summary, z, is_adequate=is_adequate))
+    note = _verdict(top, theory, summary, z, is_adequate=is_adequate)
+    if theory.gap and _excludes(exponent, theory.exponent, z):
+        # A study's theory is sure, so corrections that the model lacks must still lead.
+        return summary._replace(note=note, exponent=None, coefficient=None, limit=None)
+    return summary._replace(note=note)
 
 
 def summarise_one_term(data: Data, limit: float | None, confidence: float) -> Summary:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from .. import schema
 from ..core.jit import Floats
-from ..rules import parse_rule
 from .given_curve import UNKNOWN_DIMENSION, curve_from_columns
 from .one_curve import Summary, Theory, p_value, summarise, summarise_one_term
 from .one_term import Data, errors_from_scatter
@@ -44,11 +43,9 @@ def _theory_of(row: xr.Dataset) -> Theory:
     n_features = _scalar(row, "n_features", UNKNOWN_DIMENSION)
     exponent = _scalar(row, "exponent_theory", -2 / n_features if n_features else np.nan)
     has_tails = _scalar(row, "has_tails", None)
-    if has_tails:
-        rule = parse_rule(row.rule.item())
-        # How much tails take is known only for a fixed k, and where the theory's integral has been found.
-        is_known = rule.has_fixed_k and np.isfinite(_scalar(row, "coefficient_theory", np.nan))
-        has_tails = True if is_known else None
+    # The prior of the tail term comes from the Gaussians that have exact curves. Other tails may take less.
+    if has_tails and not ("error_exact" in row and row.error_exact.notnull().any()):
+        has_tails = None
     return Theory(
         exponent,
         _scalar(row, "correction_exponent", None),

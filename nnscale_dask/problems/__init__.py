@@ -3,6 +3,7 @@
 from .base import Problem, ProductProblem
 from .bounded import Cube, IdenticalClasses, Step, Torus, UniformTriangle
 from .gaussian import GaussianMixture, GaussianPair
+from .harder import LabelNoise, StudentPair
 from .wrappers import Embedded, NoiseFeatures
 
 __all__ = [
@@ -11,10 +12,12 @@ __all__ = [
     "GaussianMixture",
     "GaussianPair",
     "IdenticalClasses",
+    "LabelNoise",
     "NoiseFeatures",
     "Problem",
     "ProductProblem",
     "Step",
+    "StudentPair",
     "Torus",
     "UniformTriangle",
 ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import cycle
-from os import PathLike
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -130,12 +129,12 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def save_curves(curve: xr.Dataset, path: str | PathLike[str] | BinaryIO) -> None:
-    """One panel per rule. An open file gets a PNG."""
+def save_curves(curve: xr.Dataset, file: BinaryIO, kind: str) -> None:
+    """One panel per rule. `kind` is a format of Matplotlib's."""
     n_rules = curve.sizes["rule"]
     n_columns = min(n_rules, 2)
     n_rows = -(-n_rules // n_columns)
     figure = Figure((7 * n_columns, 6 * n_rows), layout="constrained")
     for index, rule in enumerate(curve.rule.values):
         plot_curve(curve.isel(rule=[index]), figure.add_subplot(n_rows, n_columns, index + 1)).set_title(rule)
-    figure.savefig(path, dpi=120, format=None if isinstance(path, str | PathLike) else "png")
+    figure.savefig(file, dpi=120, format=kind)

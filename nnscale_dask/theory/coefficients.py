@@ -97,8 +97,10 @@ def _stencil(problem: ProductProblem, nodes: Floats, axis: int) -> _Stencil:
 
 
 def _check_convergence(parts: Floats, log_densities: Floats, usual: float, n_features: int) -> None:
-    is_deep = log_densities < usual - _TAIL_DEPTH - n_features
-    if not np.isfinite(parts).all() or abs(parts[is_deep]).sum() > _TAIL_SHARE * abs(parts).sum():
+    depths = (usual - log_densities) / (_TAIL_DEPTH + n_features)
+    deep, before = abs(parts[depths > 1]).sum(), abs(parts[(depths > 0.5) & (depths <= 1)]).sum()
+    is_dying = deep < before / 2  # As under heavy tails, where it converges slowly.
+    if not np.isfinite(parts).all() or (deep > _TAIL_SHARE * abs(parts).sum() and not is_dying):
         raise NoCoefficientError("No coefficient exists: the tails dominate.")
 
 
