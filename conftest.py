@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from sybil import Sybil
+from sybil.integration.pytest import SybilItem
 from sybil.parsers.doctest import DocTestParser
 from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 
@@ -20,8 +21,8 @@ pytest_collect_file = (
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.suffix == ".md":  # A page's examples build on each other.
-            item.add_marker(pytest.mark.xdist_group(item.path.name))
+        if isinstance(item, SybilItem):  # A file's examples build on each other.
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}/{item.path.name}"))
 
 
 @pytest.fixture(scope="session", autouse=True)

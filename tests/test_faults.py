@@ -72,11 +72,13 @@ def test_a_newer_format_is_refused_by_name(nnscale, commands):
     Store("a.zarr").set_attributes({"format_version": 7})
     before = snapshot(".")
     for arguments in (("status", "a.zarr"), (*commands["neighbors"], "-o", "a.zarr")):
-        assert "has store format 7, and this release knows format 1" in nnscale(*arguments)[2]
+        assert "has store format 7, and this release knows format 2" in nnscale(*arguments)[2]
     assert snapshot(".") == before
 
 
-def test_an_input_that_changes_during_the_run_is_noticed(tmp_path):
+def test_an_input_that_changes_during_the_run_is_noticed(tmp_path, monkeypatch):
+    for limit in ("columns._READ_AT_ONCE_BYTES", "table._HELD_BYTES"):  # A small file is read only once.
+        monkeypatch.setattr(f"nnscale_dask.io.tables.{limit}", 0)
     np.save(tmp_path / "r.npy", POINTS)
     job = queries.QueryJob(NeighborsSpec(reference=str(tmp_path / "r.npy")))
     job.use_store(tmp_path / "a.zarr")

@@ -18,7 +18,7 @@ name = "GaussianPair"
 
 
 def test_the_flow_stays_on_loopback_and_resumes_after_a_kill(nnscale):
-    Path("spec.toml").write_text(SPEC)
+    Path("spec.toml").write_text(SPEC.replace("0.01", "0.003"))  # Work enough to be left after the kill.
     assert nnscale("simulate", "spec.toml", "-o", "plain.zarr", "--no-prefect")[0] == 0
 
     silenced = ("DO_NOT_TRACK", "PREFECT_SERVER_ANALYTICS_ENABLED")
@@ -39,7 +39,7 @@ def test_the_flow_stays_on_loopback_and_resumes_after_a_kill(nnscale):
     assert "Dask dashboard: http://127.0.0.1:" in err
     assert "left" in err
     assert "-0.667" in out
-    assert "Gaussian tails" in out
+    assert "the tails dominate" in " ".join(out.split())
     assert Path(out.splitlines()[-1].removeprefix("Figure: ")).read_bytes().startswith(b"\x89PNG")
     assert_same_stores("plain.zarr", "flow.zarr")
 
