@@ -46,9 +46,10 @@ def report(
         write_answers(files[0], source, stored)
     else:
         check_kind(stored, str(source))  # Before loading, as other stores may not fit in memory.
-        page, tables = build_report(source.load(), str(source), wanted)
+        result = source.load()
+        page, tables = build_report(result, str(source), wanted)
         if picture:
-            write_figure(picture, source.load())
+            write_figure(picture, result)
         if wants_page:
             path = source.beside(".html") if output is None else as_path(output)
             write_page(path, page, "Choose another path with -o.")

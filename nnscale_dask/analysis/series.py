@@ -39,8 +39,6 @@ class Fit(NamedTuple):
     error: float
     limit: float
     limit_error: float
-    n_terms: int
-    sizes: Floats
     fitted: Floats
     chi_squared: float
     freedom: int
@@ -63,13 +61,11 @@ def solve(columns: list[Floats], values: Floats, errors: Floats) -> tuple[Floats
     return inverse @ (left.T @ (values / errors)), np.linalg.norm(inverse, axis=1)
 
 
-def _summarise(curve: Curve, n_terms: int, parameters: Floats, errors: Floats, fitted: Floats) -> Fit:
+def _summarise(curve: Curve, parameters: Floats, errors: Floats, fitted: Floats) -> Fit:
     limit, limit_error = (parameters[-1], errors[-1]) if curve.has_free_limit else (np.nan, np.nan)
     chi_squared = float(np.sum(((curve.values - fitted) / curve.errors) ** 2))
     freedom = len(fitted) - len(parameters)
-    return Fit(
-        parameters[0], errors[0], limit, limit_error, n_terms, curve.sizes, fitted, chi_squared, freedom
-    )
+    return Fit(parameters[0], errors[0], limit, limit_error, fitted, chi_squared, freedom)
 
 
 def _fit_terms(curve: Curve, n_terms: int) -> Fit | None:
@@ -78,7 +74,7 @@ def _fit_terms(curve: Curve, n_terms: int) -> Fit | None:
         np.ones_like(curve.sizes)
     ] * curve.has_free_limit
     solution = solve(columns, curve.values, curve.errors)
-    return solution and _summarise(curve, n_terms, *solution, solution[0] @ np.array(columns))
+    return solution and _summarise(curve, *solution, solution[0] @ np.array(columns))
 
 
 def _widest_adequate(curve: Curve, n_terms: int) -> Fit | None:

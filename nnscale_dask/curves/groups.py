@@ -16,7 +16,7 @@ from ..io.tables.guesses import IdSign
 from ..io.tables.pieces import number_chunks
 from ..io.tables.source import Kind
 from ..io.tables.table import Table
-from .side_columns import codes_of, count_repeats, is_scalar, left_out_as_ids, read_raw
+from .side_columns import codes_of, count_repeats, left_out_as_ids, read_raw
 
 FILE_ORDER = "file-order"
 _SUBJECT = re.compile(
@@ -58,7 +58,7 @@ def splits_the_classes(groups: Integers, classes: Integers) -> bool:
 
 def find_one(columns: Columns, name: str | int, option: str) -> Slot:
     slot, *others = columns.find(name)
-    if others or not (is_scalar(columns, slot) or slot.part is not None):
+    if others or not (columns.is_scalar(slot) or slot.part is not None):
         raise ValueError(
             f"its column {name} does not hold one value a row. Choose another with {setting(option)}"
         )
@@ -86,7 +86,7 @@ def asked_groups(table: Table, slot: Slot) -> Grouping:
 def _candidates(table: Table) -> Iterator[tuple[Slot, str]]:
     columns, ids = table.columns, left_out_as_ids(table)
     for slot in (*columns.indexes, *columns.slots):
-        if slot == columns.target() or not is_scalar(columns, slot):
+        if slot == columns.target() or not columns.is_scalar(slot):
             continue
         kind, sign = columns.source.columns[slot.position].kind, columns.sign_by_name(slot)
         if kind is Kind.TIME:

@@ -44,9 +44,6 @@ class SideColumn(NamedTuple):
         is_named_so = bool(self.names is None and _CLOCK_NAME.search(self.name))
         return (self.is_calendar or is_named_so) and not _BIRTH_NAME.search(self.name)
 
-    def take(self, rows: Integers) -> "SideColumn":
-        return self._replace(values=self.values[rows])
-
 
 def read_raw(columns: Columns, slot: Slot) -> Raw:
     """With its spelling, since an id may have more digits than a float."""
@@ -56,10 +53,6 @@ def read_raw(columns: Columns, slot: Slot) -> Raw:
 
 def codes_of(columns: Columns, slot: Slot, raw: Raw) -> Categories:
     return read_categories(columns.as_stored(slot)._replace(parts=None), raw, [])
-
-
-def is_scalar(columns: Columns, slot: Slot) -> bool:
-    return columns.source.columns[slot.position].kind not in (Kind.VECTOR, Kind.UNUSABLE)
 
 
 def count_repeats(raw: Raw) -> int:
@@ -98,7 +91,7 @@ def unused_columns(table: Table, rows: Integers) -> Iterator[SideColumn]:
         slot
         for slot in (*columns.indexes, *columns.slots)
         if slot not in used
-        and is_scalar(columns, slot)
+        and columns.is_scalar(slot)
         and columns.source.columns[slot.position].row_bytes <= _LONGEST_UNUSED_BYTES
         and columns.sign_by_name(slot) is not IdSign.NAMELESS
     ]

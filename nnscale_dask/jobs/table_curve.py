@@ -51,9 +51,12 @@ class TableCurve(Job):
             "data_check": json.dumps({}),
         }
 
+    def _require_sums(self, store: Store) -> None:
+        store.require_array(schema.LOSSES_PATH, schema.LOSSES, self._sums.shape, (1, self._sums.shape[1]))
+
     def _lay_out(self, store: Store) -> None:
         store.replace_variables(self._plan.blank())
-        store.require_array(schema.LOSSES_PATH, schema.LOSSES, self._sums.shape, (1, self._sums.shape[1]))
+        self._require_sums(store)
         store.set_attributes(self.attributes | {"status": "running"})
 
     def _open(self) -> None:
@@ -64,9 +67,7 @@ class TableCurve(Job):
         elif self.store and stored and stored.get("method_version") != _METHOD_VERSION:
             # Its results stay readable until the new ones replace them.
             self.store.remove([schema.LOSSES_PATH])
-            self.store.require_array(
-                schema.LOSSES_PATH, schema.LOSSES, self._sums.shape, (1, self._sums.shape[1])
-            )
+            self._require_sums(self.store)
             self.store.set_status("running", **self.attributes)
         elif self.store:
             read = partial(read_intact, self.store.array(schema.LOSSES_PATH))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...interface import setting
-from ..paths import for_zarr, is_remote, open_for_ranges
+from ..paths import for_zarr, open_for_ranges
 from .options import ReadOptions, named_positions
 from .source import Column, Kind, Raw, Reader, Role, Source, check_size
 
@@ -136,7 +136,6 @@ class Arrays(Source):
     ) -> None:
         """`path` is given if the arrays are lazy."""
         self.is_lazy = path is not None
-        self.is_remote = path is not None and is_remote(path)
         self.findings = []
         names = sorted(arrays, key=lambda name: len(arrays[name].shape) == 1)
         matrices = [name for name in names if len(arrays[name].shape) > 1]

@@ -157,6 +157,11 @@ def match_names(names: Iterable[Name], known: Sequence[Name]) -> list[int]:
     return [places[str(name)] if str(name) in places else alike.get(_loosely(name), GAP) for name in names]
 
 
+def in_order(names: Iterable[Name]) -> list[Name]:
+    """Numbers come before text."""
+    return sorted(names, key=lambda name: (isinstance(name, str), name))
+
+
 def as_array(names: Sequence[Name]) -> NDArray[np.generic]:
     """Text as objects, which is how pandas and Zarr hold it."""
     return np.array(names, object if any(isinstance(name, str) for name in names) else None)

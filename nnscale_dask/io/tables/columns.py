@@ -74,6 +74,9 @@ class Columns:
     def role(self, slot: Slot) -> Role | None:
         return self.source.columns[slot.position].role
 
+    def is_scalar(self, slot: Slot) -> bool:
+        return self.source.columns[slot.position].kind not in (Kind.VECTOR, Kind.UNUSABLE)
+
     def declared_target(self) -> Slot | None:
         return next((slot for slot in self.slots if self.role(slot) is Role.TARGET), None)
 
@@ -209,8 +212,11 @@ class Columns:
         """`signs` are those found by looking. An unused column can still be an id by its name."""
         used = {slot.position for slot in features}
         for slot in (*self.slots, *self.indexes):
-            is_plain = self.source.columns[slot.position].kind not in (Kind.VECTOR, Kind.UNUSABLE)
-            if is_plain and slot.position not in used and (sign := self.sign_by_name(slot)) is not None:
+            if (
+                self.is_scalar(slot)
+                and slot.position not in used
+                and (sign := self.sign_by_name(slot)) is not None
+            ):
                 signs = {slot: sign} | signs
         ranked = list(signs)
         if len(ranked) > 1:  # Counting repeats takes time.

@@ -1,6 +1,5 @@
 """Pieces into points. An encoding is fitted on one table, and applied to any that has its columns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from ...core.rows import unit_rows
 from ...findings import About, Finding, found
 from ...interface import setting
-from .categories import GAP, Categories, Name, match_names
+from .categories import GAP, Categories, Name, in_order, match_names
 from .pieces import Choice, Piece
 from .source import Kind
 from .survey import Survey
@@ -157,10 +156,6 @@ def _telling_gaps(survey: Survey) -> list[int]:
     return [column for column in patterns.values() if _tells(~np.isfinite(numbers[:, column]), labels)]
 
 
-def _in_order(names: Sequence[Name]) -> list[Name]:
-    return sorted(names, key=lambda name: (isinstance(name, str), name))
-
-
 def fit_encoding(
     choice: Choice, survey: Survey, queries: Survey | None = None
 ) -> tuple[Encoding, list[Finding]]:
@@ -173,7 +168,7 @@ def fit_encoding(
     for chosen in choice.features:
         if chosen.kind is Kind.CATEGORY:
             at = len(one_hots)
-            levels = _in_order(list(survey.categories[at]))
+            levels = in_order(survey.categories[at])
             one_hots.append(_OneHot(len(names), levels, has_gaps=survey.category_gaps[at] > 0))
             own_names = one_hots[-1].feature_names(chosen.name)
         else:

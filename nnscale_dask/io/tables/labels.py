@@ -45,7 +45,6 @@ class WithLabels(Source):
         self.findings = source.findings
         self.has_header = source.has_header
         self.is_lazy = source.is_lazy
-        self.is_remote = source.is_remote
 
     def edges(self, most_rows: int) -> list[int]:
         return self._source.edges(most_rows)

@@ -224,7 +224,6 @@ class Parquet(Source):
     is_lazy = True
 
     def __init__(self, path: Path) -> None:
-        self.is_remote = is_remote(path)
         self.findings = []
         self._token = uuid.uuid4().hex  # A cursor must not outlive a rewrite of its file.
         parts = _list_parts(path) if path.is_dir() else {"": path}

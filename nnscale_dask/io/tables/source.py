@@ -48,7 +48,6 @@ class Source(ABC):
     findings: list[Finding]
     has_header = True
     is_lazy = False  # Whether a reader fetches its rows from storage.
-    is_remote = False
 
     @abstractmethod
     def reader(

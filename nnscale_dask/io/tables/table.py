@@ -12,13 +12,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from ...findings import About, Finding, found
 from ...interface import setting
-from .categories import GAP, MOST_CATEGORIES, Name, match_names
+from .categories import GAP, MOST_CATEGORIES, Name, in_order, match_names
 from .columns import Chosen, Columns, choose_columns
 from .encoding import Encoding
 from .formats import reading
 from .options import ReadOptions
 from .pieces import Choice, Field, Piece, read_ids
-from .source import Kind, Reader, Source, check_size
+from .source import Reader, Source, check_size
 from .survey import Rows, Survey, survey_pieces
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Table:
 
     @property
     def classes(self) -> list[Name]:
-        return sorted(self.survey.classes, key=lambda name: (isinstance(name, str), name))
+        return in_order(self.survey.classes)
 
     def _lazily(
         self,
@@ -262,7 +262,7 @@ def open_table(
         if target and not needs_labels:
             if options.target is None:
                 chosen.findings.append(found(About.DECLARED_LABEL, target.name))
-            if source.columns[target.position].kind in (Kind.VECTOR, Kind.UNUSABLE) and target.part is None:
+            if not columns.is_scalar(target) and target.part is None:
                 chosen = chosen._replace(choice=chosen.choice._replace(target=None))
         _check_features(chosen)
     table = survey_table(title, columns, chosen, needs_labels=needs_labels, whole=whole)
