@@ -15,11 +15,27 @@ import xarray as xr
 
 import nnscale_dask as nn
 from nnscale_dask import schema
-from nnscale_dask.problems import Cube, GaussianMixture, GaussianPair, Torus
+from nnscale_dask.problems import Cube, GaussianMixture, GaussianPair, Problem, StudentPair, Torus
 from nnscale_dask.simulation.expectations import with_theory
 from nnscale_dask.spec import StudySpec
 
-KINDS = ("Gaussians", "tori", "Gaussians", "cubes", "power laws", "Gaussians", "tori")
+KINDS = ("Gaussians", "tori", "own classes", "cubes", "power laws", "Gaussians", "tori")
+
+
+class Own(Problem):
+    """Hides a built-in problem behind the three methods that a user writes."""
+
+    def __init__(self, hidden):
+        self.hidden, self.period = hidden, hidden.period
+
+    def sample(self, rng, n_samples, n_features):
+        return self.hidden.sample(rng, n_samples, n_features)
+
+    def posterior(self, points):
+        return self.hidden.posterior(points)
+
+    def density(self, points):
+        return self.hidden.density(points)
 
 
 class Case(NamedTuple):
@@ -51,11 +67,15 @@ def exact_case(kind, rng):
         "Gaussians": (GaussianPair(rng.uniform(0.4, 1.8), 1, rng.uniform(0.25, 0.5)), rng.integers(3, 9)),
         "tori": (Torus(rng.uniform(0.4, 1), rng.uniform(-0.5, 0)), rng.integers(1, 5)),
         "cubes": (Cube(), 1),
-    }[kind]
+    }[rng.choice(["Gaussians", "Gaussians", "tori"]) if kind == "own classes" else kind]
     rule = "1-NN" if kind == "cubes" else str(rng.choice(["1-NN", "1-NN", "3-NN"]))
     spec = StudySpec(problem={}, n_features=[int(n_features)], n_samples=sizes, rules=[rule])
     curve = with_theory(schema.new_curve([rule], [n_features], sizes), problem, spec)
-    return of_study(curve.assign(error=curve.error_exact))
+    case = of_study(curve.assign(error=curve.error_exact))
+    if kind == "own classes":  # The truth stays, and the fit sees only what a user's class would give.
+        own = with_theory(schema.new_curve([rule], [n_features], sizes), Own(problem), spec)
+        return case._replace(curve=own.assign(error=curve.error_exact))
+    return case
 
 
 def noisy(case, rng):
@@ -75,8 +95,25 @@ def mixture_case(rng):
             nn.theory.coefficient(problem, n_features)
         except nn.theory.NoCoefficientError:
             continue
-        sizes = np.geomspace(20, 10_000, 10).round().astype(int)
-        return of_study(nn.simulate(problem, n_features, sizes, target_rse=0.02, rng=rng))
+        return simulated_case(problem, n_features, rng)
+
+
+def heavy_case(rng):
+    problem = StudentPair(rng.uniform(0.7, 2), rng.uniform(2, 12), rng.uniform(0.3, 0.5))
+    return simulated_case(problem, int(rng.integers(3, 7)), rng)
+
+
+def simulated_case(problem, n_features, rng):
+    sizes = np.geomspace(20, 10_000, 10).round().astype(int)
+    return of_study(nn.simulate(problem, n_features, sizes, target_rse=0.02, max_units=2, rng=rng))
+
+
+def bank(seed, n_exact, n_simulated):
+    rng = np.random.default_rng(seed)
+    kinds = itertools.islice(itertools.cycle(KINDS), n_exact)
+    cases = [(kind, noisy(exact_case(kind, rng), rng)) for kind in kinds]
+    cases += [("mixtures", mixture_case(rng)) for _ in range(n_simulated)]
+    return cases + [("heavy tails", heavy_case(rng)) for _ in range(n_simulated)]
 
 
 def score(kind, case):
@@ -97,13 +134,10 @@ def score(kind, case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--curves", type=int, default=210)
-    parser.add_argument("--mixtures", type=int, default=20)
+    parser.add_argument("--simulated", type=int, default=15, help="of each of two kinds")
     parser.add_argument("--seed", type=int, default=3)
     options = parser.parse_args()
-    rng = np.random.default_rng(options.seed)
-    kinds = itertools.islice(itertools.cycle(KINDS), options.curves)
-    cases = [(kind, noisy(exact_case(kind, rng), rng)) for kind in kinds]
-    cases += [("mixtures", mixture_case(rng)) for _ in range(options.mixtures)]
+    cases = bank(options.seed, options.curves, options.simulated)
     scores = pd.DataFrame([row for kind, case in cases for row in score(kind, case)])
     rows = pd.concat(
         [scores, scores.assign(kind="all"), scores[scores.follows].assign(kind="said to follow")]

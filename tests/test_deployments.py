@@ -7,13 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from commands import assert_same_stores, finish, free_port, is_gone, listeners, start, wait_until
 from faults import STUDY, assert_ends_with_advice, fraction_done
+from prefect.client.base import PrefectHttpxSyncClient
 
 from nnscale_dask.io.store import Store
 
@@ -35,7 +35,10 @@ def stack(tmp_path_factory):
     process = psutil.Popen(script, stdout=subprocess.PIPE, text=True, cwd=home, env=os.environ | settings)
     try:
         assert [process.stdout.readline() for _ in range(3)][-1].startswith("export PREFECT_API_URL")
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False, timeout=60) as api:
+        # A server whose SQLite file is locked answers 503, and Prefect's own client then asks again.
+        with PrefectHttpxSyncClient(
+            base_url=f"http://127.0.0.1:{port}/api", trust_env=False, timeout=60
+        ) as api:
             yield process, api
     finally:
         family = process.children(recursive=True)
@@ -47,7 +50,7 @@ def stack(tmp_path_factory):
 def trigger(api, flow, **parameters):
     deployment = api.get(f"deployments/name/{flow}/nnscale").json()["id"]
     body = {"parameters": parameters, "state": {"type": "SCHEDULED"}}
-    return api.post(f"deployments/{deployment}/create_flow_run", json=body).raise_for_status().json()["id"]
+    return api.post(f"deployments/{deployment}/create_flow_run", json=body).json()["id"]
 
 
 def final_state(api, run):
@@ -63,7 +66,7 @@ def of_run(api, kind, run):
 
 
 def cancel(api, run):
-    api.post(f"flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}}).raise_for_status()
+    api.post(f"flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}})
 
 
 def test_a_deployed_study_completes_with_its_artifacts(stack, nnscale, tmp_path):
