@@ -1,4 +1,4 @@
-"""Variance x CPU time of each rule through nn.simulate, against the same study in SciPy, on one thread."""
+"""Variance x CPU time of each rule, against the same study in SciPy or scikit-learn, on one thread."""
 
 import time
 
@@ -8,12 +8,20 @@ from monte_carlo import our_cost
 from scipy import special, stats
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
+from sklearn import base, ensemble, linear_model, neighbors, svm, tree
 from threadpoolctl import threadpool_limits
 
 import nnscale_dask as nn
 from nnscale_dask.rules import ParzenRule, parse_rule
 
 RULES = ["1-NN", "5-NN", "1-NN(p=1)", "sqrt-NN", "parzen", "parzen-density", "sqrt-NN-density"]
+ESTIMATORS = {
+    "logistic regression": linear_model.LogisticRegression(),
+    "support vectors": svm.SVC(),
+    "5 neighbours": neighbors.KNeighborsClassifier(),
+    "a full tree": tree.DecisionTreeClassifier(),
+    "10 trees": ensemble.RandomForestClassifier(10),
+}
 PROBLEM = nn.problems.GaussianPair()
 
 
@@ -73,18 +81,37 @@ def baseline_cost(rule, n_features, n_samples, seconds):
     return min(results)
 
 
-def main(seconds=1.5, cells=((2, 1000), (5, 1000), (3, 10_000))):
-    print_header("rule", "n", "M", "SciPy", "ours", "ratio")
+def loop_cost(estimator, n_features, n_samples, seconds):
+    """A test set as large as the training set."""
+    rng, scores, start = np.random.default_rng(0), [], time.process_time()
+    while time.process_time() - start < seconds or len(scores) < 20:
+        fitted = base.clone(estimator).fit(*draw(rng, n_samples, n_features))
+        scores.append(1 - fitted.score(*draw(rng, n_samples, n_features)))
+    variance = np.var(scores, ddof=1) / len(scores)
+    return variance * (time.process_time() - start), np.mean(scores), variance**0.5
+
+
+def race(rules, cells, seconds):
+    print_header("rule", "n", "M", "peer", "ours", "ratio")
     ratios = []
-    for name in RULES:
+    for name, rule in rules.items():
         for n_features, n_samples in cells:
             with threadpool_limits(1):
-                theirs = baseline_cost(parse_rule(name), n_features, n_samples, seconds)
-                ours = our_cost(PROBLEM, n_features, n_samples, seconds, name)
+                if isinstance(rule, str):
+                    theirs = baseline_cost(parse_rule(rule), n_features, n_samples, seconds)
+                else:
+                    theirs = loop_cost(rule, n_features, n_samples, seconds / 2)
+                ours = our_cost(PROBLEM, n_features, n_samples, seconds, rule)
             assert abs(theirs[1] - ours[1]) < 5 * np.hypot(theirs[2], ours[2])
             ratios.append(theirs[0] / ours[0])
-            print_row(name, n_features, f"{n_samples:,}", theirs[0], ours[0], f"{ratios[-1]:,.0f}")
+            print_row(name, n_features, f"{n_samples:,}", theirs[0], ours[0], f"{ratios[-1]:,.1f}")
     print_summary(ratios)
+
+
+def main(seconds=3.0, cells=((2, 1000), (5, 1000), (3, 10_000)), fitted_cells=((2, 200), (5, 1000))):
+    race({name: name for name in RULES}, cells, seconds)
+    if fitted_cells:
+        race(ESTIMATORS, fitted_cells, 2 * seconds)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from .estimators.samplers import CondensedNearestNeighbors as CondensedNearestNe
 from .estimators.samplers import EditedNearestNeighbors as EditedNearestNeighbors
 from .estimators.samplers import VectorQuantizer as VectorQuantizer
 from .jobs.assess import assess as assess
-from .jobs.study import simulate as simulate
+from .jobs.simulate import simulate as simulate
 from .jobs.table_curve import learning_curve as learning_curve
 from .pairwise.neighbors import kneighbors as kneighbors
 from .pairwise.parzen import parzen_log_density as parzen_log_density

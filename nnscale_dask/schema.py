@@ -1,7 +1,7 @@
 """Names and shapes of every Dataset. Studies and tables share the one for curves."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 
 FORMAT_VERSION = 2  # The newest that this release opens.
-# A kind is written in the oldest format that holds it. In format 1, a curve's units were losses by rank.
-_FORMATS = {"curve": 2}
+# A kind is written in the oldest format that holds it. In format 1, a curve's units were losses by rank,
+# and a study's rules had draws of their own.
+_FORMATS = {"curve": 2, "study": 2}
 CELL = ("rule", "n_features", "n_samples")
 CURVE = ("rule", "n_features")
 _PACKAGES = ("nnscale-dask", "numpy", "scipy", "numba", "dask", "xarray", "zarr")
@@ -39,12 +40,24 @@ SIMULATED = {
     "n_replicates": Variable(CELL, "independent reference sets averaged", 0),
     "capped": Variable(CELL, "whether max_units cut the cell short", False),
     "target_met": Variable(CELL, "whether the standard error is within the target", False),
+    "n_neighbors": Variable(CELL, "the k of a rule of neighbours"),
+    "bandwidth": Variable(CELL, "the width of a rule's window"),
+}
+PAIRED = {
+    "versus": Variable(("rule",), "the rule that difference and gain are against", ""),
+    "difference": Variable(CELL, "error minus that of the rule in versus"),
+    "difference_se": Variable(CELL, "standard error of difference, on shared reference sets"),
+    "gain": Variable(CELL, "share of the plain vote's excess that Samworth's weights save"),
+    "gain_se": Variable(CELL, "standard error of gain"),
+    "gain_theory": Variable(CURVE, "what gain tends to on a smooth problem of two classes"),
 }
 THEORY = {
     "error_exact": Variable(CELL, "error by quadrature"),
     "error_limit": Variable(CURVE, "error with infinitely many samples"),
     "error_limit_se": Variable(CURVE, "standard error of error_limit; zero if found by quadrature"),
     "bayes_error": Variable(("n_features",), "error of the Bayes classifier"),
+    "bayes_error_se": Variable(("n_features",), "standard error of bayes_error; zero if found by quadrature"),
+    "estimates_density": Variable(CURVE, "whether error is a density's integrated squared error", False),
     "exponent_theory": Variable(CURVE, "theoretical exponent; -2/n for a fixed k"),
     "coefficient_theory": Variable(CURVE, "theoretical coefficient, a"),
     "coefficient_theory_se": Variable(
@@ -72,7 +85,15 @@ _LINE = {
     "slope_min_samples": Variable(CURVE, "smallest size in that range", 0),
     "slope_max_samples": Variable(CURVE, "largest size in that range", 0),
 }
-OPTIONAL = {"coefficient_theory_se", *_LINE}  # A study of format 1 is whole without them.
+# A study of format 1 is whole without them.
+OPTIONAL = {
+    "coefficient_theory_se",
+    "bayes_error_se",
+    "estimates_density",
+    "n_neighbors",
+    "bandwidth",
+    *_LINE,
+}
 
 FITTED = {
     **_LINE,
@@ -170,7 +191,7 @@ IDS = {
 }
 LOSSES_PATH, DONE_PATH = "units/losses", "units/done"
 DONE = Variable(("unit",), "1 once the unit's results are written", 0)
-SUMS = Variable(("cell", "stream", "unit", "sum"), "blocks done in a unit, and power sums of their scores")
+SUMS = Variable(("cell", "stream", "unit", "sum"), "blocks done in a unit, and sums of their scores")
 
 
 def new_curve(rules: Sequence[str], n_features: Iterable[int], n_samples: Iterable[int]) -> xr.Dataset:
@@ -190,6 +211,17 @@ def with_blanks(dataset: xr.Dataset, variables: dict[str, Variable]) -> xr.Datas
         )
         blanks[name] = xr.Variable(dims, values, {"long_name": long_name})
     return dataset.assign(blanks)
+
+
+def stack_sweep(parts: Sequence[xr.Dataset], sweep: Mapping[str, Sequence[Any]]) -> xr.Dataset:
+    """One Dataset from those of every point of the sweep, whose last parameter varies fastest."""
+    for name, values in reversed(list(sweep.items())):
+        dim = f"problem_{name}" if name in parts[0].variables else name
+        labels = np.array(values, object if isinstance(values[0], str) else None)
+        axis = xr.DataArray(labels, dims=dim, name=dim, attrs={"long_name": f"the problem's {name}"})
+        runs = [parts[start : start + len(values)] for start in range(0, len(parts), len(values))]
+        parts = [xr.concat(run, axis, data_vars="all") for run in runs]
+    return parts[0]
 
 
 def dataset_of(values: dict[str, Any], variables: dict[str, Variable]) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """Validated settings. Results depend on these and the input alone."""
 
+import math
 import sys
 import tomllib
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from .interface import setting
-from .rules import parse_rule
+from .rules import parse_rule, unweighted
 
 MAX_CELLS = 20_000
 MAX_UNITS = 50_000_000  # Cells times the cap of each.
@@ -50,6 +51,26 @@ def _canonical(names: list[str]) -> list[str]:
     return list(dict.fromkeys(parse_rule(name).name for name in names))
 
 
+def _with_plain_votes(rules: list[str] | dict[str, str]) -> list[str] | dict[str, str]:
+    """In canonical spelling, and as a list unless a rule has a name of its own."""
+    if not rules:
+        raise ValueError("rules must hold at least one rule.")
+    if isinstance(rules, list):
+        rules = {name: name for name in _canonical(rules)}
+    parsed = {name: parse_rule(text) for name, text in rules.items()}
+    for plain in list(map(unweighted, parsed.values())):
+        if plain and plain not in parsed.values() and parsed.setdefault(plain.name, plain) != plain:
+            raise ValueError(f"The name {plain.name} is needed for that rule itself. Choose another.")
+    definitions = {name: rule.name for name, rule in parsed.items()}
+    return list(definitions) if list(definitions) == list(definitions.values()) else definitions
+
+
+def _distinct_values(sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    if empty := [name for name, values in sweep.items() if not values]:
+        raise ValueError(f"The sweep of {empty[0]} has no values. Give some, or remove it.")
+    return {name: sorted(set(values)) for name, values in sweep.items()}
+
+
 Sizes = Annotated[
     list[Annotated[int, Field(ge=1, le=10**10)]], Field(min_length=1), AfterValidator(_ascending)
 ]
@@ -65,10 +86,18 @@ class StudySpec(Settings):
         min_length=1, description="Dimensions."
     )
     n_samples: Sizes = Field(description="Reference-set sizes.")
-    rules: RuleNames = Field(["1-NN"], description="For example 1-NN, 3-NN(p=1), sqrt-NN, parzen.")
+    rules: Annotated[list[str] | dict[str, str], AfterValidator(_with_plain_votes)] = Field(
+        ["1-NN"], description="For example 1-NN, 3-NN(p=1), best-NN, parzen, or an estimator's module:name."
+    )
+    sweep: Annotated[dict[str, list[int] | list[float] | list[str]], AfterValidator(_distinct_values)] = (
+        Field({}, description="Values for some of the problem's parameters.")
+    )
     target_rse: float | None = Field(None, gt=0, lt=1, description="Standard error as a share of the excess.")
     target_se: float | None = Field(
         None, gt=0, description="Absolute standard error. Either target ends a cell."
+    )
+    n_trials: int | None = Field(
+        None, ge=2, le=10**10, description="In place of a target: the reference sets in each cell."
     )
     seed: int = Field(0, ge=0)
     method: Literal["auto", "low-variance", "bernoulli"] = "auto"
@@ -82,13 +111,21 @@ class StudySpec(Settings):
     @model_validator(mode="before")
     @classmethod
     def _default_target(cls, values: Any) -> Any:
-        if isinstance(values, dict) and values.get("target_se") is None and values.get("target_rse") is None:
-            return values | {"target_rse": 0.01}
-        return values
+        if not isinstance(values, dict):
+            return values
+        has_target = values.get("target_se") is not None or values.get("target_rse") is not None
+        if has_target and values.get("n_trials") is not None:
+            raise ValueError("Give n_trials or a target, and not both.")
+        return values if has_target or values.get("n_trials") is not None else values | {"target_rse": 0.01}
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        """Each rule, by its name in the result."""
+        return self.rules if isinstance(self.rules, dict) else {name: name for name in self.rules}
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
-        n_cells = len(self.rules) * len(self.n_features) * len(self.n_samples)
+        n_cells = math.prod(map(len, [self.rules, self.n_features, self.n_samples, *self.sweep.values()]))
         if n_cells > MAX_CELLS:
             raise ValueError(
                 f"The grid has {n_cells:,} cells, and the limit is {MAX_CELLS:,}. Split the study."

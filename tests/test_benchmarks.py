@@ -21,7 +21,7 @@ from suite_inputs import make_inputs, write_files
     ("name", "options"),
     [
         ("monte_carlo", {"seconds": 0.05, "settings": [(1.0, 0.5)], "cells": [(2, 200)]}),
-        ("rules", {"seconds": 0.02, "cells": [(2, 100)]}),
+        ("rules", {"seconds": 0.02, "cells": [(2, 100)], "fitted_cells": []}),
         ("parzen", {"n_rows": 300, "n_queries": 20, "widths": [2]}),
         ("answers", {"n_seeds": 1, "only": "drift"}),
         ("curves", {"n_rows": 2500}),

@@ -35,8 +35,16 @@ def test_its_sums_still_mean_the_same(stores):
         "target_rse": 0.05,
     }
     stored, problem = xr.open_zarr(stores / "study.zarr").error.load(), nn.problems.Torus(0.8)
-    for store in (None, stores / "study.zarr"):
-        xr.testing.assert_allclose(nn.simulate(problem, **settings, store=store).error, stored, rtol=1e-9)
+    resumed = nn.simulate(problem, **settings, store=stores / "study.zarr")
+    xr.testing.assert_allclose(resumed.error, stored, rtol=1e-9)
+    # Its rules had draws of their own, so their differences are not paired.
+    apart = np.hypot(resumed.error_se.sel(rule="parzen"), resumed.error_se.sel(rule="1-NN"))
+    np.testing.assert_allclose(resumed.difference_se.sel(rule="parzen"), apart)
+    fresh = nn.simulate(problem, **settings)
+    xr.testing.assert_allclose(fresh.error.sel(rule="1-NN"), stored.sel(rule="1-NN"), rtol=1e-9)
+    tighter = nn.simulate(problem, **settings | {"target_rse": 0.01}, store=stores / "study.zarr")
+    assert (abs(tighter.error - fresh.error) < 4 * np.hypot(tighter.error_se, fresh.error_se)).all()
+    xr.testing.assert_identical(tighter, xr.open_zarr(stores / "study.zarr").load())
 
 
 def test_its_curve_still_forecasts(stores):

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import stats
 
 import nnscale_dask as nn
 from nnscale_dask import problems
@@ -41,12 +40,18 @@ CLASSIFIERS = [
     "optimal-NN(k1=0.5)",
     "parzen(h1=0.4)",
     "parzen(schedule=width)",
+    "parzen(h1=0.8, window=hypercube)",
+    "parzen(h1=0.6, schedule=fixed, window=epanechnikov)",
+    "samworth(k1=0.5)",
 ]
 DENSITIES = [
     "parzen-density(h1=0.3)",
     "parzen-density(schedule=volume)",
     "sqrt-NN-density(k1=2)",
     "8-NN-density(p=1)",
+    "optimal-NN-density(numerator=k)",
+    "parzen-density(window=hypercube)",
+    "parzen-density(h1=0.4, schedule=fixed, window=epanechnikov)",
 ]
 BRIEF = {"target_se": 1e-9, "max_units": 1, "unit_seconds": 0.06}
 
@@ -59,10 +64,12 @@ def z_scores(first, second):
 def test_every_rule_agrees_with_plain_trials(problem):
     rules = CLASSIFIERS + DENSITIES * (problem.intrinsic_dimension(2) == 2)
     fast = nn.simulate(problem, 2, 24, rules, **BRIEF)
-    plain = nn.simulate(problem, 2, 24, rules, method="bernoulli", **BRIEF | {"max_units": 2})
+    plain = nn.simulate(problem, 2, 24, rules, method="bernoulli", rng=1, **BRIEF | {"max_units": 2})
     z = z_scores(fast, plain)
     assert abs(z).max() < 4.2, dict(zip(rules, z, strict=True))
-    assert stats.chi2.sf(np.sum(z**2), len(z)) > 1e-3
+    # Rules share their draws, so their differences are a sharper test.
+    spread = np.hypot(fast.difference_se, plain.difference_se)
+    assert (abs(fast.difference - plain.difference) <= 4.8 * spread + 1e-12).all()
     assert (plain.error_se < 0.03 * plain.error).sel(rule=CLASSIFIERS[0])
     assert (abs(fast.error - fast.error_exact).fillna(0) <= 4.2 * fast.error_se + 1e-5).all()
 

@@ -159,7 +159,7 @@ def test_dying_while_laying_out_a_store_loses_nothing(tmp_path, monkeypatch, ste
 
 
 @pytest.mark.parametrize(
-    "change", [{"rng": 1}, {"n_samples": [2, 20]}, {"target_rse": 0.1}, {"problem": Torus(0.5)}]
+    "change", [{"rng": 1}, {"min_replicates": 8}, {"target_rse": 0.1}, {"problem": Torus(0.5)}]
 )
 def test_another_specs_results_are_never_overwritten(tmp_path, change):
     settings = SMALL | {"problem": GaussianPair(), "store": tmp_path / "a.zarr"}

@@ -40,6 +40,7 @@ def fit(
         Print one JSON object.
     """
     from nnscale_dask.analysis.power_law import fit_power_law
+    from nnscale_dask.analysis.sweeps import sweep_dims
     from nnscale_dask.io.paths import as_path, reaching
     from nnscale_dask.io.store import Store
 
@@ -56,4 +57,6 @@ def fit(
         n_features=n_features,
     )
     named = [dim for dim in ("rule", "n_features") if dim in study.coords and dim not in study.dims]
-    show_study(study.expand_dims(named).transpose("rule", ..., "n_samples"), {}, as_json=json)
+    show_study(
+        study.expand_dims(named).transpose(*sweep_dims(study), "rule", ..., "n_samples"), {}, as_json=json
+    )

@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
 
 def show_study(study: "xr.Dataset", paths: dict[str, str], *, as_json: bool) -> None:
-    from nnscale_dask.report.study_text import curve_dims, fit_table, records, remarks
+    from nnscale_dask.report.study_text import curve_dims, difference_table, fit_table, records, remarks
 
     if as_json:
         dims = curve_dims(study)
         print_json(paths | {"fits": records(study, dims), "cells": records(study, (*dims, "n_samples"))})
         return
     show_table(fit_table(study))
+    if differences := difference_table(study):
+        show_table(differences)
     for sentence in remarks(study):
         say(sentence)
     show_paths(paths)
@@ -80,7 +82,7 @@ def simulate(
     grid = load_spec(spec, quick=quick, seed=seed)
     study = Study(grid)
     if dry_run:
-        _show_budget(estimate_budget(study.cells.values()), as_json=json)
+        _show_budget(estimate_budget(study.grid.cells.values()), as_json=json)
         return
     store = study.use_store(output, Path(spec).stem + "-quick" * quick)
     result = run(study, "study:simulate", grid, options, prefect=True)

@@ -28,7 +28,7 @@ _TAIL_RATE = 0.22
 _TAIL_CURVATURE, _TAIL_BEND = 0.01, 0.006
 _UNKNOWN_GAPS = (0.5, 1)  # Times the curve's own slope: walls halve it.
 # The prior chance of tails.
-_TAIL_CHANCES = {True: {1: 1.0}, False: {0: 1.0}, None: {0: 0.5, 1: 0.5}}
+_TAIL_CHANCES = {True: {0: 0.5, 1: 0.5}, False: {0: 1.0}}
 _VAGUE = 1e3
 _N_LIMITS, _MOST_SCANS, _NEGLIGIBLE_LOG = 40, 8, 12
 _FINEST_NOISE = 1e-7  # Relative.
@@ -38,7 +38,7 @@ class Terms(NamedTuple):
     """What is known of the corrections."""
 
     gap: float | None  # The spacing of their exponents.
-    has_tails: bool | None  # None if that is unknown.
+    has_tails: bool  # Or may have.
     exponent: float | None = None  # If it is held fixed.
 
 

@@ -13,6 +13,7 @@ from ..core.jit import Floats
 from ..interface import setting
 from .extrapolation import CALIBRATED_LEVEL, Evidence, extrapolate, horizon, log_error
 from .floor import bayes_error_bounds
+from .sweeps import over_sweep, sweep_dims, tidied
 from .verdict import GUESSING, Reason, has_missed_back_test, is_balanced, judge
 
 _FARTHEST = 1000  # Times the measured size. Nothing is claimed beyond it.
@@ -45,7 +46,7 @@ def _check_curve(curve: Any, confidence: float) -> xr.Dataset:
         raise ValueError("curve must be a Dataset from learning_curve or simulate.")
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
-    return curve.compute()
+    return tidied(curve.compute())
 
 
 def _measured(row: xr.Dataset) -> Floats:
@@ -161,6 +162,8 @@ def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBR
     curve, sizes = _check_curve(curve, confidence), np.atleast_1d(np.asarray(n_samples, float))
     if sizes.ndim != 1 or not np.all((sizes >= 1) & (sizes <= 1e18)):
         raise ValueError(f"n_samples must be sizes of at least 1, but got {n_samples!r:.60}.")
+    if sweep_dims(curve):
+        return over_sweep(lambda part: forecast(part, sizes, confidence), curve)
     result = schema.with_blanks(_frame(curve, sizes).drop_vars("error_se"), schema.EXTRAPOLATED)
     for index, row in _rows(curve):
         for name, values in zip(schema.EXTRAPOLATED, _band(row, sizes, confidence), strict=True):
@@ -203,6 +206,8 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
         are NaN where the measured error is no basis for them.
     """
     curve, error = _check_curve(curve, confidence), check_error_rate(error)
+    if sweep_dims(curve):
+        return over_sweep(lambda part: samples_needed(part, error, confidence), curve)
     result = schema.with_blanks(_frame(curve, []).drop_dims("n_samples"), schema.NEEDED)
     for index, row in _rows(curve):
         measured, errors, _ = _measured(row)

@@ -23,7 +23,7 @@ _ADEQUATE_P_VALUE = 0.001
 class Theory(NamedTuple):
     exponent: float  # NaN if the dimension is unknown.
     gap: float | None = None  # Known only for a study, whose exponent is then trusted.
-    has_tails: bool | None = None
+    has_tails: bool = True
     coefficient: float = np.nan
     coefficient_error: float = 0
     objection: str = ""

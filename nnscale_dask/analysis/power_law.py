@@ -1,5 +1,6 @@
 """Fit P_M = P_inf + a M^(-2/n) to every curve of a Dataset."""
 
+from functools import partial
 from os import PathLike
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from ..core.jit import Floats
 from .given_curve import UNKNOWN_DIMENSION, curve_from_columns
 from .one_curve import Summary, Theory, p_value, summarise, summarise_one_term
 from .one_term import Data, errors_from_scatter
+from .sweeps import over_sweep, tidied
 
 _EXACT = 1e-6  # The relative error of values whose standard errors are all zero.
 
@@ -42,14 +44,11 @@ def _scalar(row: xr.Dataset, name: str, default: Any) -> Any:
 def _theory_of(row: xr.Dataset) -> Theory:
     n_features = _scalar(row, "n_features", UNKNOWN_DIMENSION)
     exponent = _scalar(row, "exponent_theory", -2 / n_features if n_features else np.nan)
-    has_tails = _scalar(row, "has_tails", None)
-    # The prior of the tail term comes from the Gaussians that have exact curves. Other tails may take less.
-    if has_tails and not ("error_exact" in row and row.error_exact.notnull().any()):
-        has_tails = None
+    gap = _scalar(row, "correction_exponent", np.nan)
     return Theory(
         exponent,
-        _scalar(row, "correction_exponent", None),
-        has_tails,
+        gap if gap > 0 else None,
+        _scalar(row, "has_tails", True),
         _scalar(row, "coefficient_theory", np.nan),
         _scalar(row, "coefficient_theory_se", 0.0),
         _scalar(row, "theory_note", ""),
@@ -149,6 +148,23 @@ def _fit_row(row: xr.Dataset, request: _Request) -> dict[str, Any]:
     return variables if has_errors else variables | {"fit_p_value": np.nan}
 
 
+def _fit_curves(dataset: xr.Dataset, request: _Request) -> xr.Dataset:
+    selected = [dim for dim in schema.CURVE if dim not in dataset.dims]
+    dataset = dataset.expand_dims(selected)
+    result = schema.with_blanks(dataset, schema.FITTED)
+    for index in np.ndindex(*(dataset.sizes[dim] for dim in schema.CURVE)):
+        row = dataset.isel(dict(zip(schema.CURVE, index, strict=True)))
+        for name, value in _fit_row(row, request).items():
+            result[name].values[index] = value
+    if dataset.attrs.get("kind") == "curve":
+        result.follows_law.values[:] = False
+        result.fit_note.values[:] = "cannot tell: a table's sizes share their rows, so use forecast"
+    result = result.squeeze(selected).assign_attrs(confidence=request.confidence)
+    if "n_features" in selected and _scalar(result, "n_features", None) == UNKNOWN_DIMENSION:
+        result = result.drop_vars("n_features")
+    return result
+
+
 def _as_dataset(curve: object, given: dict[str, ArrayLike | None]) -> xr.Dataset:
     columns = {name: values for name, values in given.items() if values is not None}
     if curve is None:
@@ -228,17 +244,5 @@ def fit_power_law(
     request = _Request(
         limit, confidence, min_samples, np.inf if max_samples is None else max_samples, one_term
     )
-    selected = [dim for dim in schema.CURVE if dim not in dataset.dims]
-    dataset = dataset.compute().sortby("n_samples").expand_dims(selected)
-    result = schema.with_blanks(dataset, schema.FITTED)
-    for index in np.ndindex(*(dataset.sizes[dim] for dim in schema.CURVE)):
-        row = dataset.isel(dict(zip(schema.CURVE, index, strict=True)))
-        for name, value in _fit_row(row, request).items():
-            result[name].values[index] = value
-    if dataset.attrs.get("kind") == "curve":
-        result.follows_law.values[:] = False
-        result.fit_note.values[:] = "cannot tell: a table's sizes share their rows, so use forecast"
-    result = result.squeeze(selected).assign_attrs(confidence=confidence)
-    if "n_features" in selected and _scalar(result, "n_features", None) == UNKNOWN_DIMENSION:
-        result = result.drop_vars("n_features")
+    result = over_sweep(partial(_fit_curves, request=request), tidied(dataset.compute()))
     return result.assign_attrs(fit_model="one term") if one_term else result

@@ -96,16 +96,13 @@ class ParzenDensity(DensityMixin, _Windows):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Draws from the estimate."""
         check_is_fitted(self)
-        rng, shape = check_random_state(random_state), (n_samples, self.n_features_in_)
+        rng = check_random_state(random_state)
         rows = rng.choice(
             len(self._points),
             n_samples,
             p=None if self._weights is None else self._weights / self._weights.sum(),
         )
-        offsets = rng.uniform(-0.5, 0.5, shape) if self.window == "hypercube" else rng.standard_normal(shape)
-        if self.window == "epanechnikov":  # The shadow of a uniform sphere in four more dimensions.
-            offsets /= np.sqrt((offsets**2).sum(axis=1) + rng.chisquare(4, n_samples))[:, None]
-        return np.asarray(self._points[rows]) + offsets * self.bandwidth_
+        return np.asarray(self._points[rows]) + self._shape.draw(rng, n_samples)
 
 
 class _WindowClassifier(ArgmaxMixin, ClassifierMixin, _Windows):

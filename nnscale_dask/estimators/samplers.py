@@ -37,23 +37,27 @@ class _Sampler(BaseEstimator):
 class EditedNearestNeighbors(_Sampler):
     """Wilson's editing: drop each row, of any class, that a vote of the other rows misclassifies.
 
+    A class that would lose every row keeps them all, since it could never be predicted again.
+
     Attributes
     ----------
     sample_indices_ : the rows kept
+    spared_classes_ : the classes kept whole for that reason
     """
 
-    def __init__(self, n_neighbors: int = 3) -> None:
+    def __init__(self, n_neighbors: int = 3, *, n_jobs: int | None = None) -> None:
         self.n_neighbors = n_neighbors
+        self.n_jobs = n_jobs
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         points, numbers = self._read(X, y)
         k = check_n_neighbors(self.n_neighbors, len(points), leaves_one_out=True)
-        (posteriors,) = NeighborVotes(k, Space(), np.arange(len(self.classes_))).apply(
-            points, [numbers], None
-        )
-        return self._subset(
-            X, y, np.flatnonzero(posteriors[np.arange(len(points)), numbers] == posteriors.max(axis=1))
-        )
+        votes = NeighborVotes(k, Space(), np.arange(len(self.classes_)))
+        (posteriors,) = votes.apply(points, [numbers], None, self.n_jobs)
+        is_kept = posteriors[np.arange(len(points)), numbers] == posteriors.max(axis=1)
+        is_spared = np.bincount(numbers, is_kept) == 0
+        self.spared_classes_ = self.classes_[is_spared]
+        return self._subset(X, y, np.flatnonzero(is_kept | is_spared[numbers]))
 
 
 class CondensedNearestNeighbors(_Sampler):
@@ -100,10 +104,17 @@ class VectorQuantizer(_Sampler):
     """
 
     def __init__(
-        self, n_prototypes: int = 20, *, n_epochs: int = 30, learning_rate: float = 0.5, random_state: Any = 0
+        self,
+        n_prototypes: int = 20,
+        *,
+        n_epochs: int = 30,
+        learning_rate: float = 0.5,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_prototypes, self.n_epochs = n_prototypes, n_epochs
         self.learning_rate, self.random_state = learning_rate, random_state
+        self.n_jobs = n_jobs
 
     def _centres(self, points: Floats, rng: Any) -> Floats:
         from sklearn.cluster import KMeans
@@ -122,7 +133,7 @@ class VectorQuantizer(_Sampler):
 
         fewest_errors, best, starts = np.inf, prototypes, np.arange(len(points) + 1)
         for epoch in range(self.n_epochs + 1):
-            nearest = kneighbors(prototypes, points)[1][:, 0]
+            nearest = kneighbors(prototypes, points, n_jobs=self.n_jobs)[1][:, 0]
             is_wrong = owners[nearest] != numbers
             if is_wrong.sum() < fewest_errors:
                 fewest_errors, best = is_wrong.sum(), prototypes

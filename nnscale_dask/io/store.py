@@ -192,10 +192,6 @@ class Store:
         with self._trusting_metadata(name):
             return zarr.open_array(for_zarr(self.path), path=name, mode=mode, zarr_format=3)
 
-    def has(self, names: Iterable[str]) -> bool:
-        root = self._group("r")
-        return all(name in root for name in names)
-
     def holds(self, dataset: xr.Dataset, names: Iterable[Any]) -> bool:
         """Whether these variables are stored as given, and so neither torn nor lost."""
 

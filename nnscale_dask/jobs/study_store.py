@@ -1,43 +1,92 @@
 """Creating a study's store, and deciding whether an existing one can be resumed or extended."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import xarray as xr
 
+from .. import schema
 from ..io.ledger import Ledger
 from ..io.store import Store
-from ..schema import CELL, OPTIONAL, THEORY
-from ..simulation.stopping import SUMS, most_slots
+from ..simulation.grid import Grid
+from ..simulation.stopping import STREAMS, most_slots
+from ..simulation.sums import SUMS
+from ..spec import StudySpec, validated
 
-_GRID = ("rules", "n_features", "n_samples")
-_TARGETS = ("target_rse", "target_se")
+_AXES = ("rules", "n_features", "n_samples")
 
 
-def conflict(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
-    """What keeps the `wanted` attributes from containing the stored study."""
-    old, new = json.loads(stored["spec"]), json.loads(wanted["spec"])
-    for key, value in new.items():
-        if key in _GRID:
-            allowed = set(old[key]) <= set(value)
-        elif key in _TARGETS:
-            allowed = (value or 0) <= (old[key] or 0)
-        else:
-            allowed = value >= old[key] if key == "max_units" else value == old[key]
-        if not allowed:
-            return f"its {key} is {old[key]}, and a study can only gain cells or precision"
-    known, now = json.loads(stored["problem_fingerprints"]), json.loads(wanted["problem_fingerprints"])
-    return None if known.items() <= now.items() else "the problem's code or parameters have changed"
+def stored_spec(attributes: dict[str, Any]) -> StudySpec:
+    return validated(StudySpec, json.loads(attributes["spec"]))
+
+
+def _without(problem: dict[str, Any], swept: Collection[str]) -> dict[str, Any]:
+    kept = {key: value for key, value in problem.items() if key not in swept}
+    if isinstance(inner := problem.get("problem"), dict):
+        kept["problem"] = _without(inner, set(swept) - set(problem))
+    return kept
+
+
+def _allows(key: str, old: StudySpec, new: StudySpec) -> bool:
+    before, after = getattr(old, key), getattr(new, key)
+    if key == "problem":
+        return _without(before, new.sweep) == _without(after, new.sweep)
+    if key == "sweep":
+        return set(before) == set(after)
+    if key in ("target_rse", "target_se"):
+        return (after or 0) <= (before or 0)
+    if key in ("max_units", "n_trials") and before and after:
+        return after >= before
+    return key in _AXES or after == before
+
+
+def settings_conflict(old: StudySpec, new: StudySpec) -> str | None:
+    for key in StudySpec.model_fields:
+        if not _allows(key, old, new):
+            return f"its {key} is {getattr(old, key)}, and a study can only gain cells or precision"
+    for name, definition in old.definitions.items():
+        given = new.definitions.get(name)
+        # Nothing that a store names is ever imported.
+        if given is None and (":" in definition or definition.startswith("<")):
+            return f"its rule {name!r} is not among those given"
+        if given not in (None, definition):
+            return f"its rule {name!r} is {definition}"
+    return None
+
+
+def joined(old: StudySpec, new: StudySpec) -> StudySpec:
+    """The new settings, over the cells of both."""
+    rules = new.definitions | {
+        name: text for name, text in old.definitions.items() if name not in new.definitions
+    }
+    axes = {
+        "rules": rules,
+        "n_features": old.n_features + new.n_features,
+        "n_samples": old.n_samples + new.n_samples,
+        "sweep": {name: [*values, *new.sweep[name]] for name, values in old.sweep.items()},
+    }
+    return validated(StudySpec, new.model_dump() | axes)
+
+
+def code_conflict(stored: dict[str, Any], grid: Grid) -> str | None:
+    """`grid` holds the stored cells."""
+    if not json.loads(stored["problem_fingerprints"]).items() <= grid.problem_fingerprints.items():
+        return "the problem's code or parameters have changed"
+    old = stored_spec(stored)
+    now = grid.rule_fingerprints(old.n_samples, old.n_features)
+    for name, fingerprint in json.loads(stored.get("rule_fingerprints", "{}")).items():
+        if now[name] != fingerprint:
+            return f"the code or parameters of its rule {name!r} have changed"
+    return None
 
 
 def prepare(store: Store, template: xr.Dataset, cell_keys: Sequence[str]) -> None:
     """Give the locked store the template's shape. After a kill, doing so again completes it."""
-    spec = json.loads(template.attrs["spec"])
 
     def lay_out(target: Store) -> None:
         target.set_attributes(template.attrs | {"status": "growing"})
-        Ledger.lay_out(target, cell_keys, most_slots(spec["max_units"], spec["min_replicates"]), SUMS)
+        Ledger.lay_out(target, cell_keys, STREAMS, most_slots(stored_spec(template.attrs)), SUMS)
         target.replace_variables(template)
         target.set_attributes({"status": "running"})
 
@@ -45,7 +94,11 @@ def prepare(store: Store, template: xr.Dataset, cell_keys: Sequence[str]) -> Non
     if stored is None:
         store.create(lay_out)
         return
-    is_same = stored["spec"] == template.attrs["spec"] and stored["status"] != "growing"
-    if not (is_same and store.has(OPTIONAL) and store.holds(template, [*CELL, *THEORY])):
+    is_same = all(stored[key] == template.attrs[key] for key in ("spec", "format_version"))
+    if not (
+        is_same
+        and stored["status"] != "growing"
+        and store.holds(template, [*template.coords, *schema.THEORY])
+    ):
         lay_out(store)
         store.consolidate()

@@ -49,6 +49,14 @@ class WindowShape:
         }[self.kind]
         return unit + np.log(np.broadcast_to(self.bandwidth, n)).sum() + n * np.log(self.scales)
 
+    def draw(self, rng: np.random.Generator | np.random.RandomState, count: int) -> Floats:
+        """Offsets whose density is the window."""
+        shape = count, self.n_features
+        offsets = rng.uniform(-0.5, 0.5, shape) if self.kind == HYPERCUBE else rng.standard_normal(shape)
+        if self.kind == EPANECHNIKOV:  # The shadow of a uniform sphere in four more dimensions.
+            offsets /= np.sqrt((offsets**2).sum(axis=1) + rng.chisquare(4, count))[:, None]
+        return offsets * self.bandwidth
+
 
 class WindowIndex:
     """`groups` numbers each row's sum, from 0 to n_groups - 1. A period needs a scalar bandwidth."""

@@ -70,15 +70,25 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, int | float | str | None) else type(value).__name__
 
 
+def is_users_own(kind: object) -> bool:
+    """Whether a class or function comes from a module that is neither installed nor part of Python."""
+    name = getattr(kind, "__module__", None) or ""
+    package, path = name.partition(".")[0], getattr(sys.modules.get(name), "__file__", None) or ""
+    return package not in (__name__.partition(".")[0], *sys.stdlib_module_names) and "-packages" not in path
+
+
+def send_by_value(kind: object) -> None:
+    """A user's module then travels with its class or function, so workers need not have the file."""
+    if is_users_own(kind) and (module := sys.modules.get(kind.__module__)):
+        cloudpickle.register_pickle_by_value(module)
+
+
 def pack_problem(problem: Problem) -> bytes:
-    """For workers. A user's module travels with it unless it is installed, so they need not have the file."""
     inner: Any = problem
     while inner is not None:
         for kind in type(inner).__mro__:
-            path = getattr(module := sys.modules.get(kind.__module__), "__file__", None)
-            is_own = kind.__module__.partition(".")[0] == __name__.partition(".")[0]
-            if issubclass(kind, Problem) and path and not is_own and "-packages" not in path:
-                cloudpickle.register_pickle_by_value(module)
+            if issubclass(kind, Problem):
+                send_by_value(kind)
         inner = getattr(inner, "problem", None)
     return cloudpickle.dumps(problem)
 

@@ -11,9 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
+from ..analysis.sweeps import sweep_as_rules, tidied
 from ..schema import CURVE
 from .chart import COLOURS, signed
 
+_MOST_PANELS = 40
 _MARKERS = "osD^vP*Xph<"
 
 
@@ -85,7 +87,7 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
     Where the limit is known it shows the excess over it, as the paper's Figure 2 does; a hollow
     marker is a negative excess.
     """
-    ax, curve = axes_or_new(ax), curve.compute()
+    ax, curve = axes_or_new(ax), sweep_as_rules(tidied(curve.compute()))
     is_balanced = curve.attrs.get("score") == "balanced" and "balanced_error" in curve
     if is_balanced:  # As its forecast is.
         curve = curve.assign(error=curve.balanced_error, error_se=curve.balanced_error_se)
@@ -131,10 +133,12 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
 
 def save_curves(curve: xr.Dataset, file: BinaryIO, kind: str) -> None:
     """One panel per rule. `kind` is a format of Matplotlib's."""
-    n_rules = curve.sizes["rule"]
+    if curve.sizes["n_features"] > 1:  # Otherwise the sweep's curves share a panel.
+        curve = sweep_as_rules(curve)
+    n_rules = min(curve.sizes["rule"], _MOST_PANELS)
     n_columns = min(n_rules, 2)
     n_rows = -(-n_rules // n_columns)
     figure = Figure((7 * n_columns, 6 * n_rows), layout="constrained")
-    for index, rule in enumerate(curve.rule.values):
+    for index, rule in enumerate(curve.rule.values[:n_rules]):
         plot_curve(curve.isel(rule=[index]), figure.add_subplot(n_rows, n_columns, index + 1)).set_title(rule)
     figure.savefig(file, dpi=120, format=kind)

@@ -10,6 +10,7 @@ from typing import Any
 import xarray as xr
 
 from .. import schema
+from ..analysis.sweeps import sweep_dims
 from .words import forecast_records, records
 
 Rows = Sequence[dict[str, Any]]
@@ -35,7 +36,9 @@ def to_csv(rows: Rows) -> bytes:
 
 
 def study_tables(study: xr.Dataset, needed: Rows) -> dict[str, Rows]:
-    return {"cells": records(study, schema.CELL), "fits": records(study, schema.CURVE), "needed": needed}
+    swept = sweep_dims(study)
+    cells, fits = records(study, (*swept, *schema.CELL)), records(study, (*swept, *schema.CURVE))
+    return {"cells": cells, "fits": fits, "needed": needed}
 
 
 def curve_tables(curve: xr.Dataset) -> dict[str, Rows]:

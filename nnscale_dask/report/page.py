@@ -12,6 +12,7 @@ import xarray as xr
 
 from .. import schema
 from ..analysis.power_law import fit_power_law
+from ..analysis.sweeps import sweep_as_rules
 from ..io.tables.options import grouped
 from . import answer, export, reproduce, study_answer, study_page, table_page
 
@@ -46,6 +47,7 @@ def _study(
         "subject": spec["problem"]["name"],
         "command": reproduce.study_commands(spec, location),
         "own_problems": reproduce.own_problems(spec["problem"]),
+        "own_rules": reproduce.own_rules(spec["rules"]),
         "result": None,
     }
     # A store killed while it was being extended may lack variables.
@@ -55,8 +57,9 @@ def _study(
         return context, {}
     if study.attrs.get("status") != "finished":
         study = fit_power_law(study)
-    needed = study_answer.needed_rows(study, target_error)
-    return context | {"result": study_page.contents(study, needed)}, export.study_tables(study, needed)
+    curves = sweep_as_rules(study)
+    needed = study_answer.needed_rows(curves, target_error)
+    return context | {"result": study_page.contents(curves, needed)}, export.study_tables(study, needed)
 
 
 def _curve(

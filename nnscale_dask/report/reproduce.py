@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from ..rules import OwnRule, parse_rule
+
 _URL_SECRETS = re.compile(r"(?<=://)[^?#]*@|[?#].*", re.DOTALL)
 
 
@@ -83,3 +85,9 @@ def own_problems(problem: Any) -> list[str]:
     if not isinstance(problem, dict):
         return []
     return [problem["name"]] * (":" in problem["name"]) + own_problems(problem.get("problem"))
+
+
+def own_rules(rules: list[str] | dict[str, str]) -> list[str]:
+    """The names of those that are the user's own estimators."""
+    definitions = rules if isinstance(rules, dict) else {name: name for name in rules}
+    return [name for name, text in definitions.items() if isinstance(parse_rule(text), OwnRule)]

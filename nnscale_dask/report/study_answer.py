@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from ..analysis.forecast import has_own_law, samples_needed
-from ..rules import parse_rule
 from .numbers import percent, rounded
 
 NEAR_LIMIT = 1.05
@@ -21,8 +20,9 @@ class _Gain(NamedTuple):
     se: float
 
 
-def is_density(rule: str) -> bool:
-    return parse_rule(rule).estimates_density
+def is_density(of_rule: xr.Dataset) -> bool:
+    """In format 1, only its name says so."""
+    return bool(np.any(of_rule.get("estimates_density", "-density" in of_rule.rule.item())))
 
 
 def has_limits(of_rule: xr.Dataset) -> bool:
@@ -83,7 +83,7 @@ def _gain_sentence(of_rule: xr.Dataset) -> Iterator[str]:
         return
     (before, after), gains = found
     rule = of_rule.rule.item()
-    what = "the error above its limit" if has_limits(of_rule) and not is_density(rule) else "the error"
+    what = "the error above its limit" if has_limits(of_rule) and not is_density(of_rule) else "the error"
     cuts = ", and ".join(
         f"by {100 * share:.1f} ± {max(200 * se, 0.1):.1f}% in {_dimensions(n_features)}"
         for n_features, share, se in gains
@@ -98,6 +98,8 @@ def _law_sentence(study: xr.Dataset) -> str:
     follows = study.follows_law.values
     n_confirmed, n_excluded = follows.sum(), (study.theory_note.values != "").sum()
     n_open = follows.size - n_confirmed - n_excluded
+    if not n_excluded and study.exponent_theory.isnull().all():
+        return "Theory gives no exponent to test these curves against."
     text = "The power law that theory predicts is "
     if follows.size == 1:
         return text + ("confirmed." if n_confirmed else f"not confirmed ({study.fit_note.item()}).")
@@ -154,7 +156,7 @@ def needed_rows(study: xr.Dataset, target_error: float | None) -> list[dict[str,
         for column, target in enumerate(np.broadcast_to(targets, study.sizes["n_features"]).tolist()):
             curve = of_rule.isel(n_features=column)
             rows.append(
-                {"rule": rule, "n_features": curve.n_features.item()}
+                {"rule": rule, "n_features": curve.n_features.item(), "estimates_density": is_density(curve)}
                 | {"error_limit": curve.error_limit.item(), "target_error": target}
                 | _needed(curve, target, study.attrs["confidence"])
             )
@@ -163,7 +165,7 @@ def needed_rows(study: xr.Dataset, target_error: float | None) -> list[dict[str,
 
 def spell_target(row: dict[str, Any]) -> str:
     target = row["target_error"]
-    return "" if np.isnan(target) else f"{target:.2g}" if is_density(row["rule"]) else percent(target)
+    return "" if np.isnan(target) else f"{target:.2g}" if row["estimates_density"] else percent(target)
 
 
 def spell_samples(row: dict[str, Any]) -> str:

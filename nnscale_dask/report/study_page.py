@@ -9,7 +9,7 @@ import xarray as xr
 from .. import schema
 from . import study_answer
 from .chart import Axis, Series, chart, count, in_groups, markers, plain, rate, signed
-from .study_text import fit_table, remarks
+from .study_text import difference_table, fit_table, remarks
 from .words import records
 
 _SIZES = Axis("Reference samples, M", count)
@@ -54,7 +54,7 @@ def _size_charts(study: xr.Dataset) -> Iterator[tuple[Any, Any]]:
     for index, rule in enumerate(study.rule.values):
         of_rule = study.isel(rule=index)
         height = Axis("Error above its limit") if study_answer.has_limits(of_rule) else Axis("Error", rate)
-        if study_answer.is_density(rule):
+        if study_answer.is_density(of_rule):
             height = Axis("Integrated squared error")
         for columns in groups:
             first, last = study.n_features.values[[columns[0], columns[-1]]]
@@ -157,6 +157,10 @@ def contents(study: xr.Dataset, needed: Sequence[dict[str, Any]]) -> dict[str, A
             }
             for row in needed
             if row["verdict"] != "not measured"
+        ],
+        "differences": [
+            {name: text if name in ("rule", "against") else signed(text) for name, text in row.items()}
+            for row in difference_table(study)
         ],
         "trust": _trust_table(study),
         "remarks": remarks(study),

@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import special
 
 from .. import schema
+from ..analysis.sweeps import sweep_as_rules, sweep_dims
 from .words import records
 
 _MOST_NAMED_CELLS = 12
@@ -34,28 +35,32 @@ def _with_interval(row: dict[str, Any], name: str) -> str:
     return f"{spell(estimate)} ({spell(low)} to {spell(high)})"
 
 
-def _slope(row: dict[str, Any], confidence: float) -> str:
-    if row.get("slope") is None:
+def _with_error(row: dict[str, Any], name: str, study: xr.Dataset) -> str:
+    if row.get(name) is None:
         return ""
-    spread = special.ndtri((1 + confidence) / 2) * row["slope_se"]
-    return _with_interval(
-        row | {"slope_low": row["slope"] - spread, "slope_high": row["slope"] + spread}, "slope"
-    )
+    spread = special.ndtri((1 + study.attrs.get("confidence", 0.95)) / 2) * row[f"{name}_se"]
+    return _with_interval(row | {f"{name}_low": row[name] - spread, f"{name}_high": row[name] + spread}, name)
 
 
 def curve_dims(study: xr.Dataset) -> tuple[str, ...]:
     """A curve from elsewhere may name no dimension."""
-    return tuple(dim for dim in schema.CURVE if dim in study.dims)
+    return *sweep_dims(study), *(dim for dim in schema.CURVE if dim in study.dims)
+
+
+def _without_empty_columns(table: list[dict[str, str]]) -> list[dict[str, str]]:
+    filled = {column for row in table for column, text in row.items() if text}
+    return [{column: text for column, text in row.items() if column in filled} for row in table]
 
 
 def fit_table(study: xr.Dataset) -> list[dict[str, str]]:
     """A row per curve. Columns that are empty throughout are left out."""
+    study = sweep_as_rules(study)
     is_paper_law = "exponent_theory" not in study or np.allclose(study.exponent_theory, -2 / study.n_features)
     table = [
         {
             "rule": row["rule"],
             "n": str(row.get("n_features", "")),
-            "slope": _slope(row, study.attrs.get("confidence", 0.95)),
+            "slope": _with_error(row, "slope", study),
             "-2/n" if is_paper_law else "theory": _number(
                 row.get("exponent_theory", -2 / row["n_features"]) if "n_features" in row else None
             ),
@@ -67,10 +72,33 @@ def fit_table(study: xr.Dataset) -> list[dict[str, str]]:
         }
         for row in records(study, curve_dims(study))
     ]
-    return [
-        {column: text for column, text in row.items() if any(other[column] for other in table)}
-        for row in table
+    return _without_empty_columns(table)
+
+
+def difference_table(study: xr.Dataset) -> list[dict[str, str]]:
+    """A row per curve that is held against another, at the largest size that both have."""
+    if "difference" not in study:
+        return []
+    study = sweep_as_rules(study)
+    is_compared = study.difference.notnull() & ((study.difference != 0) | (study.difference_se > 0))
+    cells = study[["difference", "difference_se", "gain", "gain_se", "gain_theory", "versus"]]
+    rows = records(
+        xr.broadcast(cells.assign(is_compared=is_compared))[0].transpose(*schema.CELL), schema.CELL
+    )
+    largest = {(row["rule"], row["n_features"]): row for row in rows if row["is_compared"]}
+    table = [
+        {
+            "rule": row["rule"],
+            "against": row["versus"],
+            "n": str(row["n_features"]),
+            "M": f"{row['n_samples']:,}",
+            "difference in error": _with_error(row, "difference", study),
+            "gain": _with_error(row, "gain", study),
+            "gain, theory": _number(row["gain_theory"], 2),
+        }
+        for row in largest.values()
     ]
+    return _without_empty_columns(table)
 
 
 def _name_cells(mask: xr.DataArray) -> str:
@@ -99,11 +127,11 @@ def _formulas(study: xr.Dataset) -> list[str]:
 
 def remarks(study: xr.Dataset) -> list[str]:
     """What a reader should know beside the table."""
-    sentences = []
+    study, sentences = sweep_as_rules(study), []
     for rule in study.rule.values if "bayes_error" in study else ():
         limits = study.error_limit.sel(rule=rule)
         if limits.min() == limits.max() > 0:
-            bayes = study.bayes_error.values[0]
+            bayes = study.sel(rule=rule).bayes_error.values[0]
             sentences.append(
                 f"{rule} tends to P_inf = {limits.values[0]:.5f}; the Bayes error is {bayes:.6f}."
             )

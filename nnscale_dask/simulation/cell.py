@@ -6,21 +6,24 @@ store format: changing it changes which random numbers a unit stands for.
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from ..problems import Problem
 from ..problems.description import pack_problem, unpack_problem
-from ..rules import NeighborRule, ParzenRule, Rule
+from ..rules import FittedRule, NeighborRule, NetworkRule, ParzenRule, Rule
 from ..spec import StudySpec
 
 _BLOCK_VALUES = 2**15
 _SLOWEST_WHOLE_SET = 0.5e9  # Nanoseconds; a slower set has only some of its points queried.
 _MOST_WINDOW_QUERIES = 384  # Beyond this, the spread between sets outweighs that between queries.
 _MOST_NEIGHBORS_PER_SET = 2**23
+_FEWEST_FITTED_QUERIES, _MOST_FITTED_QUERIES = 500, 20_000  # Fewer cost as much to predict.
+_FIT_SECONDS, _FIT_SECONDS_PER_ROW = 4e-3, 1e-5  # Of a small tree or support vector machine.
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,24 @@ class Cell:
     rule: Rule
     n_features: int
     n_samples: int
+    choice: float = 0.0  # The best k or width, once it is tuned.
+    controls: tuple[float, ...] = ()  # How its scorer takes out noise, once that is tuned.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (pack_problem(self.problem), self.spec, self.rule, self.n_features, self.n_samples)
+        packed = pack_problem(self.problem), cloudpickle.dumps(self.rule)
+        return _unpack, (
+            *packed,
+            self.spec,
+            self.n_features,
+            self.n_samples,
+            self.choice,
+            self.controls,
+        )
+
+    @cached_property
+    def nearest(self) -> "Cell":
+        """The 1-NN cell of this dimension and size, whose reference sets all rules share."""
+        return replace(self, rule=NeighborRule(1, False), choice=0.0)
 
     @cached_property
     def key(self) -> str:
@@ -46,20 +64,26 @@ class Cell:
 
     @cached_property
     def n_neighbors(self) -> int:
-        return (
-            self.rule.n_neighbors(self.n_samples, self.dimension)
-            if isinstance(self.rule, NeighborRule)
-            else 1
-        )
+        if not isinstance(self.rule, NeighborRule):
+            return 1
+        return int(self.choice) or self.rule.n_neighbors(self.n_samples, self.dimension)
 
     @property
     def bandwidth(self) -> float:
-        assert isinstance(self.rule, ParzenRule)
-        return self.rule.bandwidth(self.n_samples, self.dimension)
+        assert isinstance(self.rule, ParzenRule | NetworkRule)
+        return self.choice or self.rule.bandwidth(self.n_samples, self.dimension)
+
+    @property
+    def wraps_onto_itself(self) -> bool:
+        """Whether a density's bounded window is wider than the period, where it is no density."""
+        rule, period = self.rule, self.problem.period
+        if not (period and isinstance(rule, ParzenRule) and rule.estimates_density):
+            return False
+        return self.bandwidth * {"gaussian": 0, "hypercube": 1, "epanechnikov": 2}[rule.window] > period
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether a replicate is one plain trial."""
+        """Whether a score is the error itself, from labels that were drawn."""
         return self.spec.method == "bernoulli" or not (
             self.rule.estimates_density or self.problem.provides("posterior")
         )
@@ -124,6 +148,8 @@ class Cell:
     @cached_property
     def n_queries(self) -> int:
         """Per reference set."""
+        if isinstance(self.rule, FittedRule) and self.spec.method != "bernoulli":
+            return min(max(self.n_samples, _FEWEST_FITTED_QUERIES), _MOST_FITTED_QUERIES)
         if self.is_plain:
             return 1
         if not self.set_size:
@@ -141,7 +167,7 @@ class Cell:
 
     @cached_property
     def sets_per_block(self) -> int:
-        if self.is_chunked:
+        if self.is_chunked or isinstance(self.rule, FittedRule):
             return 1
         values = max(
             self.set_size * (1 + self.n_features // 8), self.n_queries * max(2, self.n_neighbors // 4)
@@ -150,6 +176,8 @@ class Cell:
 
     @cached_property
     def block_seconds(self) -> float:
+        if isinstance(self.rule, FittedRule):
+            return _FIT_SECONDS + _FIT_SECONDS_PER_ROW * self.n_samples
         per_set = self._set_nanoseconds + self.n_queries * self._query_nanoseconds
         return 1e-9 * self.sets_per_block * per_set + 0.05 * self.is_chunked
 
@@ -163,5 +191,5 @@ class Cell:
         )
 
 
-def _unpack(problem: bytes, *fields: Any) -> Cell:
-    return Cell(unpack_problem(problem), *fields)
+def _unpack(problem: bytes, rule: bytes, spec: StudySpec, *fields: Any) -> Cell:
+    return Cell(unpack_problem(problem), spec, cloudpickle.loads(rule), *fields)

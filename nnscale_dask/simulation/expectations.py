@@ -10,7 +10,7 @@ import xarray as xr
 from .. import schema
 from ..problems import Problem
 from ..problems.base import Floats
-from ..rules import NeighborRule, ParzenRule, Rule, parse_rule
+from ..rules import FittedRule, NeighborRule, ParzenRule, Rule, parse_rule
 from ..spec import StudySpec
 from ..theory import parzen_mise
 from ..theory.coefficients import NoCoefficientError, find_coefficient, is_unbiased_at_the_boundary, roughness
@@ -37,7 +37,9 @@ def _law_of_fixed_k(problem: Problem, rule: NeighborRule, n_features: int, shape
         return law
 
 
-def _law_of_smoothing(problem: Problem, rule: Rule, n_features: int, shape: Shape) -> dict[str, Any]:
+def _law_of_smoothing(
+    problem: Problem, rule: NeighborRule | ParzenRule, n_features: int, shape: Shape
+) -> dict[str, Any]:
     """The error is a variance plus a squared bias, and the slower of the two leads."""
     dimension = problem.intrinsic_dimension(n_features)
     of_variance, of_width = rule.rates(dimension)
@@ -51,6 +53,10 @@ def _law_of_smoothing(problem: Problem, rule: Rule, n_features: int, shape: Shap
     elif not rule.estimates_density and is_unbiased_at_the_boundary(problem, n_features):
         bias_order = np.inf
     exponent = -min(of_variance, bias_order * of_width)
+    if rule.is_best:
+        if bias_order == np.inf:  # The best width then hardly shrinks, and higher terms decide.
+            return {}
+        exponent, of_width = -bias_order / (bias_order + dimension), 1 / (bias_order + dimension)
     if broken := rule.broken_condition(dimension):
         note = f"the schedule breaks the conditions for convergence, as {broken}"
         exponent = rule.exponent(dimension)
@@ -67,7 +73,9 @@ def _is_uniform(problem: Problem, n_features: int) -> bool:
 
 
 def _law(problem: Problem, rule: Rule, n_features: int, shape: Shape) -> dict[str, Any]:
-    known = {"has_tails": shape.has_tails}
+    known = {"has_tails": shape.has_tails, "estimates_density": rule.estimates_density}
+    if isinstance(rule, FittedRule) or not rule.has_limit:
+        return known | {"exponent_theory": rule.exponent(problem.intrinsic_dimension(n_features))}
     if isinstance(rule, NeighborRule) and rule.has_fixed_k and not rule.estimates_density:
         return known | _law_of_fixed_k(problem, rule, n_features, shape)
     return known | _law_of_smoothing(problem, rule, n_features, shape)
@@ -77,7 +85,12 @@ def _exact(problem: Problem, rule: Rule, n_features: int, sizes: Floats, limit: 
     known: dict[str, Any] = {}
     # Theory refuses what it cannot reach, and those variables stay NaN.
     with suppress(ValueError):
-        if isinstance(rule, ParzenRule) and rule.estimates_density:
+        if (
+            isinstance(rule, ParzenRule)
+            and rule.estimates_density
+            and rule.window == "gaussian"
+            and not rule.is_best
+        ):
             bandwidths = [rule.bandwidth(size, n_features) for size in sizes]
             known["error_exact"] = parzen_mise(problem, n_features, sizes, bandwidths)
         elif isinstance(rule, NeighborRule) and isinstance(rule.k, int) and not rule.estimates_density:
@@ -105,11 +118,12 @@ def with_theory(curve: xr.Dataset, problem: Problem, spec: StudySpec) -> xr.Data
         shared = (
             n_features if not hasattr(unwrap(problem, n_features)[0], "n_informative") else spec.n_features[0]
         )
-        curve.bayes_error.values[column] = limit_of(shared, None).value
+        curve.bayes_error.values[column], curve.bayes_error_se.values[column] = limit_of(shared, None)
         shape = shape_of(problem, n_features)
-        for row, rule in enumerate(map(parse_rule, spec.rules)):
+        for row, rule in enumerate(map(parse_rule, spec.definitions.values())):
             k = rule.k if isinstance(rule, NeighborRule) and rule.has_fixed_k else None
             limit = Limit(0.0, 0.0) if rule.estimates_density else limit_of(shared, k)
+            limit = limit if rule.has_limit else Limit(np.nan, 0.0)
             values = {"error_limit": limit.value, "error_limit_se": limit.standard_error}
             values |= _law(problem, rule, n_features, shape)
             values |= _exact(problem, rule, n_features, np.array(spec.n_samples, float), limit.value)

@@ -14,6 +14,7 @@ from ..pairwise.chunked import reduce_in_chunks
 from ..pairwise.neighbors import Neighbors, merge_with_payload
 from ..pairwise.parzen import Density
 from ..pairwise.reduction import Arrays, Pairing, Reduction
+from ..problems.base import draw_classes
 from ..rules import ParzenRule
 from .cell import Cell
 from .density_errors import Probes, draw_probes, neighbor_errors
@@ -45,14 +46,17 @@ class _NearestPoints(Neighbors):
 def _generate(cell: Cell, path: tuple[int, ...], block_info: Any) -> Floats:
     """A chunk of points, with the class as one more column for the Parzen classifier."""
     (chunk, _), (n_rows, n_columns) = block_info[None]["chunk-location"], block_info[None]["chunk-shape"]
-    rng = cell.rng(*path, _REFERENCE, chunk)
+    rng = cell.nearest.rng(*path, _REFERENCE, chunk)
+    points = np.asarray(cell.problem.sample_points(rng, n_rows, cell.n_features), float)
     if n_columns == cell.n_features:
-        return np.asarray(cell.problem.sample_points(rng, n_rows, cell.n_features), float)
-    return np.column_stack(cell.problem.sample(rng, n_rows, cell.n_features)).astype(float)
+        return points
+    return np.column_stack(
+        [points, draw_classes(np.asarray(cell.problem.posterior(points)), rng.random(n_rows))]
+    )
 
 
 def _probes(cell: Cell, path: tuple[int, ...]) -> Probes:
-    rng = cell.rng(*path, _QUERIES)
+    rng = cell.nearest.rng(*path, _QUERIES)
     if cell.rule.estimates_density:
         return draw_probes(cell, cell.n_queries, rng)
     return Probes(

@@ -7,9 +7,12 @@ limiting loss is subtracted, and each neighbour is averaged with its mirror imag
 import numpy as np
 
 from ..core.jit import Floats
+from ..core.vote_weights import samworth_weights
 from ..core.votes import can_enumerate, class_totals, expected_wins, win_shares
 from ..problems.base import draw_classes
+from ..rules import unweighted
 from .cell import Cell
+from .draws import Draws
 from .search import leading_rows, nearest_in_sets
 
 _SLICE_VALUES = 2**15  # Small enough to stay in cache.
@@ -41,6 +44,13 @@ def _mirrored_posterior(cell: Cell, queries: Floats, neighbors: Floats) -> Float
     return posterior
 
 
+def rank_weights(cell: Cell, n_queries: int) -> Floats | None:
+    """As (query, voter), or None if votes are equal."""
+    if not unweighted(cell.rule):
+        return None
+    return np.tile(samworth_weights(cell.n_neighbors, cell.dimension), (n_queries, 1))
+
+
 def excess_losses(cell: Cell, queries: Floats, neighbors: Floats, rng: np.random.Generator) -> Floats:
     """Of queries (query, feature), given their neighbours (query, voter, feature)."""
     problem, (n_queries, k, n_features) = cell.problem, neighbors.shape
@@ -54,23 +64,21 @@ def excess_losses(cell: Cell, queries: Floats, neighbors: Floats, rng: np.random
     voters = voters.reshape(n_queries, k, -1)
     n_classes = voters.shape[2]
     # Where tallies are too many to list, draw the labels; shared uniforms keep the control close.
-    uniforms = None if can_enumerate(k, n_classes) else rng.random((n_queries, k))
+    weights = rank_weights(cell, n_queries)
+    uniforms = None if weights is None and can_enumerate(k, n_classes) else rng.random((n_queries, k))
 
     def wins(laws: Floats) -> Floats:
         if uniforms is None:
             return expected_wins(laws)
-        return win_shares(class_totals(draw_classes(laws, uniforms), None, n_classes))
+        return win_shares(class_totals(draw_classes(laws, uniforms), weights, n_classes))
 
     if cell.rule.has_fixed_k:
         return np.einsum("ij,ij->i", own, wins(np.broadcast_to(own[:, None], voters.shape)) - wins(voters))
     return own.max(axis=1) - np.einsum("ij,ij->i", own, wins(voters))
 
 
-def leave_one_out(cell: Cell, rng: np.random.Generator) -> Floats:
-    own = leading_rows(cell)
-    points = np.asarray(
-        cell.problem.sample_points(rng, cell.sets_per_block * cell.set_size, cell.n_features), float
-    )
+def leave_one_out(cell: Cell, draws: Draws) -> Floats:
+    own, points, rng = leading_rows(cell), draws.points(), draws.rng
     queries = points if len(own) == len(points) else points[own]
     _, neighbors = nearest_in_sets(cell, points, queries, own)
     step = max(1, _SLICE_VALUES // (cell.n_neighbors * min(cell.n_features + 2, 16)))

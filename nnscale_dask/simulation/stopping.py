@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problems.base import Floats
+from ..spec import StudySpec
 from .cell import Cell
+from .sums import N_SUMS
 
-PILOT, MAIN = 0, 1
-SUMS = ("blocks", "sum", "sum_of_squares", "sum_of_cubes", "sum_of_fourth_powers")
+STREAMS = ("pilot", "main", "tuning")
+PILOT, MAIN, TUNING = range(3)
 _MAIN_PER_PILOT = 14  # The pilot stops once the main stream is at most this many times its size.
 _SAFETY_Z = 3.5
 _FEWEST_TRIALS = 400  # A plain trial is 0 or 1, so its mean needs more replicates to look normal.
@@ -28,7 +30,7 @@ class Segment(NamedTuple):
     stream: int
     slot: int
     first_block: int
-    n_blocks: int
+    n_blocks: float  # Whole, unless a fixed number of trials ends within the last.
 
 
 class Estimate(NamedTuple):
@@ -40,12 +42,12 @@ class Estimate(NamedTuple):
 
 class Plan(NamedTuple):
     stream: int  # The stream that has work to do, or MAIN when none has.
-    n_blocks: int  # The size it is to reach.
-    expected_blocks: int  # Both streams in the end, as far as can be told.
+    n_blocks: float  # The size it is to reach.
+    expected_blocks: float  # Both streams in the end, as far as can be told.
     is_capped: bool
 
 
-def segments(cell: Cell, stream: int, n_blocks: int) -> Iterator[Segment]:
+def segments(cell: Cell, stream: int, n_blocks: float) -> Iterator[Segment]:
     """Units depend on the cell alone, except that the main stream's last may be short."""
     slot, start = 0, 0
     while start < n_blocks:
@@ -53,7 +55,7 @@ def segments(cell: Cell, stream: int, n_blocks: int) -> Iterator[Segment]:
         if stream == PILOT:
             length = min(length, max(start, first_pilot_blocks(cell)))
         yield Segment(stream, slot, start, length)
-        slot, start = slot + 1, start + length
+        slot, start = slot + 1, start + math.ceil(length)
 
 
 def fewest_blocks(cell: Cell) -> int:
@@ -68,21 +70,25 @@ def most_blocks(cell: Cell) -> int:
     return max(cell.spec.max_units * cell.blocks_per_unit, fewest_blocks(cell))
 
 
-def most_slots(max_units: int, min_replicates: int) -> int:
-    """Room for either stream; a pilot has at most one short unit per bit of `blocks_per_unit`."""
-    return max(max_units, min_replicates) + 32
+def most_slots(spec: StudySpec) -> int:
+    """Room for any stream; a pilot has at most one short unit per bit of `blocks_per_unit`."""
+    return max(spec.max_units, spec.min_replicates, spec.n_trials or 0) + 32
 
 
-def estimate(cell: Cell, sums: Sums, stream: int, n_blocks: int) -> Estimate | None:
-    """From the first `n_blocks` of a stream; None if some are missing."""
-    total = np.zeros(len(SUMS))
+def stream_total(cell: Cell, sums: Sums, stream: int, n_blocks: float) -> Floats | None:
+    """Of the first `n_blocks` of a stream; None if some are missing."""
+    total = np.zeros(N_SUMS)
     for segment in segments(cell, stream, n_blocks):
         stored = sums(stream, segment.slot)
         if stored[0] != segment.n_blocks:
             return None
         total += stored
-    count = n_blocks * cell.sets_per_block
-    mean, square, cube, fourth = (total[1:] / count).tolist()
+    return total
+
+
+def estimate(cell: Cell, total: Floats) -> Estimate:
+    count = round(total[0] * cell.sets_per_block)
+    mean, square, cube, fourth = (total[1:5] / count).tolist()
     variance = max(square - mean**2, 0.0)
     central_fourth = fourth - 4 * mean * cube + 6 * mean**2 * square - 3 * mean**4
     kurtosis = min(max(central_fourth / variance**2, 3), count) if variance**2 else 3
@@ -99,7 +105,7 @@ def _replicates_needed(cell: Cell, pilot: Estimate, baseline: float, z: float) -
     variance = pilot.standard_error**2 * count * math.exp(z * math.sqrt(1.1 * (pilot.kurtosis - 1) / count))
     excess = abs(pilot.mean - baseline)
     excess -= z * math.hypot(pilot.standard_error, min(relative, 0.1) * excess)
-    is_trial = cell.is_plain and not cell.rule.estimates_density
+    is_trial = cell.n_queries == 1 and cell.is_plain and not cell.rule.estimates_density
     allowed = target(cell, excess) ** 2 if excess > 0 else target(cell, 0) ** 2
     needed = (variance + is_trial * z / count) / allowed if allowed else math.inf
     return max(needed, is_trial * _FEWEST_TRIALS)
@@ -107,9 +113,13 @@ def _replicates_needed(cell: Cell, pilot: Estimate, baseline: float, z: float) -
 
 def plan(cell: Cell, sums: Sums, baseline: float) -> Plan:
     """Replay the pilot as far as it is stored. The excess is the mean score less `baseline`."""
+    if cell.spec.n_trials:
+        n_blocks = cell.spec.n_trials / cell.sets_per_block
+        return Plan(MAIN, n_blocks, n_blocks, False)
     fewest, most = fewest_blocks(cell), most_blocks(cell)
     pilot_blocks, likely = first_pilot_blocks(cell), fewest
-    while pilot := estimate(cell, sums, PILOT, pilot_blocks):
+    while (total := stream_total(cell, sums, PILOT, pilot_blocks)) is not None:
+        pilot = estimate(cell, total)
         if pilot.mean == pilot.standard_error == 0 and not cell.is_plain:
             most = max(fewest, cell.blocks_per_unit)  # Every score is zero, as for identical classes.
         safe, hopeful = (

@@ -10,6 +10,9 @@ from ..problems.base import Floats
 from ..rules import ParzenRule
 from .cell import Cell
 from .density_errors import draw_probes, neighbor_density
+from .draws import Draws
+from .neighbor_votes import rank_weights
+from .window_votes import window_of
 
 
 def _gaps(cell: Cell, references: Floats, queries: Floats) -> Floats:
@@ -18,35 +21,48 @@ def _gaps(cell: Cell, references: Floats, queries: Floats) -> Floats:
     return np.minimum(gaps, period - gaps) if period else gaps
 
 
-def classification_trials(cell: Cell, rng: np.random.Generator) -> Floats:
+def _windows(cell: Cell, gaps: Floats) -> Floats:
+    """With a peak of one. A Gaussian's are relative to the nearest point's, so that they never all vanish."""
+    assert isinstance(cell.rule, ParzenRule)
+    if cell.rule.window == "hypercube":
+        return (gaps.max(axis=-1) <= cell.bandwidth / 2).astype(float)
+    squares = np.sum((gaps / cell.bandwidth) ** 2, axis=-1)
+    if cell.rule.window == "epanechnikov":
+        return np.maximum(1 - squares, 0)
+    return np.exp((squares.min(axis=1, keepdims=True) - squares) / 2)
+
+
+def classification_trials(cell: Cell, draws: Draws) -> Floats:
     n_sets, k = cell.sets_per_block, cell.n_neighbors
-    points, labels = cell.problem.sample(rng, n_sets * (cell.n_samples + 1), cell.n_features)
-    points = np.asarray(points, float).reshape(n_sets, -1, cell.n_features)
-    labels = np.asarray(labels, np.int64).reshape(n_sets, -1)
-    distances = np.linalg.norm(_gaps(cell, points[:, 1:], points[:, 0]), cell.rule.p, axis=-1)
+    points = draws.points().reshape(n_sets, -1, cell.n_features)
+    labels = draws.labels().reshape(n_sets, -1)
+    gaps, n_classes = _gaps(cell, points[:, 1:], points[:, 0]), labels.max() + 1
     if isinstance(cell.rule, ParzenRule):
-        exponents = (distances / cell.bandwidth) ** 2 / 2
-        totals = class_totals(
-            labels[:, 1:], np.exp(exponents.min(axis=1, keepdims=True) - exponents), labels.max() + 1
-        )
+        totals = class_totals(labels[:, 1:], _windows(cell, gaps), n_classes)
     else:
-        nearest = np.argpartition(distances, k - 1, axis=1)[:, :k]
-        totals = class_totals(np.take_along_axis(labels[:, 1:], nearest, axis=1), None, labels.max() + 1)
+        weights = rank_weights(cell, n_sets)
+        ranks = k - 1 if weights is None else np.arange(k)
+        nearest = np.argpartition(np.linalg.norm(gaps, cell.rule.p, axis=-1), ranks, axis=1)[:, :k]
+        totals = class_totals(np.take_along_axis(labels[:, 1:], nearest, axis=1), weights, n_classes)
     return 1 - win_shares(totals)[np.arange(n_sets), labels[:, 0]]
 
 
-def density_trials(cell: Cell, rng: np.random.Generator) -> Floats:
-    n_sets, k, period = cell.sets_per_block, cell.n_neighbors, cell.problem.period
-    points = np.asarray(cell.problem.sample_points(rng, n_sets * cell.n_samples, cell.n_features))
-    probes = draw_probes(cell, n_sets, rng)
-    gaps = _gaps(cell, points.reshape(n_sets, -1, cell.n_features), probes.points)
+def _window_density(cell: Cell, rule: ParzenRule, gaps: Floats) -> Floats:
+    if rule.window != "gaussian":
+        return _windows(cell, gaps).mean(axis=1) * np.exp(-window_of(cell).log_volumes())
+    period = cell.problem.period
+    reach = int(8 * cell.bandwidth / period) + 1 if period else 0
+    images = (gaps + turns * (period or 0) for turns in range(-reach, reach + 1))
+    windows = sum(np.exp(-((image / cell.bandwidth) ** 2) / 2) for image in images)
+    return np.prod(windows / (np.sqrt(2 * np.pi) * cell.bandwidth), axis=-1).mean(axis=1)
+
+
+def density_trials(cell: Cell, draws: Draws) -> Floats:
+    probes, k = draw_probes(cell, cell.sets_per_block, draws.rng), cell.n_neighbors
+    gaps = _gaps(cell, draws.references(), probes.points)
     if isinstance(cell.rule, ParzenRule):
-        reach = int(8 * cell.bandwidth / period) + 1 if period else 0
-        images = (gaps + turns * (period or 0) for turns in range(-reach, reach + 1))
-        windows = sum(np.exp(-((image / cell.bandwidth) ** 2) / 2) for image in images)
-        estimates = np.prod(windows / (np.sqrt(2 * np.pi) * cell.bandwidth), axis=-1).mean(axis=1)
+        estimates = _window_density(cell, cell.rule, gaps)
     else:
-        estimates = neighbor_density(
-            cell, np.partition(np.linalg.norm(gaps, cell.rule.p, axis=-1), k - 1)[:, k - 1]
-        )
+        radii = np.partition(np.linalg.norm(gaps, cell.rule.p, axis=-1), k - 1)[:, k - 1]
+        estimates = neighbor_density(cell, radii)
     return (estimates - probes.density) ** 2 * probes.weights

@@ -1,44 +1,55 @@
-"""Computing one unit of a cell: the power sums of its replicates' scores."""
+"""Computing one unit of a cell: the sums of its replicates' scores."""
 
+import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..problems.base import Floats
-from ..rules import ParzenRule
+from ..rules import FittedRule, ParzenRule
 from . import density_errors, neighbor_votes, trials, window_votes
 from .cell import Cell
-from .stopping import SUMS, Segment
+from .draws import Draws
+from .stopping import Segment
+from .sums import N_SUMS, sums_of
 
 
-def _estimator(cell: Cell) -> Callable[[Cell, np.random.Generator], Floats]:
+def scorer_of(cell: Cell) -> Callable[[Cell, Draws], Floats]:
+    rule = cell.rule
+    if isinstance(rule, FittedRule):
+        from . import fitted  # Only these rules need scikit-learn.
+
+        return fitted.counted_errors if cell.is_plain else fitted.mean_regret
     if cell.is_plain:
-        return trials.density_trials if cell.rule.estimates_density else trials.classification_trials
-    if isinstance(cell.rule, ParzenRule):
-        return (
-            density_errors.window_density_error if cell.rule.estimates_density else window_votes.leave_one_out
-        )
-    return (
-        density_errors.neighbor_density_error if cell.rule.estimates_density else neighbor_votes.leave_one_out
-    )
+        return trials.density_trials if rule.estimates_density else trials.classification_trials
+    if isinstance(rule, ParzenRule):
+        return density_errors.window_density_error if rule.estimates_density else window_votes.leave_one_out
+    return density_errors.neighbor_density_error if rule.estimates_density else neighbor_votes.leave_one_out
 
 
-def _power_sums(cell: Cell, scores: Floats) -> Floats:
+def _block_sums(cell: Cell, block: int, share: float, scores: Floats) -> Floats:
+    """A fixed number of trials may keep only a `share` of its last block."""
     if not np.isfinite(scores).all():
         raise ValueError(
             f"The problem gave NaN or infinity at {cell.key}. Check its sample, posterior and density."
         )
-    squares = scores * scores
-    return np.array([1, scores.sum(), squares.sum(), (squares * scores).sum(), (squares * squares).sum()])
+    return sums_of(scores[: round(share * len(scores))], block * cell.sets_per_block, share)
 
 
 def run_segment(cell: Cell, segment: Segment, stored: Floats) -> Floats:
     """Continue from the `stored` sums if they are a beginning; adding in block order gives the same bits."""
-    sums = stored if stored[0] < segment.n_blocks else np.zeros(len(SUMS))
-    for block in range(segment.first_block + int(sums[0]), segment.first_block + segment.n_blocks):
-        sums = sums + _power_sums(cell, _estimator(cell)(cell, cell.rng(segment.stream, block)))
+    is_beginning = stored[0] < segment.n_blocks and stored[0].is_integer()
+    sums = stored if is_beginning else np.zeros(N_SUMS)
+    score, draws = scorer_of(cell), Draws(cell, segment.stream)
+    # Units already fill the cores. OpenMP's limit is for this thread alone.
+    with threadpool_limits(1, "openmp") if isinstance(cell.rule, FittedRule) else nullcontext():
+        for done in range(int(sums[0]), math.ceil(segment.n_blocks)):
+            block, share = segment.first_block + done, min(segment.n_blocks - done, 1)
+            sums = sums + _block_sums(cell, block, share, score(cell, draws.move_to(block)))
     return sums
 
 
@@ -50,6 +61,7 @@ def segment_work(cell: Cell, segment: Segment, stored: Floats) -> Any:
 
     from .large_sets import large_set_score
 
-    return dask.delayed(partial(_power_sums, cell), name="sums")(
-        large_set_score(cell, segment.stream, segment.first_block)
+    block = segment.first_block
+    return dask.delayed(partial(_block_sums, cell, block, 1), name="sums")(
+        large_set_score(cell, segment.stream, block)
     )

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from ..core.votes import can_enumerate, expected_wins
 from ..problems.base import Floats
 
 _BATCH_VALUES = 2**18
@@ -47,6 +48,12 @@ def elect_slope(shares: Floats, direction: Floats, k: int) -> Floats:
 
 
 def _in_batches(shares: Floats, other: Floats, k: int) -> Floats:
+    if can_enumerate(k, shares.shape[1]):
+        size = max(1, _BATCH_VALUES // (k * shares.shape[1]))
+        parts = (slice(start, start + size) for start in range(0, len(shares), size))
+        return np.concatenate(
+            [expected_wins(np.stack([other[at], *[shares[at]] * (k - 1)], 1)) for at in parts]
+        )
     n_frequencies = min(shares.shape[1] * k, int(10 * k**0.5) + 20) + 1
     size = max(1, _BATCH_VALUES // (shares.shape[1] * n_frequencies))
     starts = range(0, len(shares), size)
