@@ -2,7 +2,7 @@
 
     python benchmarks/fits.py
 
-The fit's priors were set on other draws (seeds 1 and 2).
+The fit's priors were set on other draws (seeds 1 to 4).
 """
 
 import argparse
@@ -135,7 +135,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--curves", type=int, default=210)
     parser.add_argument("--simulated", type=int, default=15, help="of each of two kinds")
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=5)
     options = parser.parse_args()
     cases = bank(options.seed, options.curves, options.simulated)
     scores = pd.DataFrame([row for kind, case in cases for row in score(kind, case)])

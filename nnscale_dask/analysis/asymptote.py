@@ -15,22 +15,23 @@ import numpy as np
 from scipy import optimize, special
 
 from ..core.jit import Floats
-from .one_term import Data, Interval, fit_line
+from .one_term import Data, Interval
 
 _N_TERMS = 5
 _FIRST_PARAMETERS = np.array([0.03, 0.1, 0.25, 0.5, 1, 2])  # u at the smallest size.
 _SCALES = np.array([0.003, 0.03, 0.2, 0.6, 2])
 # On exact Gaussian curves (mu 0.4 to 1.8, n 3 to 16), tails take about this much from log excess at this size.
-_TAIL_SIZE, _TAIL_MEAN, _TAIL_SD = 1e4, 0.15, 0.06
+_TAIL_SIZE, _TAIL_MEAN, _TAIL_SD = 1e4, 0.15, 0.075
 # There it falls as a power of M: half the leading one, but no more than this.
 _TAIL_RATE = 0.22
 # Logarithms raise that power by twice the first for each factor of e, and the second is its uncertainty.
 _TAIL_CURVATURE, _TAIL_BEND = 0.01, 0.006
 _UNKNOWN_GAPS = (0.5, 1)  # Times the curve's own slope: walls halve it.
-# The prior chance of tails.
-_TAIL_CHANCES = {True: {0: 0.5, 1: 0.5}, False: {0: 1.0}}
+# Heavy tails and unequal covariances add a slow term of either sign, at this share of the leading power.
+_OTHER_TAIL_RATE, _OTHER_TAIL_SCALES = 0.3, (0.3, 1.5)
 _VAGUE = 1e3
-_N_LIMITS, _MOST_SCANS, _NEGLIGIBLE_LOG = 40, 8, 12
+_N_LIMITS, _MOST_HALVINGS, _NEGLIGIBLE_LOG = 32, 30, 8
+_LARGEST_MASS = 0.12  # Of the posterior, at one value of the limit.
 _FINEST_NOISE = 1e-7  # Relative.
 
 
@@ -60,24 +61,34 @@ class Asymptote(NamedTuple):
     n_parameters: float
 
 
-def _priors(sizes: Floats, slope: float, terms: Terms) -> tuple[Floats, Floats]:
-    """Each correction at its prior standard deviation, as (choice, size, term), and each choice's log chance."""
+def _tails(sizes: Floats, decay: float, terms: Terms) -> list[Floats]:
+    """Equally likely kinds of tail, each as (size, term). The last term has a prior mean, and the first none."""
+    kinds, logs = [np.zeros((len(sizes), 2))], np.log(sizes / _TAIL_SIZE)
+    if not terms.has_tails:
+        return kinds
+    normal = np.exp(-(min(decay / 2, _TAIL_RATE) + _TAIL_CURVATURE * logs) * logs)
+    # A study has seen the tails in its problem's density, and any other curve only may have them.
+    kinds += [np.column_stack([_TAIL_BEND * normal * logs, _TAIL_SD * normal])] * (2 if terms.gap else 1)
+    if terms.exponent:  # With a free exponent, a slow term of any size would leave it unknown.
+        slow = np.exp(-_OTHER_TAIL_RATE * decay * logs)
+        kinds += [np.column_stack([scale * slow, 0 * slow]) for scale in _OTHER_TAIL_SCALES]
+    return kinds
+
+
+def _priors(sizes: Floats, slope: float, terms: Terms) -> Floats:
+    """Each correction at its prior standard deviation, as (choice, size, term). Choices are equally likely."""
     decay = max(abs(slope), 0.02)
     gaps = [terms.gap] if terms.gap else [share * decay for share in _UNKNOWN_GAPS]
-    tail_shares = _TAIL_CHANCES[terms.has_tails]
-    logs = np.log(sizes / _TAIL_SIZE)
-    choices, chances = [], []
-    for gap, first, scale, tail_share in itertools.product(gaps, _FIRST_PARAMETERS, _SCALES, tail_shares):
+    tails, choices = _tails(sizes, decay, terms), []
+    # Moments of the neighbours' distance shift M by about one.
+    shift = decay * (1 + decay) / sizes
+    for gap, first in itertools.product(gaps, _FIRST_PARAMETERS):
         parameter = first * (sizes / sizes[0]) ** -gap
         # Euler's transform, by which the series converges at the small sizes too.
-        series = [(parameter / (1 + parameter)) ** order / order for order in range(1, _N_TERMS + 1)]
-        # Moments of the neighbours' distance shift M by about one.
-        shift = decay * (1 + decay) / sizes
-        tail = tail_share * np.exp(-(min(decay / 2, _TAIL_RATE) + _TAIL_CURVATURE * logs) * logs)
-        bend = _TAIL_BEND * tail * logs
-        choices.append(np.column_stack([scale * np.column_stack([*series, shift]), bend, _TAIL_SD * tail]))
-        chances.append(tail_shares[tail_share])
-    return np.array(choices), np.log(chances)
+        ratio = parameter / (1 + parameter)
+        series = np.column_stack([*(ratio**order / order for order in range(1, _N_TERMS + 1)), shift])
+        choices += [np.hstack([scale * series, tail]) for scale in _SCALES for tail in tails]
+    return np.array(choices)
 
 
 def _smooth_excess(log_sizes: Floats, excess: Floats, errors: Floats) -> Floats:
@@ -101,7 +112,7 @@ def _posterior(data: Data, excess: Floats, terms: Terms) -> _Mixture:
         terms.exponent
         or np.polyfit(log_sizes[top], np.log(centre[top]), 1, w=1 / np.maximum(noise[top], 0.02))[0]
     )
-    corrections, log_chances = _priors(data.sizes, slope, terms)
+    corrections = _priors(data.sizes, slope, terms)
     leading = _VAGUE * np.column_stack([np.ones_like(logs), log_sizes * (terms.exponent is None)])
     design = np.concatenate(
         [np.broadcast_to(leading, (len(corrections), *leading.shape)), corrections], axis=2
@@ -118,7 +129,7 @@ def _posterior(data: Data, excess: Floats, terms: Terms) -> _Mixture:
     inverse = np.linalg.inv(triangle[:, :-1, :-1])
     solution = np.einsum("cij,cj->ci", inverse, triangle[:, :-1, -1])
     log_determinants = np.log(abs(np.diagonal(triangle, axis1=1, axis2=2)[:, :-1])).sum(axis=1)
-    log_weights = log_chances - triangle[:, -1, -1] ** 2 / 2 - log_determinants
+    log_weights = -(triangle[:, -1, -1] ** 2) / 2 - log_determinants
 
     reported = _VAGUE * np.array([[1, -middle], [0, 1]]) * [1, terms.exponent is None]
     means = solution[:, :2] @ reported.T + (terms.exponent or 0) * np.array([-middle, 1])
@@ -150,26 +161,22 @@ def _quantiles(weights: Floats, means: Floats, deviations: Floats, confidence: f
     return Interval(at(0.5), at((1 - confidence) / 2), at((1 + confidence) / 2))
 
 
-def _scan(evaluate: Callable[[float], _Mixture], low: float, high: float) -> Floats:
-    """Even steps, narrowed to where the posterior is."""
-    for _ in range(_MOST_SCANS):
-        steps = np.linspace(low, high, _N_LIMITS)
-        totals = np.array([special.logsumexp(evaluate(step).log_weights) for step in steps])
-        likely = np.flatnonzero(totals > totals.max() - _NEGLIGIBLE_LOG)
-        if likely[-1] - likely[0] >= _N_LIMITS // 2:
+def _scan(log_density: Callable[[float], float], low: float, high: float) -> Floats:
+    """Steps that resolve every peak of a density. A nearly exact power law has a very narrow one."""
+    steps = np.linspace(low, high, _N_LIMITS)
+    for _ in range(_MOST_HALVINGS):
+        logs = np.array(list(map(log_density, steps)))
+        masses = special.softmax(logs + np.log(np.gradient(steps)))
+        before, after = np.diff(logs, prepend=-np.inf), -np.diff(logs, append=-np.inf)
+        # Between its neighbours, a peak rises by less than it stands above the lower one.
+        rise = np.maximum(before, after)
+        rise[[0, -1]] = after[0], before[-1]
+        is_sharp_peak = (before > 0) & (after > 0) & (rise > 1) & (logs + rise > logs.max() - _NEGLIGIBLE_LOG)
+        is_coarse = is_sharp_peak | (masses > _LARGEST_MASS)
+        if not is_coarse.any():
             break
-        low, high = steps[max(likely[0] - 1, 0)], steps[min(likely[-1] + 1, _N_LIMITS - 1)]
+        steps = np.union1d(steps, ((steps[:-1] + steps[1:]) / 2)[is_coarse[:-1] | is_coarse[1:]])
     return steps
-
-
-def _around_plain_limit(data: Data, sign: float, ceiling: float) -> Floats:
-    """Log depths. A nearly exact power law has a peak there, which is too narrow for a scan to find."""
-    line = fit_line(data, None)
-    if line is None or not (depth := ceiling - sign * line.limit[0]) > 0:
-        return np.empty(0)
-    offsets = line.limit[1] / depth * 2.0 ** np.arange(-1, 20)
-    offsets = offsets[offsets < 0.2]
-    return np.log(depth) + np.concatenate([-offsets, [0], offsets])
 
 
 def _signed(interval: Interval, sign: float) -> Interval:
@@ -213,10 +220,9 @@ def _with_free_limit(data: Data, terms: Terms, confidence: float) -> Asymptote:
 
     # The limit's depth below the ceiling has a prior that is even in its logarithm.
     low, high = np.log([nearest, farthest])
-    near_plain = _around_plain_limit(data, sign, ceiling)
-    logs = np.union1d(_scan(evaluate, low, high), near_plain[(low < near_plain) & (near_plain < high)])
+    logs = _scan(lambda log_depth: special.logsumexp(evaluate(log_depth).log_weights), low, high)
     mixtures = [evaluate(log_depth) for log_depth in logs]
-    widths = np.minimum(np.gradient(logs), (high - low) / _N_LIMITS)
+    widths = np.gradient(logs)
     log_weights = np.array([mixture.log_weights for mixture in mixtures]) + np.log(widths)[:, None]
     weights = np.exp(log_weights - log_weights.max())
     of_depths = weights.sum(axis=1)
@@ -224,7 +230,7 @@ def _with_free_limit(data: Data, terms: Terms, confidence: float) -> Asymptote:
     estimate, *ends = sign * (ceiling - np.minimum(np.exp(log_depth), farthest))
     if is_bounded and logs[-1] > np.log(farthest) - 1e-9 and of_depths[-1] > 0.05 * of_depths.max():
         ends[1] = 0  # The data allow a limit of zero.
-    best = of_depths.argmax()
+    best = np.argmax(of_depths / widths)
     fitted = sign * (ceiling - np.exp(logs[best]) + mixtures[best].fitted)
     limit = Interval(estimate, min(ends), max(ends))
     exponent, coefficient = _summarise(mixtures, weights, sign, confidence)

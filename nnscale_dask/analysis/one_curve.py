@@ -18,6 +18,7 @@ _SMALLEST_SIZE = 8  # Below it, a neighbourhood is the whole sample.
 _ENOUGH_SIZES = 6  # No size is left out of fewer.
 _FEWEST_TO_CONFIRM = 4
 _ADEQUATE_P_VALUE = 0.001
+_ZERO_COEFFICIENT = 1e-6  # Quadrature gives less where a is zero.
 
 
 class Theory(NamedTuple):
@@ -182,9 +183,12 @@ def summarise(data: Data, limit: float | None, theory: Theory, confidence: float
     if theory.gap and series and series.coefficient and series_fits:
         is_steeper = exponent.estimate < theory.exponent and _excludes(exponent, theory.exponent, z)
         if is_steeper and not _excludes(series.coefficient, 0, z):
-            return series._replace(
-                note=f"{series.note}: a higher-order term leads", line=line, exponent=exponent
+            # It leads for ever only if a is zero.
+            is_for_ever = (
+                not abs(theory.coefficient) > _VERDICT_Z * theory.coefficient_error + _ZERO_COEFFICIENT
             )
+            note = f"{series.note}: a higher-order term leads"
+            return series._replace(note=note, line=line, exponent=exponent if is_for_ever else None)
     held = free
     if theory.exponent < 0 and (theory.gap or exponent.low <= theory.exponent <= exponent.high):
         held = find_asymptote(top, limit, terms._replace(exponent=theory.exponent), confidence)
@@ -193,6 +197,8 @@ def summarise(data: Data, limit: float | None, theory: Theory, confidence: float
     if theory.gap and _excludes(exponent, theory.exponent, z):
         # A study's theory is sure, so corrections that the model lacks must still lead.
         return summary._replace(note=note, exponent=None, coefficient=None, limit=None)
+    if _excludes(held.coefficient, theory.coefficient, z, theory.coefficient_error):
+        return summary._replace(note=note, coefficient=None)
     return summary._replace(note=note)
 
 
