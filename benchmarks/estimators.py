@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 from harness import best_time, make_points, print_header, print_row, real_tables
@@ -10,6 +11,16 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 import nnscale_dask as nn
+from nnscale_dask.pairwise.metrics import Space
+from nnscale_dask.pairwise.voting import NeighborVotes
+
+GRAPHS = [
+    ("gaussian", 10_000, 3),
+    ("clustered", 200_000, 4),
+    ("clustered", 20_000, 20),
+    ("gaussian", 20_000, 100),
+    ("gaussian", 10_000, 500),
+]
 
 
 def race(name, peer, theirs, ours):
@@ -54,6 +65,44 @@ def speed(shrink):
     )
 
 
+def transformer(shrink):
+    print_header("graph of 10 neighbours", "peer", "peer, s", "ours, s", "ratio")
+    for kind, n_rows, width in GRAPHS:
+        points = make_points(kind, max(100, n_rows // shrink), width, np.float32)
+        ours = partial(nn.KNeighborsTransformer(n_neighbors=10, n_jobs=1).fit_transform, points)
+        peers = [
+            neighbors.KNeighborsTransformer(n_neighbors=10, algorithm=name) for name in ("brute", "kd_tree")
+        ]
+        peer = peers[width <= 6]  # Whichever is faster there.
+        np.testing.assert_allclose(ours().data, peer.fit_transform(points).data, atol=0.05)
+        race(f"{kind}, {len(points):,} x {width}", "scikit-learn", partial(peer.fit_transform, points), ours)
+
+
+def overhead(shrink):
+    """Each estimator against the function under it, on the same rows."""
+    print_header("estimator", "function", "function, s", "estimator, s", "ratio")
+    for kind, n_rows, width in GRAPHS[::2]:
+        X = make_points(kind, max(100, n_rows // shrink), width)
+        y, queries, title = (X[:, 0] > X[:, 1]).astype(int), X[:10_000] + 0.1, f", {len(X):,} x {width}"
+        classifier, density = nn.KNeighborsClassifier(n_jobs=1), nn.ParzenDensity(1.0, n_jobs=1)
+        votes = partial(NeighborVotes(5, Space(), np.arange(2)).apply, X, [y], queries, 1)
+        race(
+            "classifier" + title,
+            "votes",
+            votes,
+            lambda m=classifier, x=X, y=y, q=queries: m.fit(x, y).predict(q),
+        )
+        search, graph = partial(nn.kneighbors, X, X, 6, n_jobs=1), nn.KNeighborsTransformer(n_jobs=1)
+        race("transformer" + title, "kneighbors", search, partial(graph.fit_transform, X))
+        sums = partial(nn.parzen_log_density, X, queries[:1000], 1.0, n_jobs=1)
+        race(
+            "density" + title,
+            "parzen_log_density",
+            sums,
+            lambda m=density, x=X, q=queries: m.fit(x).score_samples(q[:1000]),
+        )
+
+
 def on_table(name, points, labels):
     from imblearn import under_sampling
 
@@ -95,6 +144,8 @@ def on_table(name, points, labels):
 def main(tables=None, shrink=1):
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         speed(shrink)
+        transformer(shrink)
+        overhead(shrink)
         results = {name: on_table(name, points, labels) for name, points, labels in real_tables(tables)}
     print()
     print_header("method", *results)

@@ -228,20 +228,42 @@ def condense(name, case, inputs, threads):
 
 
 def quantize(name, case, inputs, threads):
-    """k-means in each class. No peer refines by LVQ, so this is less work than ours."""
-    classes, centres = np.unique(inputs.labels), []
-    for points in (inputs.points[inputs.labels == label] for label in classes):
-        if name == "FAISS":
-            import faiss
+    """k-means on all of each class, then 30 epochs of batch LVQ1 with the same library's search."""
+    points, (classes, numbers) = inputs.points, np.unique(inputs.labels, return_inverse=True)
+    if name == "FAISS":
+        import faiss
 
-            model = faiss.Kmeans(case.n_features, 20, min_points_per_centroid=1)
-            model.train(points.astype(np.float32))
-            centres.append(model.centroids)
-        else:
-            from sklearn.cluster import KMeans
+        points = points.astype(np.float32)
 
-            centres.append(KMeans(20, random_state=0).fit(points).cluster_centers_)
-    return _classified_by(np.concatenate(centres, dtype=float), classes.repeat(20), inputs)
+        def centres_of(rows):
+            model = faiss.Kmeans(
+                case.n_features, 20, min_points_per_centroid=1, max_points_per_centroid=len(rows)
+            )
+            model.train(rows)
+            return model.centroids
+
+        def nearest_of(prototypes):
+            return faiss.knn(points, prototypes.astype(np.float32), 1)[1][:, 0]
+    else:
+        from sklearn.cluster import KMeans
+        from sklearn.metrics import pairwise_distances_argmin
+
+        def centres_of(rows):
+            return KMeans(20, max_iter=25, random_state=0).fit(rows).cluster_centers_
+
+        nearest_of = partial(pairwise_distances_argmin, points)
+    from scipy import sparse
+
+    prototypes = np.concatenate([centres_of(points[numbers == number]) for number in range(len(classes))])
+    owners, starts, best = np.arange(len(classes)).repeat(20), np.arange(len(points) + 1), (-np.inf, None)
+    for epoch in range(31):
+        nearest = nearest_of(prototypes)
+        signs = np.where(owners[nearest] == numbers, 1, -1).astype(points.dtype)
+        best = max(best, (signs.sum(), prototypes), key=lambda pair: pair[0])
+        net, total = (np.bincount(nearest, values, len(owners))[:, None] for values in (signs, None))
+        towards = sparse.csc_array((signs, nearest, starts), (len(owners), len(points))) @ points
+        prototypes = prototypes + 0.5 * (1 - epoch / 31) * (towards - net * prototypes) / total.clip(1)
+    return _classified_by(best[1].astype(float), classes[owners], inputs)
 
 
 def study(name, case, inputs, threads):

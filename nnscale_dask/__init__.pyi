@@ -12,6 +12,7 @@ from .estimators.parzen import PNNClassifier as PNNClassifier
 from .estimators.samplers import CondensedNearestNeighbors as CondensedNearestNeighbors
 from .estimators.samplers import EditedNearestNeighbors as EditedNearestNeighbors
 from .estimators.samplers import VectorQuantizer as VectorQuantizer
+from .estimators.search import KNeighborsTransformer as KNeighborsTransformer
 from .jobs.assess import assess as assess
 from .jobs.simulate import simulate as simulate
 from .jobs.table_curve import learning_curve as learning_curve

@@ -26,7 +26,7 @@ X, Y = nn.problems.GaussianMixture([[0, 0, 1], [2, 0, 1], [0, 2, 1]]).sample(np.
 QUERIES = X[:60] + 0.3
 
 
-@parametrize_with_checks(CLASSIFIERS + DENSITIES)
+@parametrize_with_checks([*CLASSIFIERS, *DENSITIES, nn.KNeighborsTransformer()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -253,9 +253,8 @@ class TestFaultsOfOtherTools:
         assert model.predict_proba([[0]])[0] == pytest.approx(0.5, abs=1e-12)
 
     def test_a_row_is_not_its_own_neighbour_in_editing(self):
-        assert nn.EditedNearestNeighbors(1).fit(
-            [[0], [0], [10], [11]], [0, 1, 0, 0]
-        ).sample_indices_.tolist() == [2, 3]
+        editor = nn.EditedNearestNeighbors(1).fit([[0], [0], [10], [11], [30], [31]], [0, 1, 0, 0, 1, 1])
+        assert editor.sample_indices_.tolist() == [2, 3, 4, 5]
 
     @pytest.mark.parametrize("unit", [1, 1000])
     def test_scotts_rule_follows_the_scale(self, unit):

@@ -173,6 +173,9 @@ def predict(
     *,
     method: Literal["knn", "parzen"] | None = None,
     search: NeighborOptions = NeighborOptions(),
+    weights: Annotated[
+        Literal["uniform", "distance", "samworth"] | None, Parameter(group="Neighbours")
+    ] = None,
     parzen: WindowOptions = WindowOptions(),
     labelled: LabelOptions = LabelOptions(),
     options: RunOptions = RunOptions(),
@@ -185,5 +188,12 @@ def predict(
     ----------
     method
         By default knn, or parzen if a bandwidth or window is given.
+    weights
+        Of the votes: equal (the default), by inverse distance, or Samworth's optimal weights by rank.
     """
-    _answer("predict", files, {"method": method} | vars(search) | parzen.settings() | vars(labelled), options)
+    _answer(
+        "predict",
+        files,
+        {"method": method, "weights": weights} | vars(search) | parzen.settings() | vars(labelled),
+        options,
+    )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ..core.jit import Floats, Integers, frozen
 from ..core.table_traits import point_hashes
 from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, finite_points
+from ..pairwise.lazy_sources import in_one_order
 
 _FEW_CLASSES = 20
 
@@ -83,10 +84,11 @@ def _shuffled_groups(points: Floats, classes: Integers, groups: Integers, seed: 
 def labelled_points(
     X: Any, y: Any, seed: int, groups: Any = None, times: Floats | None = None
 ) -> LabelledPoints:
+    X, y, groups = in_one_order(X=X, y=y, groups=groups)
     table = as_table(X, "X")
     labels = y[:, 0] if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y
     names, numbers = number_classes(np.asarray(as_column(labels, "y", len(table))))
-    points = frozen(finite_points(np.asarray(table), "X"))
+    points = frozen(finite_points(np.asarray(table[:]), "X"))
     order, classes = canonical_order(points, numbers, seed)
     places = np.empty(len(names), np.int64)
     places[numbers[order]] = classes

@@ -1,46 +1,88 @@
-"""scikit-learn's input checks, with Dask arrays left lazy."""
+"""scikit-learn's input checks, with Dask arrays left lazy and sparse matrices unexpanded.
+
+Nothing is copied that already has the right layout. Values are checked where the engine first reads them.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, is_lazy
+from ..core.jit import Integers
+from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, is_lazy, unmasked
+from ..pairwise.lazy_sources import in_one_order
+from ..pairwise.sparse_rows import SparseRows
 
 _DTYPES = [np.float64, np.float32]
+_MOST_COUNTED = 2**16  # Whole labels below this are counted, which is quicker than sorting them.
 
 
-def _stays_lazy(data: Any) -> bool:
-    return is_lazy(data) or hasattr(data, "to_dask_array")
+def is_held(points: Any) -> bool:
+    """Whether the rows are all in one array, which an index can be built on."""
+    return isinstance(points, np.ndarray)
 
 
-def _lazy_features(estimator: Any, X: Any, reset: bool) -> Any:
-    table = as_table(X, "X")
-    validate_data(estimator, X._meta if hasattr(X, "columns") else table, reset=reset, skip_check_array=True)
-    return table
-
-
-def features(estimator: Any, X: Any, *, fitting: bool = False) -> Any:
-    """A copy when fitting, so that later changes to X cannot reach the estimator."""
-    if not fitting:
+def require_fit(estimator: Any) -> None:
+    if not hasattr(estimator, "n_features_in_"):  # scikit-learn's own check takes longer than a query.
         check_is_fitted(estimator)
-    if _stays_lazy(X):
-        return _lazy_features(estimator, X, fitting)
-    return validate_data(estimator, X, reset=fitting, dtype=_DTYPES, order="C", copy=fitting)
 
 
-def labelled(estimator: Any, X: Any, y: Any, *, reset: bool = True) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The features, the classes, and each row's class number. Labels are held in memory."""
-    if _stays_lazy(X):
-        X = _lazy_features(estimator, X, reset)
-        y = np.asarray(as_column(y, "y", len(X)))
-    else:
-        X, y = validate_data(estimator, X, y, reset=reset, dtype=_DTYPES, order="C", copy=True)
-    check_classification_targets(y)
-    classes = find_classes(y)
-    return X, classes, class_numbers(y, classes)
+def features(estimator: BaseEstimator, X: Any, *, fitting: bool = False) -> Any:
+    if not fitting:
+        require_fit(estimator)
+    if is_lazy(X) or hasattr(X, "to_dask_array"):
+        table = as_table(X, "X")
+        validate_data(
+            estimator,
+            getattr(X, "_meta", table) if hasattr(X, "columns") else table,
+            reset=fitting,
+            skip_check_array=True,
+        )
+        return table
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _DTYPES:
+        return validate_data(estimator, X, reset=fitting, skip_check_array=True)
+    X = as_table(X, "X") if np.ma.is_masked(X) else X
+    X = validate_data(
+        estimator, X, reset=fitting, dtype=_DTYPES, accept_sparse="csr", ensure_all_finite=False
+    )
+    return as_table(X, "X")
+
+
+def label_columns(y: Any, n_rows: int, *, allows_several: bool = False) -> NDArray[Any]:
+    """In memory, as (row, output)."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = y.compute() if hasattr(y, "dask") else y.toarray() if hasattr(y, "toarray") else y
+    y = unmasked(y, "y")
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"):
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        y = y if allows_several and y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
+        check_classification_targets(y)
+    columns: NDArray[Any] = y.reshape(len(y), -1)
+    as_column(columns[:, 0], "y", n_rows)
+    return columns
+
+
+def numbered(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """The classes, and each row's number among them."""
+    if labels.dtype.kind == "i" and 0 <= labels.min() <= labels.max() < _MOST_COUNTED:
+        is_present = np.bincount(labels) > 0
+        return np.flatnonzero(is_present).astype(labels.dtype), (np.cumsum(is_present) - 1)[labels]
+    classes = find_classes(labels)
+    return classes, class_numbers(labels, classes)
+
+
+def labelled(
+    estimator: BaseEstimator, X: Any, y: Any, *, reset: bool = True
+) -> tuple[Any, NDArray[Any], Integers]:
+    """The features, the classes, and each row's class number."""
+    X, y = in_one_order(X=X, y=y)
+    points = features(estimator, X, fitting=reset)
+    return points, *numbered(label_columns(y, len(points))[:, 0])
 
 
 def like_queries(result: Any, queries: Any) -> Any:
@@ -58,11 +100,31 @@ def by_rows(function: Callable[[Any], Any], array: Any, n_columns: int | None, d
     return array.map_blocks(function, chunks=(array.chunks[0], n_columns), meta=np.empty((0, 0), dtype))
 
 
+def likeliest(posteriors: Any, classes: NDArray[Any]) -> Any:
+    return by_rows(lambda block: classes[block.argmax(axis=1)], posteriors, None, classes.dtype)
+
+
+def expanded(points: Any) -> NDArray[Any]:
+    return points[:] if isinstance(points, SparseRows) else np.asarray(points)
+
+
+class TakesSparse:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        return tags
+
+
 class ArgmaxMixin:
-    classes_: np.ndarray
+    classes_: Any
     predict_proba: Any
 
     def predict(self, X: Any) -> Any:
         """The class with the largest posterior."""
-        posteriors, classes = self.predict_proba(X), self.classes_
-        return by_rows(lambda block: classes[block.argmax(axis=1)], posteriors, None, classes.dtype)
+        return likeliest(self.predict_proba(X), self.classes_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classified rightly."""
+        X, y, sample_weight = in_one_order(X=X, y=y, sample_weight=sample_weight)
+        y = y.compute() if hasattr(y, "dask") else unmasked(y, "y")
+        return float(super().score(X, y, sample_weight))  # type: ignore[misc]

@@ -3,7 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,17 +13,20 @@ from ..analysis.bandwidth import choose_bandwidth
 from ..core.jit import Floats
 from ..core.threads import thread_count
 from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points, is_lazy
+from ..pairwise.lazy_sources import in_one_order
 from ..pairwise.metrics import unit_rows
+from ..pairwise.own_window import WindowFunction, check_integral
 from ..pairwise.parzen import Density
+from ..pairwise.sparse_rows import SparseRows
 from ..pairwise.voting import window_posteriors
-from ..pairwise.window_index import WindowIndex, WindowShape
-from .inputs import ArgmaxMixin, by_rows, features, labelled, like_queries
+from ..pairwise.window_index import WindowShape, index_windows
+from .inputs import ArgmaxMixin, TakesSparse, by_rows, features, is_held, labelled, like_queries
 
 
-class _Windows(BaseEstimator):
+class _Windows(TakesSparse, BaseEstimator):
     """The reference set, as a kept index or as a lazy array."""
 
-    window: str
+    window: str | WindowFunction
     n_jobs: int | None
 
     def _keep(
@@ -30,16 +35,17 @@ class _Windows(BaseEstimator):
         self.bandwidth_ = bandwidth if bandwidth.ndim else float(bandwidth)
         self._shape = WindowShape.named(self.window, bandwidth, None, X.shape[1])
         self._points, self._numbers, self._n_classes, self._weights = X, numbers, n_classes, weights
-        if not is_lazy(X):
-            self._index = WindowIndex(finite_points(X, "X"), self._shape, numbers, n_classes, weights)
+        if is_held(X):
+            points, n_threads = finite_points(X, "X"), thread_count(self.n_jobs)
+            self._index = index_windows(points, self._shape, numbers, n_classes, weights, None, n_threads)
 
     def _log_joint(self, queries: Any) -> Any:
         """log(class frequency * class density), as (query, class)."""
-        if is_lazy(self._points) or is_lazy(queries):
+        if not (is_held(self._points) and is_held(queries)):
             columns = [column for column in (self._numbers, self._weights) if column is not None]
             classes = None if self._numbers is None else np.arange(self._n_classes)
             (logs,) = Density(self._shape, False, classes, self._weights is not None).apply(
-                self._points, columns, queries
+                self._points, columns, queries, self.n_jobs
             )
             return like_queries(logs if logs.ndim == 2 else logs[:, None], queries)
         total = len(self._points) if self._weights is None else self._weights.sum()
@@ -53,9 +59,10 @@ class ParzenDensity(DensityMixin, _Windows):
     Parameters
     ----------
     bandwidth : "cv", "scott", "silverman", "volume", "width", float or (n_features,)
-        "cv" maximises the leave-one-out likelihood. "volume" and "width" are the lecture's
-        schedules, h1 M^(-1/(2n)) and h1 / sqrt(M). Each method scales the features' standard deviations.
-    window : "gaussian", "hypercube" or "epanechnikov"
+        "cv" is a leave-one-out likelihood that outliers cannot sway. "volume" and "width" are the lecture's
+        schedules, h1 M^(-1/(2n)) and h1 / sqrt(M). Each method scales the features' spreads.
+    window : "gaussian", "hypercube", "epanechnikov" or callable
+        A function takes offsets over the bandwidth as (pairs, n_features), and integrates to one.
     h1 : float
         The schedules' constant, in standard deviations.
 
@@ -70,12 +77,20 @@ class ParzenDensity(DensityMixin, _Windows):
     """
 
     def __init__(
-        self, bandwidth: Any = "cv", *, window: str = "gaussian", h1: float = 1.0, n_jobs: int | None = None
+        self,
+        bandwidth: Any = "cv",
+        *,
+        window: str | WindowFunction = "gaussian",
+        h1: float = 1.0,
+        n_jobs: int | None = None,
     ) -> None:
         self.bandwidth, self.window, self.h1, self.n_jobs = bandwidth, window, h1, n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X, sample_weight = in_one_order(X=X, sample_weight=sample_weight)
         X, weights = features(self, X, fitting=True), None
+        if callable(self.window):
+            check_integral(self.window, X.shape[1])
         if sample_weight is not None:
             weights = checked_weights(np.array(as_column(sample_weight, "sample_weight", len(X))))
             if not weights.any():
@@ -142,7 +157,7 @@ class ParzenClassifier(_WindowClassifier):
         self,
         bandwidth: Any = "cv",
         *,
-        window: str = "gaussian",
+        window: str | WindowFunction = "gaussian",
         priors: Any = None,
         h1: float = 1.0,
         n_jobs: int | None = None,
@@ -164,6 +179,13 @@ class ParzenClassifier(_WindowClassifier):
         return self
 
 
+def _stacked(first: Any, second: Any) -> Any:
+    parts = [part.matrix if isinstance(part, SparseRows) else part for part in (first, second)]
+    if any(map(sparse.issparse, parts)):
+        return SparseRows(sparse.vstack(list(map(sparse.csr_array, parts))))
+    return np.concatenate(parts)
+
+
 class PNNClassifier(_WindowClassifier):
     """The probabilistic neural network: a Gaussian Parzen classifier on rows scaled to length one.
 
@@ -183,12 +205,13 @@ class PNNClassifier(_WindowClassifier):
         self.bandwidth, self.priors, self.n_jobs = bandwidth, priors, n_jobs
 
     def _patterns(self, X: Any) -> Any:
-        return by_rows(unit_rows, X, X.shape[1], float)
+        if isinstance(X, SparseRows):
+            return SparseRows(normalize(X.matrix))
+        return by_rows(unit_rows, X if is_lazy(X) else finite_points(X, "X"), X.shape[1], float)
 
     def _log_joint(self, queries: Any) -> Any:
-        return np.where(
-            (queries != 0).any(axis=1)[:, None], super()._log_joint(self._patterns(queries)), -np.inf
-        )
+        n_filled = ((queries.matrix if isinstance(queries, SparseRows) else queries) != 0).sum(axis=1)
+        return np.where(n_filled[:, None] > 0, super()._log_joint(self._patterns(queries)), -np.inf)
 
     def _learn(self, patterns: Any, classes: np.ndarray, numbers: np.ndarray) -> Self:
         self._set_classes(classes, numbers)
@@ -219,7 +242,7 @@ class PNNClassifier(_WindowClassifier):
             self._n_at_choice = 0
         else:
             patterns, labels = (
-                np.concatenate([self._points, patterns]),
+                _stacked(self._points, patterns),
                 np.append(self.classes_[self._numbers], labels),
             )
             found = np.union1d(self.classes_, found)

@@ -1,5 +1,7 @@
 """Smaller reference sets: editing, condensing and vector quantisation, under Euclidean distance."""
 
+from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,30 +10,39 @@ from sklearn.utils import _safe_indexing, check_random_state
 
 from ..core.condensing import condense
 from ..core.distance import BLOCK
-from ..core.jit import Floats, Integers
+from ..core.jit import Floats, Integers, frozen
+from ..core.prototypes import gather_pulls
+from ..core.threads import in_parts, thread_count
 from ..core.tree_search import make_metric
 from ..pairwise.checks import check_n_neighbors, finite_points
+from ..pairwise.lazy_sources import in_one_order
 from ..pairwise.metrics import Space
-from ..pairwise.neighbors import kneighbors
 from ..pairwise.voting import NeighborVotes, distinct_rows
-from .inputs import labelled
+from .inputs import TakesSparse, expanded, labelled
+
+_PART_ROWS = 4096
+_SEED_ROWS = 50  # Per prototype, to seed k-means from.
+_MOST_LLOYD_STEPS, _SETTLED = 25, 1e-4  # The defaults of FAISS and of scikit-learn.
 
 
-class _Sampler(BaseEstimator):
+class _Sampler(TakesSparse, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any) -> Self:
         self.fit_resample(X, y)
         return self
 
-    def _read(self, X: Any, y: Any) -> tuple[Floats, Integers]:
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Smaller X and y, in memory, and as frames if they were given so."""
+        X, y = (data.compute() if hasattr(data, "dask") else data for data in in_one_order(X=X, y=y))
         points, self.classes_, numbers = labelled(self, X, y)
-        return finite_points(np.asarray(points), "X"), numbers
+        return self._resample(X, y, finite_points(expanded(points), "X"), numbers)
+
+    @abstractmethod
+    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]: ...
 
     def _subset(self, X: Any, y: Any, rows: Integers) -> tuple[Any, Any]:
         self.sample_indices_ = rows
-        kept_X, kept_y = (
-            _safe_indexing(data if hasattr(data, "iloc") else np.asarray(data), rows) for data in (X, y)
-        )
-        return kept_X, kept_y
+        X = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asarray(X)
+        return _safe_indexing(X, rows), _safe_indexing(y if hasattr(y, "iloc") else np.asarray(y), rows)
 
 
 class EditedNearestNeighbors(_Sampler):
@@ -49,8 +60,7 @@ class EditedNearestNeighbors(_Sampler):
         self.n_neighbors = n_neighbors
         self.n_jobs = n_jobs
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        points, numbers = self._read(X, y)
+    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
         k = check_n_neighbors(self.n_neighbors, len(points), leaves_one_out=True)
         votes = NeighborVotes(k, Space(), np.arange(len(self.classes_)))
         (posteriors,) = votes.apply(points, [numbers], None, self.n_jobs)
@@ -73,8 +83,7 @@ class CondensedNearestNeighbors(_Sampler):
     def __init__(self, random_state: Any = 0) -> None:
         self.random_state = random_state
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        points, numbers = self._read(X, y)
+    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
         order = check_random_state(self.random_state).permutation(len(points))
         scaled = np.ldexp(
             points[order], 480 - np.frexp(abs(points).max())[1], dtype=float
@@ -116,44 +125,59 @@ class VectorQuantizer(_Sampler):
         self.learning_rate, self.random_state = learning_rate, random_state
         self.n_jobs = n_jobs
 
-    def _centres(self, points: Floats, rng: Any) -> Floats:
-        from sklearn.cluster import KMeans
+    def _step(
+        self, prototypes: Floats, owners: Integers, points: Floats, numbers: Integers
+    ) -> tuple[Floats, int]:
+        """The mean pull on each prototype, and how many rows the prototypes get right."""
+        pull = partial(gather_pulls, points, numbers, frozen(prototypes), owners)
+        starts = range(0, len(points), _PART_ROWS)  # Fixed, so that threads change no digit.
 
-        firsts, numbers = distinct_rows(points)
+        def gather(first: int, last: int) -> list[Floats]:
+            return [pull(start, min(start + _PART_ROWS, len(points))) for start in starts[first:last]]
+
+        seconds = 5e-11 * points.size * len(prototypes)
+        parts = in_parts(gather, len(starts), thread_count(self.n_jobs), seconds)
+        sums = np.sum([one for part in parts for one in part], axis=0)
+        towards, net, total = sums[:, :-2], sums[:, -2:-1], sums[:, -1:]
+        return (towards - net * prototypes) / total.clip(1), int(net.sum() + total.sum()) // 2
+
+    def _centres(self, points: Floats, rng: np.random.RandomState) -> Floats:
+        """Lloyd's k-means."""
+        from sklearn.cluster import kmeans_plusplus
+
+        seeds = points[rng.permutation(len(points))[: _SEED_ROWS * self.n_prototypes]]
+        firsts = distinct_rows(seeds)[0]
         if len(firsts) <= self.n_prototypes:
-            return points[firsts]
-        return (
-            KMeans(self.n_prototypes, random_state=rng)
-            .fit(points[firsts], sample_weight=np.bincount(numbers))
-            .cluster_centers_
-        )
+            seeds = points[distinct_rows(points)[0]]
+            if len(seeds) <= self.n_prototypes:
+                return seeds
+        centres = kmeans_plusplus(seeds, self.n_prototypes, random_state=rng)[0]
+        owners, numbers = np.zeros(len(centres), np.int64), np.zeros(len(points), np.int64)
+        tolerance = _SETTLED * seeds.var(axis=0).mean()
+        for _ in range(_MOST_LLOYD_STEPS):
+            moves, _ = self._step(centres, owners, points, numbers)
+            centres = centres + moves
+            if np.sum(moves**2) <= tolerance:
+                break
+        return centres
 
     def _refined(self, prototypes: Floats, owners: Integers, points: Floats, numbers: Integers) -> Floats:
-        from scipy import sparse
-
-        fewest_errors, best, starts = np.inf, prototypes, np.arange(len(points) + 1)
+        most_right, best = -1, prototypes
         for epoch in range(self.n_epochs + 1):
-            nearest = kneighbors(prototypes, points, n_jobs=self.n_jobs)[1][:, 0]
-            is_wrong = owners[nearest] != numbers
-            if is_wrong.sum() < fewest_errors:
-                fewest_errors, best = is_wrong.sum(), prototypes
-            pulls = 1.0 - 2 * is_wrong
-            net, total = (np.bincount(nearest, values, len(owners))[:, None] for values in (pulls, None))
-            towards = sparse.csc_array((pulls, nearest, starts), (len(owners), len(points))) @ points
-            rate = self.learning_rate * (1 - epoch / (self.n_epochs + 1))
-            prototypes = prototypes + rate * ((towards - net * prototypes) / total.clip(1))
+            moves, n_right = self._step(prototypes, owners, points, numbers)
+            if n_right > most_right:
+                most_right, best = n_right, prototypes
+            prototypes = prototypes + self.learning_rate * (1 - epoch / (self.n_epochs + 1)) * moves
         return best
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
         if not (
             isinstance(self.n_prototypes, int | np.integer) and self.n_prototypes >= 1 and self.n_epochs >= 0
         ):
             raise ValueError("n_prototypes must be a whole number of at least 1, and n_epochs at least 0.")
-        points, numbers = self._read(X, y)
-        rng = check_random_state(self.random_state)
+        points, rng = frozen(points), check_random_state(self.random_state)
         by_class = [
-            self._centres(points[numbers == number].astype(float), rng)
-            for number in range(len(self.classes_))
+            self._centres(frozen(points[numbers == number]), rng) for number in range(len(self.classes_))
         ]
         owners = np.repeat(np.arange(len(by_class)), list(map(len, by_class)))
         self.prototypes_ = self._refined(np.concatenate(by_class), owners, points, numbers)

@@ -60,11 +60,14 @@ class DensitySpec(Labelled):
     window: Literal["gaussian", "hypercube", "epanechnikov"] = "gaussian"
 
 
-_OF_METHOD = {"knn": ("n_neighbors", "metric", "p", "period"), "parzen": ("bandwidth", "window")}
+_OF_METHOD = {"knn": ("n_neighbors", "metric", "p", "period", "weights"), "parzen": ("bandwidth", "window")}
 
 
 class PredictSpec(DensitySpec, NeighborsSpec):
     bandwidth: list[float] | str | None = Field(None, description=_BANDWIDTH)  # type: ignore[assignment]
+    weights: Literal["uniform", "distance", "samworth"] | None = Field(
+        None, description="Of the neighbours' votes."
+    )
     method: Literal["knn", "parzen"] | None = Field(
         None, description="By default knn, or parzen if a bandwidth or window is given."
     )
@@ -83,7 +86,7 @@ class PredictSpec(DensitySpec, NeighborsSpec):
 
     @model_validator(mode="after")
     def _has_no_idle_settings(self) -> Self:
-        defaults = DensitySpec.model_fields | NeighborsSpec.model_fields
+        defaults = PredictSpec.model_fields | DensitySpec.model_fields | NeighborsSpec.model_fields
         other = _OF_METHOD["parzen" if self.method == "knn" else "knn"]
         if idle := [setting(name) for name in other if getattr(self, name) != defaults[name].default]:
             raise ValueError(

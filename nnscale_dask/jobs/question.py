@@ -25,7 +25,7 @@ from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
 from ..pairwise.parzen import Density
 from ..pairwise.reduction import Reduction
-from ..pairwise.voting import NeighborVotes, WindowVotes
+from ..pairwise.voting import NeighborVotes, Weighting, WindowVotes
 from ..pairwise.window_index import WindowShape
 from .query_specs import DensitySpec, Labelled, NeighborsSpec, PredictSpec, QueryFiles
 
@@ -156,7 +156,10 @@ def _reduce(question: Question, method: str) -> None:
         "quantize": samplers.VectorQuantizer,
     }[method]()
     kept, question.labels = sampler.fit_resample(np.asarray(question.reference), np.asarray(question.labels))
-    question.findings.append(found(About.REDUCED, before=len(question.reference), after=len(kept)))
+    spared = [str(question.table.classes[number]) for number in getattr(sampler, "spared_classes_", ())]
+    question.findings.append(
+        found(About.REDUCED, before=len(question.reference), after=len(kept), spared=spared)
+    )
     question.reference, question.resumed_at = kept, set()
 
 
@@ -192,7 +195,10 @@ def _use_neighbors(question: Question, spec: NeighborsSpec) -> None:
         question.reduction, question.variables = Neighbors(k, space), ["distance", "row"]
         question.coordinates = {"neighbor": np.arange(1, k + 1)}
     else:
-        question.reduction = NeighborVotes(k, space, np.arange(len(question.classes)))
+        weighting = Weighting.named(
+            spec.weights if isinstance(spec, PredictSpec) else None, space, n_features
+        )
+        question.reduction = NeighborVotes(k, space, np.arange(len(question.classes)), weighting)
         question.variables = ["posterior"]
 
 

@@ -7,18 +7,42 @@ from numpy.typing import NDArray
 
 from ..core.distance import all_finite
 from ..core.jit import frozen
+from .lazy_sources import in_one_order
+from .sparse_rows import expandable
 
 
 def is_lazy(array: Any) -> bool:
     return hasattr(array, "dask") and hasattr(array, "chunks")
 
 
+def _frame_as_array(frame: Any) -> Any:
+    """Nullable columns would otherwise become objects."""
+    (frame,) = in_one_order(frame=frame)
+    dtypes = frame.dtypes if hasattr(frame, "columns") else [frame.dtype]
+    is_nullable = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    is_numeric = all(dtype.kind in "biuf" for dtype in dtypes)
+    needs_floats = is_numeric and (is_nullable or len(set(dtypes)) > 1)
+    return (frame.astype(float) if needs_floats else frame).to_dask_array(lengths=True)
+
+
+def unmasked(values: Any, name: str) -> Any:
+    if isinstance(values, np.ma.MaskedArray) and (mask := np.ma.getmaskarray(values)).any():
+        raise ValueError(
+            f"{name} is masked in row {np.argwhere(mask)[0, 0]} (counted from 0). Remove the row."
+        )
+    return values
+
+
 def as_table(points: Any, name: str) -> Any:
-    """A 2-D NumPy or Dask array of real numbers. A 1-D array is one feature."""
-    if hasattr(points, "toarray"):
-        raise ValueError(f"{name} is a sparse matrix. Pass {name}.toarray().")
+    """A 2-D NumPy or Dask array of real numbers, or `SparseRows`. A 1-D array is one feature."""
+    if hasattr(points, "tocsr"):
+        points = expandable(points if points.ndim == 2 else points.reshape(-1, 1))
+        if not isinstance(points, np.ndarray):
+            return points
+    if is_lazy(points) and not hasattr(points, "dims"):
+        (points,) = in_one_order(points=points)
     if hasattr(points, "to_dask_array"):
-        points = points.to_dask_array(lengths=True)
+        points = _frame_as_array(points)
     elif hasattr(points, "dims"):
         points = points.data
     elif hasattr(points, "store_path"):  # A Zarr array.
@@ -79,8 +103,9 @@ def finite_points(points: NDArray[Any], name: str, first_row: int = 0) -> NDArra
         points = frozen(points, np.float32 if is_narrow else np.float64)
     if not all_finite(points):
         row, column = np.argwhere(~np.isfinite(points))[0]
+        value = "NaN" if np.isnan(points[row, column]) else points[row, column]
         raise ValueError(
-            f"{name} has {points[row, column]} in row {first_row + row}, column {column} (counted from 0). "
+            f"{name} has {value} in row {first_row + row}, column {column} (counted from 0). "
             "Remove the row or fill in the value."
         )
     return points
@@ -117,10 +142,11 @@ def positive_per_feature(
 def as_column(values: Any, name: str, n_rows: int) -> Any:
     """A NumPy or Dask array with one value per reference row."""
     if hasattr(values, "to_dask_array"):
-        values = values.to_dask_array(lengths=True)
+        is_plain = isinstance(values.dtype, np.dtype)
+        values = values.to_dask_array(lengths=True) if is_plain else values.compute()
     values = values.data if hasattr(values, "dims") else values
     if not is_lazy(values):
-        values = np.asarray(values)
+        values = np.asarray(unmasked(values, name))
     elif np.isnan(values.shape).any():
         values = values.copy().compute_chunk_sizes()
     if values.shape != (n_rows,):

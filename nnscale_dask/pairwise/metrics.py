@@ -10,7 +10,14 @@ from ..core.jit import Floats, frozen
 from ..core.rows import unit_rows
 from .checks import finite_points, positive_per_feature
 
-_POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf, "cosine": 2.0, "minkowski": None}
+_POWERS = {
+    "euclidean": 2.0,
+    "sqeuclidean": 2.0,
+    "manhattan": 1.0,
+    "chebyshev": np.inf,
+    "cosine": 2.0,
+    "minkowski": None,
+}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
 
@@ -19,6 +26,7 @@ class Space:
     power: float = 2.0
     period: Floats | None = None
     is_cosine: bool = False
+    is_squared: bool = False
 
     @classmethod
     def named(cls, metric: str, p: float | None, period: Any, n_features: int) -> "Space":
@@ -36,7 +44,7 @@ class Space:
             period = np.broadcast_to(
                 positive_per_feature(period, "period", n_features, allows_infinity=True), n_features
             )
-        return cls(float(power), period, name == "cosine")
+        return cls(float(power), period, name == "cosine", name == "sqeuclidean")
 
     def prepare(self, points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
         points = finite_points(points, name, first_row)
@@ -55,4 +63,6 @@ class Space:
 
     def report(self, distances: Floats) -> Floats:
         """1 - cos is half the squared distance between unit rows, which keeps its digits near zero."""
-        return distances * distances / 2 if self.is_cosine else distances
+        if self.is_cosine:
+            return distances * distances / 2
+        return distances * distances if self.is_squared else distances

@@ -67,11 +67,11 @@ def kneighbors(
 
     Parameters
     ----------
-    reference : (n_references, n_features) NumPy or Dask array
+    reference : (n_references, n_features) NumPy, sparse or Dask array
     queries : (n_queries, n_features) NumPy or Dask array, or None
         None queries each reference row against all the others.
     n_neighbors : int
-    metric : "euclidean", "manhattan", "chebyshev", "minkowski" or "cosine"
+    metric : "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski" or "cosine"
     p : float, optional
         The Minkowski power, from 1 to infinity.
     period : float or (n_features,), optional

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..core.jit import Floats
 from .checks import as_column, as_pair, checked_weights, class_numbers, find_classes, finite_points
+from .lazy_sources import in_one_order
+from .own_window import WindowFunction, check_integral
 from .reduction import Arrays, Pairing, Reduction
-from .window_index import WindowIndex, WindowShape
+from .window_index import WindowShape, index_windows
 
 
 def _log_total_weights(pairing: Pairing, weights: Floats | None) -> Floats:
@@ -51,7 +53,9 @@ class Density(Reduction):
             else class_numbers(pairing.columns[0], self.classes, pairing.reference_start)
         )
         n_groups = 1 if self.classes is None else len(self.classes)
-        index = WindowIndex(reference, self.shape, groups, n_groups, weights, self.period, pairing.n_threads)
+        index = index_windows(
+            reference, self.shape, groups, n_groups, weights, self.period, pairing.n_threads
+        )
         return index.log_sums(queries, pairing.own_rows(), pairing.n_threads), _log_total_weights(
             pairing, weights
         )
@@ -73,7 +77,7 @@ def parzen_log_density(
     reference: ArrayLike,
     queries: ArrayLike | None = None,
     bandwidth: ArrayLike = 0.3,
-    window: str = "gaussian",
+    window: str | WindowFunction = "gaussian",
     *,
     weights: ArrayLike | None = None,
     labels: ArrayLike | None = None,
@@ -85,13 +89,14 @@ def parzen_log_density(
 
     Parameters
     ----------
-    reference : (n_references, n_features) NumPy or Dask array
+    reference : (n_references, n_features) NumPy, sparse or Dask array
     queries : (n_queries, n_features) NumPy or Dask array, or None
         None estimates the density at each reference row from all the others.
     bandwidth : float or (n_features,)
         The Gaussian's standard deviation, the hypercube's side (its faces count as inside), or
         the Epanechnikov window's radius, in the units of the data.
-    window : "gaussian", "hypercube" or "epanechnikov"
+    window : "gaussian", "hypercube", "epanechnikov" or callable
+        A function takes (query - reference) / bandwidth as (pairs, n_features), and integrates to one.
     weights : (n_references,), optional
         Zero or more; only their ratios matter.
     labels : (n_references,), optional
@@ -113,10 +118,13 @@ def parzen_log_density(
     >>> parzen_log_density([[0.0], [1.0]], [[60.0]], bandwidth=1).round(6)
     array([-1742.112086])
     """
+    reference, labels, weights = in_one_order(reference=reference, labels=labels, weights=weights)
     table, queries = as_pair(reference, queries)
     if queries is None and len(table) < 2:
         raise ValueError("Leaving one row out needs at least two. Pass queries.")
     shape = WindowShape.named(window, bandwidth, scales, table.shape[1])
+    if shape.function:
+        check_integral(shape.function, shape.n_features)
     given = {"labels": labels, "weights": weights}
     columns = [as_column(column, name, len(table)) for name, column in given.items() if column is not None]
     if labels is not None and classes is None:

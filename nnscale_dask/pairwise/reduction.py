@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..core.jit import Integers
 from ..core.threads import thread_count
 from .checks import is_lazy
+from .sparse_rows import SparseRows, block_rows
 
 Arrays = tuple[NDArray[Any], ...]
 
@@ -88,5 +89,22 @@ class Reduction(ABC):
                 self, reference, columns, reference if queries is None else queries, queries is None
             )
         own = queries is None
+        if isinstance(reference, SparseRows) or isinstance(queries, SparseRows):
+            return self._apply_in_blocks(reference, columns, queries, thread_count(n_jobs))
         pairing = Pairing(reference, columns, 0, reference if own else queries, 0, own, thread_count(n_jobs))
         return self.finalize(self.partial(pairing))
+
+    def _apply_in_blocks(
+        self, reference: Any, columns: Sequence[Any], queries: Any, n_threads: int
+    ) -> Arrays:
+        own, step, results = queries is None, block_rows(reference.shape[1]), []
+        queries = reference if own else queries
+        for first in range(0, len(queries), step):
+            batch, state = queries[first : first + step], None
+            for start in range(0, len(reference), step):
+                block, *parts = (array[start : start + step] for array in (reference, *columns))
+                found = self.partial(Pairing(block, parts, start, batch, first, own, n_threads))
+                state = found if state is None else self.merge(state, found)
+            assert state is not None
+            results.append(self.finalize(state))
+        return tuple(map(np.concatenate, zip(*results, strict=True)))

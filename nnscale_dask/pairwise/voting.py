@@ -1,6 +1,6 @@
 """Class posteriors by a vote of neighbours or of windows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,13 +11,57 @@ from numpy.typing import NDArray
 from ..core.ballots import count_at, tally
 from ..core.jit import Floats, Integers, frozen
 from ..core.topk import NO_ROW, NO_ROWS
+from ..core.vote_weights import samworth_weights
 from .checks import class_numbers
 from .index import NeighborIndex
+from .metrics import Space
 from .neighbors import Neighbors, merge_with_payload
 from .parzen import Density
 from .reduction import Arrays, Pairing
 
 _SLICE_VALUES = 2**21
+
+
+Weights = str | Callable[[Floats], Floats] | None
+
+
+def _checked_weights(weights: Floats, shape: tuple[int, ...]) -> Floats:
+    """Infinite weights, as of points on the query, take the whole vote."""
+    if weights.shape != shape or not (weights >= 0).all():
+        raise ValueError("The weights function must return a number of 0 or more for each distance.")
+    peaks = weights.max(axis=1, keepdims=True)
+    if not peaks.all():
+        raise ValueError(
+            "The weights function gives zero weights to all the neighbours of a query, so no class wins. "
+            "Make it fall more slowly."
+        )
+    return np.where(peaks == np.inf, weights == np.inf, weights / peaks)
+
+
+class Weighting(NamedTuple):
+    weights: Weights = "uniform"
+    space: Space = Space()
+    n_features: int = 1
+
+    @classmethod
+    def named(cls, weights: Weights, space: Space, n_features: int) -> "Weighting":
+        if not callable(weights) and weights not in (None, "uniform", "distance", "samworth"):
+            raise ValueError(
+                f"weights must be 'uniform', 'distance', 'samworth' or a function, but got {weights!r}."
+            )
+        return cls(weights or "uniform", space, n_features)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def of(self, distances: Floats) -> Floats:
+        """As (query, rank); empty for equal votes."""
+        if self.weights == "uniform":
+            return np.empty((0, 0))
+        if self.weights == "samworth":
+            return np.tile(samworth_weights(distances.shape[1], self.n_features), (len(distances), 1))
+        distances = self.space.report(distances)
+        if callable(self.weights):
+            return _checked_weights(np.asarray(self.weights(distances.copy()), float), distances.shape)
+        return np.where(distances == distances[:, :1], 1, distances[:, :1] / distances)
 
 
 class Ballots(NamedTuple):
@@ -27,8 +71,8 @@ class Ballots(NamedTuple):
     classes: Integers
     at_edge: Integers
 
-    def posteriors(self) -> Floats:
-        return tally(*(frozen(array, array.dtype) for array in self))
+    def posteriors(self, weighting: Weighting = Weighting()) -> Floats:
+        return tally(*(frozen(array, array.dtype) for array in (*self, weighting.of(self.distances))))
 
     def counts_at(self, edges: Floats) -> Integers:
         listed = count_at(
@@ -46,6 +90,17 @@ def distinct_rows(points: NDArray[Any]) -> tuple[Integers, Integers]:
     return firsts, numbers
 
 
+def listed_ballots(
+    found: tuple[Floats, Integers], k: int, numbers: Integers, n_classes: int
+) -> tuple[Ballots, Any]:
+    """From lists of more than k neighbours, and which of them a tie outruns."""
+    distances, rows = found
+    classes, edges = numbers.take(rows, mode="clip"), distances[:, k - 1]
+    at_edge = count_at(frozen(distances), frozen(classes, np.int64), frozen(edges), n_classes)
+    is_open = (distances[:, -1] == edges) & (rows[:, -1] != NO_ROW)
+    return Ballots(distances[:, :k], classes[:, :k], at_edge), is_open
+
+
 class VotingIndex:
     def __init__(self, index: NeighborIndex, numbers: Integers, n_classes: int) -> None:
         self.index, self.numbers, self.n_classes = index, numbers, n_classes
@@ -61,17 +116,6 @@ class VotingIndex:
             (np.ones_like(points), (points, self.numbers)), (len(firsts), self.n_classes)
         )
         return NeighborIndex(frozen(reference[firsts], reference.dtype), self.index.space), counts
-
-    def _listed(
-        self, queries: NDArray[Any], k: int, width: int, excluded: Integers, n_threads: int
-    ) -> tuple[Ballots, Any]:
-        """Ballots from lists of `width`, and which of them a tie outruns."""
-        distances, rows = self.index.search(queries, width, excluded, n_threads)
-        classes, edges = self.numbers.take(rows, mode="clip"), distances[:, k - 1]
-        at_edge = count_at(frozen(distances), frozen(classes, np.int64), frozen(edges), self.n_classes)
-        return Ballots(distances[:, :k], classes[:, :k], at_edge), (distances[:, -1] == edges) & (
-            rows[:, -1] != NO_ROW
-        )
 
     def _count_long_ties(self, queries: NDArray[Any], edges: Floats, width: int, n_threads: int) -> Integers:
         from scipy import sparse
@@ -91,15 +135,21 @@ class VotingIndex:
         return at_edge
 
     def ballots(
-        self, queries: NDArray[Any], k: int, excluded: Integers = NO_ROWS, n_threads: int = 1
+        self,
+        queries: NDArray[Any],
+        k: int,
+        excluded: Integers = NO_ROWS,
+        n_threads: int = 1,
+        found: tuple[Floats, Integers] | None = None,
     ) -> Ballots:
-        ballots, is_open = self._listed(queries, k, k + 1, excluded, n_threads)
+        """`found` may give the k + 1 nearest, which several sets of labels then share."""
+        found = found or self.index.search(queries, k + 1, excluded, n_threads)
+        ballots, is_open = listed_ballots(found, k, self.numbers, self.n_classes)
         if is_open.any():
             tied = np.flatnonzero(is_open)
             own = excluded[tied] if excluded.size else excluded
-            longer, is_open = self._listed(
-                frozen(queries[tied], queries.dtype), k, 2 * k + 14, own, n_threads
-            )
+            found = self.index.search(frozen(queries[tied], queries.dtype), 2 * k + 14, own, n_threads)
+            longer, is_open = listed_ballots(found, k, self.numbers, self.n_classes)
             ballots.at_edge[tied] = longer.at_edge
             if (tied := tied[is_open]).size:
                 edges = ballots.distances[tied, -1]
@@ -115,6 +165,7 @@ class NeighborVotes(Neighbors):
     """Its one column is the labels."""
 
     classes: NDArray[Any]
+    weighting: Weighting = Weighting()
     name = "knn_votes"
 
     @property
@@ -140,7 +191,7 @@ class NeighborVotes(Neighbors):
         )
 
     def finalize(self, state: Arrays) -> Arrays:
-        return (Ballots(*state).posteriors(),)
+        return (Ballots(*state).posteriors(self.weighting),)
 
 
 def window_posteriors(log_joint: Floats, priors: Floats) -> Floats:

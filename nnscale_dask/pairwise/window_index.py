@@ -15,8 +15,10 @@ from ..core.tree import build_tree
 from ..core.tree_search import leaf_order, make_metric
 from ..core.window_sums import EPANECHNIKOV, GAUSSIAN, HYPERCUBE, Window, sum_windows
 from .checks import positive_per_feature
+from .own_window import OwnWindowIndex, WindowFunction
 
 WINDOWS = {"gaussian": GAUSSIAN, "epanechnikov": EPANECHNIKOV, "hypercube": HYPERCUBE}
+OWN = -1
 _LEAF_SIZE = 512
 
 
@@ -26,31 +28,38 @@ class WindowShape:
     bandwidth: Floats  # A scalar, or one per feature.
     scales: Floats  # Each multiplies the bandwidth, and gives a sum of its own.
     n_features: int
+    function: WindowFunction | None = None  # Of the kind OWN.
 
     @classmethod
-    def named(cls, window: str, bandwidth: Any, scales: Any, n_features: int) -> "WindowShape":
-        if not isinstance(window, str) or window not in WINDOWS:
-            raise ValueError(f"Unknown window {window!r}. Use one of {', '.join(WINDOWS)}.")
+    def named(
+        cls, window: str | WindowFunction, bandwidth: Any, scales: Any, n_features: int
+    ) -> "WindowShape":
+        if not (callable(window) or (isinstance(window, str) and window in WINDOWS)):
+            raise ValueError(f"Unknown window {window!r}. Use one of {', '.join(WINDOWS)}, or a function.")
         factors = np.atleast_1d(1.0 if scales is None else scales)
         factors = positive_per_feature(factors, "scales", len(factors))
         if not (factors.size and factors.min() > 1e-100 and factors.max() < 1e100):
             raise ValueError("scales must hold at least one factor, each between 1e-100 and 1e100.")
-        return cls(
-            WINDOWS[window], positive_per_feature(bandwidth, "bandwidth", n_features), factors, n_features
-        )
+        widths = positive_per_feature(bandwidth, "bandwidth", n_features)
+        if isinstance(window, str):
+            return cls(WINDOWS[window], widths, factors, n_features)
+        return cls(OWN, widths, factors, n_features, window)
 
     def log_volumes(self) -> Floats:
-        """The integral of the window, with a peak of one, at each scale."""
+        """The integral of the window at each scale: with a peak of one, unless it is the user's own."""
         n = self.n_features
         unit = {
             GAUSSIAN: n / 2 * math.log(2 * math.pi),
             EPANECHNIKOV: n / 2 * math.log(math.pi) - math.lgamma(n / 2 + 2),
             HYPERCUBE: 0.0,
+            OWN: 0.0,
         }[self.kind]
         return unit + np.log(np.broadcast_to(self.bandwidth, n)).sum() + n * np.log(self.scales)
 
     def draw(self, rng: np.random.Generator | np.random.RandomState, count: int) -> Floats:
         """Offsets whose density is the window."""
+        if self.function:
+            raise ValueError(f"Nothing can be drawn from a window function. Use one of {', '.join(WINDOWS)}.")
         shape = count, self.n_features
         offsets = rng.uniform(-0.5, 0.5, shape) if self.kind == HYPERCUBE else rng.standard_normal(shape)
         if self.kind == EPANECHNIKOV:  # The shadow of a uniform sphere in four more dimensions.
@@ -147,3 +156,25 @@ class WindowIndex:
             self._tree, self._window, self._in_units(queries), np.arange(len(queries)), excluded, tasks, logs
         )
         return logs + self._offsets[:, None]
+
+
+def index_windows(
+    reference: NDArray[Any],
+    shape: WindowShape,
+    groups: Integers | None,
+    n_groups: int,
+    weights: Floats | None,
+    period: float | None = None,
+    n_threads: int = 1,
+) -> WindowIndex | OwnWindowIndex:
+    if shape.function is None:
+        return WindowIndex(reference, shape, groups, n_groups, weights, period, n_threads)
+    from scipy import sparse
+
+    rows = np.arange(len(reference))
+    entries = (
+        np.ones(len(rows)) if weights is None else weights,
+        (rows, 0 * rows if groups is None else groups),
+    )
+    widths = [shape.bandwidth * scale for scale in shape.scales]
+    return OwnWindowIndex(reference, shape.function, widths, sparse.csr_array(entries, (len(rows), n_groups)))

@@ -243,7 +243,11 @@ _WORDS: dict[About, Callable[[Facts], str]] = {
         f"The back-test missed: from an eighth of the data it forecast {percent(facts.forecast)}, "
         f"where {percent(facts.measured)} was measured."
     ),
-    About.REDUCED: lambda facts: f"Reduced the reference from {facts.before:,} rows to {facts.after:,}.",
+    About.REDUCED: lambda facts: (
+        f"Reduced the reference from {facts.before:,} rows to {facts.after:,}."
+        + f" Classes that editing would have removed are kept whole: {some(facts.spared)}."
+        * bool(facts.spared)
+    ),
     About.BANDWIDTH: lambda facts: (
         f"Bandwidth by {facts.method}: {some([f'{width:.4g}' for width in facts.widths])}."
     ),
