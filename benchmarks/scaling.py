@@ -20,6 +20,7 @@ from nnscale_dask.jobs import study as study_job
 from nnscale_dask.jobs.cluster import ClusterSettings, connect
 from nnscale_dask.jobs.runner import run_units
 from nnscale_dask.jobs.study import Study
+from nnscale_dask.simulation.sums import N_BATCHES
 from nnscale_dask.spec import load_spec
 
 PROBLEM = nn.problems.GaussianPair()
@@ -42,7 +43,8 @@ def workers(_):
 
 def made_up_sums(cell, segment, _=None):
     """Too noisy for any target, so that every cell runs to its cap."""
-    return segment.n_blocks * np.array([1, *cell.sets_per_block * np.array([1e-2, 2e-4, 4e-6, 1e-7])])
+    powers = cell.sets_per_block * np.array([1e-2, 2e-4, 4e-6, 1e-7])
+    return segment.n_blocks * np.array([1, *powers, *np.full(N_BATCHES, powers[0] / N_BATCHES)])
 
 
 def instant_units():
