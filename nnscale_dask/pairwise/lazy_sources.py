@@ -13,6 +13,7 @@ _THEIR_HELPERS = (
     "shuffle-transfer",
     "hash-join-transfer",
 )  # These keep their names when tasks are fused.
+_STORED = ("array-", "from-zarr-")  # The tasks of from_array and from_zarr.
 _REMEDY = (
     "come from a Dask computation whose rows change order each time it runs, as after a merge, so they cannot "
     "be matched. Take them all from one frame, or from one that is persisted: frame = frame.persist()."
@@ -30,6 +31,10 @@ def _is_dask(source: Any) -> bool:
 def _names_with(keys: Collection[Any], parts: Sequence[str]) -> set[str]:
     names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
     return {name for name in names if any(part in name for part in parts)}
+
+
+def _is_stored(key: Any) -> bool:
+    return str(key[0] if isinstance(key, tuple) else key).removeprefix("original-").startswith(_STORED)
 
 
 def _first_rows(block: Any) -> bytes:
@@ -82,7 +87,8 @@ def in_one_order(**sources: Any) -> list[Any]:
     graphs = [set(own[0].dask) for own in blocks.values()]
     races = [_names_with(graph, _RACING_TASKS) for graph in graphs]
     is_shuffled = any(_names_with(graph, _THEIR_HELPERS) for graph in graphs)
-    if not is_shuffled and not (len(given) > 1 and _varies(next(iter(blocks.values())))):
+    may_vary = len(given) > 1 and not all(_is_stored(key) for key in graphs[0])
+    if not is_shuffled and not (may_vary and _varies(next(iter(blocks.values())))):
         return list(sources.values())
     are_one_computation = all(race == races[0] for race in races) and set.intersection(*graphs)
     if len(blocks) < len(given) or not are_one_computation:

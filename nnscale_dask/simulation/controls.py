@@ -1,8 +1,17 @@
 """Weights for control variates: terms of mean zero that take noise out of a score."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.jit import Floats
+
+_MOST_KURTOSIS = 20  # The controls of smooth densities have 3 to 10, and those of a thin ridge 60 and more.
+
+
+def is_light_tailed(controls: Floats) -> NDArray[np.bool_]:
+    """Otherwise a control owes its mean of zero to draws too rare to be seen, and would shift the score."""
+    squares = ((controls - controls.mean(axis=0)) / abs(controls).max(axis=0).clip(1e-300)) ** 2
+    return np.mean(squares**2, axis=0) <= _MOST_KURTOSIS * squares.mean(axis=0) ** 2
 
 
 def regress(controls: Floats, scores: Floats) -> tuple[Floats, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.jit import Floats
 from ..rules import FittedRule, NeighborRule, ParzenRule
 from .cell import Cell
-from .controls import regress
+from .controls import is_light_tailed, regress
 from .density_errors import errors_and_controls
 from .draws import Draws
 from .stopping import TUNING, Estimate, Segment, estimate
@@ -95,7 +95,7 @@ def _controls(cell: Cell) -> list[float]:
     draws = Draws(cell, TUNING)
     found = [errors_and_controls(cell, draws.move_to(block)) for block in range(n_blocks)]
     errors, controls = map(np.concatenate, zip(*found, strict=True))
-    return regress(controls, errors)[0].tolist()
+    return regress(controls * is_light_tailed(controls), errors)[0].tolist()
 
 
 def tune(cell: Cell) -> Floats:
