@@ -20,7 +20,7 @@ from suite_inputs import make_inputs, write_files
 from suite_processes import in_fork, own_environment, prefect_server, time_call, time_process
 
 import nnscale_dask as nn
-from nnscale_dask.core.threads import thread_count
+from nnscale_dask.cores import thread_count
 
 SCRIPT = str(Path(__file__).resolve().with_name("suite_script.py"))
 LIBRARIES = (

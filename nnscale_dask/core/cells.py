@@ -10,7 +10,7 @@ from .jit import SPARE, Floats, Integers, aligned, frozen
 from .screened_scan import ERROR, NORM, Panels, encode_panels
 from .screens import PANEL, Screen
 from .threads import in_parts
-from .topk import NO_ROWS
+from .topk import NO_BOUNDS, NO_ROWS
 from .tree_search import make_metric
 
 _SAMPLE = 1024
@@ -34,7 +34,7 @@ class Cells(NamedTuple):
                 frozen(points[start:stop].take(self.sketch, axis=1)),
                 np.empty((stop - start, 1), np.int64),
             )
-            scan_directly(centres, sketched, NO_ROWS, metric, np.empty(rows.shape), rows)
+            scan_directly(centres, sketched, NO_ROWS, NO_BOUNDS, metric, np.empty(rows.shape), rows)
             return rows[:, 0]
 
         return np.concatenate(in_parts(nearest, len(points), n_threads, 3e-7 * len(points), 4096))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .distance import BLOCK, Columns, Metric, is_final, key_limit, offer_range
 from .jit import SPARE, Floats, Integers, aligned, kernel, plain_int, subroutine
 from .simd import bits, item, load, load_tile, prefetch, splat, square_root, store
-from .topk import TopK, clear, emit, new_lists, offer_batch
+from .topk import TopK, bound_of, clear, emit, new_lists, offer_batch
 
 _CACHED_VALUES = 3000  # A block of this many stays in the first-level cache.
 _LIST_VALUES = 2**15
@@ -86,6 +86,7 @@ def scan_directly(
     reference: NDArray[Any],
     queries: Floats,
     excluded: Integers,
+    bounds: Floats,
     metric: Metric,
     distances: Floats,
     rows: Integers,
@@ -97,7 +98,7 @@ def scan_directly(
     for first in range(0, len(queries), tile_size):
         tile = range(first, min(first + tile_size, len(queries)))
         for index in tile:
-            clear(top, index - first)
+            clear(top, index - first, bound_of(bounds, index))
         for start in range(0, n_rows, block_size):
             count = min(block_size, n_rows - start)
             for lane in range(count):

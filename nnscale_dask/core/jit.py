@@ -1,9 +1,8 @@
 """The one place for Numba's options."""
 
-import hashlib
 import logging
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,13 +10,12 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
+from .cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 SPARE = 16
-
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 
 class _CompileNotice(event.Listener):
@@ -26,7 +24,7 @@ class _CompileNotice(event.Listener):
     has_spoken = False
 
     def on_start(self, started: Any) -> None:
-        if not self.has_spoken and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+        if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith(__package__):
             self.has_spoken = True
             logging.getLogger(__name__).info(
                 "Compiling kernels for this processor. They are kept for later runs."
@@ -41,13 +39,11 @@ event.register("numba:compile", _CompileNotice())
 
 def kernel(function: Function) -> Function:
     """Compile an entry point, cached on disk between processes."""
-    # Numba notices edits to a kernel's own file only, and names cache files by __qualname__.
-    function.__qualname__ += f"_{_DIGEST}"
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the package nor the home folder is writable.
-        return cast(Function, numba.njit(**options)(function))
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def _helper(function: Function, *, force_inline: bool) -> Function:

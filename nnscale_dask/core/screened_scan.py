@@ -15,7 +15,7 @@ from .jit import Floats, Integers, inline, kernel, subroutine
 from .screens import PANEL, STEP, dot_step, encode, holds_bytes
 from .shortlist import Shortlists, admit, capacity_for, new_shortlists, recheck, reset
 from .simd import Lanes, bits, convert, fma, item, lane_sum, load, lowest_bit, splat, store
-from .topk import emit
+from .topk import bound_of, emit
 
 SCALE, NORM, ERROR, BIAS = range(4)  # Rows of `Panels.terms`.
 _LIMIT, _SLOPE = 3, 4  # What a query has in place of BIAS.
@@ -206,6 +206,7 @@ def scan_screened(
     queries: NDArray[Any],
     order: Integers,
     excluded: Integers,
+    bounds: Floats,
     metric: Metric,
     distances: Floats,
     rows: Integers,
@@ -230,8 +231,8 @@ def scan_screened(
     for first in range(0, len(order), size):
         n_slots = min(size, len(order) - first)
         for slot in range(n_slots):
-            reset(lists, slot)
             index, nearest = order[first + slot], np.inf
+            reset(lists, slot, bound_of(bounds, index))
             for feature in range(n_features):
                 tile.queries[slot, feature] = queries[index, feature]
             if excluded.size:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
+from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
 
 from .jit import Floats, inline
@@ -35,8 +36,9 @@ from .simd import (
     widen,
 )
 
-_FEATURES = getattr(numba.config, "CPU_FEATURES", None)
-_FEATURES = (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES).split(",")
+# As Numba's code generator chooses them. Any other instruction would abort the process.
+_GIVEN_FEATURES = getattr(numba.config, "CPU_FEATURES", None)
+_FEATURES = (get_host_cpu_features() if _GIVEN_FEATURES is None else _GIVEN_FEATURES).split(",")
 HAS_BYTE_SCREEN = "+avx512vnni" in _FEATURES
 PANEL = 64 if "+avx512f" in _FEATURES else 16  # Six rows of this many sums fill the registers.
 STEP = 16

@@ -44,10 +44,10 @@ def new_shortlists(n_slots: int, k: int, n_features: int) -> Shortlists:
 
 
 @inline
-def reset(lists: Shortlists, slot: int) -> None:
-    clear(lists.exact, slot)
-    clear(lists.uppers, slot)
-    lists.reach[slot], lists.counts[slot] = np.inf, 0
+def reset(lists: Shortlists, slot: int, bound: float) -> None:
+    clear(lists.exact, slot, bound)
+    clear(lists.uppers, slot, bound)
+    lists.reach[slot], lists.counts[slot] = bound, 0
 
 
 @subroutine

@@ -12,17 +12,6 @@ Result = TypeVar("Result")
 _SHORTEST_SHARED = 2e-4  # Seconds
 
 
-def thread_count(n_jobs: int | None = None) -> int:
-    """By default, every core this process may use, up to NUMBA_NUM_THREADS. As in scikit-learn, -2 is all but one."""
-    if n_jobs is not None and n_jobs >= 1:
-        return int(n_jobs)
-    if n_jobs is not None and not n_jobs <= -1:
-        raise ValueError(f"n_jobs must be at least 1, or -1 or None for all cores, but got {n_jobs}.")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min(cores, int(os.environ.get("NUMBA_NUM_THREADS") or cores))
-    return max(1, cores + 1 + int(n_jobs or -1))
-
-
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One per process, since a fork inherits no threads. It starts them as needed, and keeps them."""

@@ -28,6 +28,7 @@ from .simd import (
 
 NO_ROW = np.iinfo(np.int64).max  # Fills a list that has seen fewer than k rows.
 NO_ROWS = np.zeros(0, np.int64)  # As the rows to exclude: none.
+NO_BOUNDS = np.zeros(0)
 _LONGEST_SORTED = 16
 BATCH = 32  # A buffer always has room for this many more.
 _WIDTH = 8
@@ -53,8 +54,14 @@ def new_lists(n_lists: int, k: int) -> TopK:
 
 
 @inline
-def clear(top: TopK, slot: int) -> None:
-    top.counts[slot], top.bounds[slot] = 0, np.inf
+def bound_of(bounds: Floats, query: int) -> float:
+    return item(bounds, query) if bounds.size else np.inf
+
+
+@inline
+def clear(top: TopK, slot: int, bound: float) -> None:
+    """Rows beyond `bound` may then be passed over."""
+    top.counts[slot], top.bounds[slot] = 0, bound
     if top.k <= _LONGEST_SORTED:
         for offset in range(slot * top.stride, (slot + 1) * top.stride, _WIDTH):
             store(top.distances, offset, splat(np.inf, _WIDTH))
@@ -216,7 +223,7 @@ def _insert(top: TopK, slot: int, distance: float, row: int) -> None:
         carried_distances, carried_rows = select(moves, distances, distance), select(moves, rows, row)
         store(top.distances, offset, select(moves, shift_in(distances_below, carried_distances), distances))
         store(top.rows, offset, select(moves, shift_in(rows_below, carried_rows), rows))
-    top.bounds[np.uint64(slot)] = item(top.distances, base + top.k - 1)
+    top.bounds[np.uint64(slot)] = min(item(top.bounds, slot), item(top.distances, base + top.k - 1))
 
 
 @inline

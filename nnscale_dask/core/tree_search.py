@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .distance import Metric, add_gap, key_of, offer_range
+from .distance import Metric, add_gap, key_limit, key_of, offer_range
 from .jit import Floats, Integers, inline, kernel, plain_int
 from .simd import item, lane_max, lane_sum, larger, load, prefetch, smaller, splat
 from .threads import in_parts
-from .topk import TopK, clear, emit, new_lists
+from .topk import TopK, bound_of, clear, emit, new_lists
 from .tree import AXIS, BOX_WIDTH, CHILD, COPIES, START, STOP, Tree
 
 _LOOK_AHEAD = 6
@@ -52,10 +52,9 @@ def _search(
     stack: Integers,
     stack_keys: Floats,
 ) -> int:
-    """Fill the first list of `top`, and return the work done, counted in points."""
+    """Fill the first list of `top`, which is clear, and return the work done, counted in points."""
     nodes = tree.nodes
-    limit, height, work = np.inf, 0, 0
-    clear(top, 0)
+    limit, height, work = key_limit(item(top.bounds, 0), metric.power), 0, 0
     while True:
         child = nodes[np.uint64(node), CHILD]
         while child > 0:
@@ -90,6 +89,7 @@ def search_tree(
     queries: Floats,
     order: Integers,
     excluded: Integers,
+    bounds: Floats,
     rows_per_root: int,
     metric: Metric,
     distances: Floats,
@@ -114,6 +114,7 @@ def search_tree(
         for feature in range(n_features):
             query[feature] = queries[index, feature]
         excluded_row = excluded[index] if excluded.size else -1
+        clear(top, 0, bound_of(bounds, index))
         work += _search(tree, index // rows_per_root, query, excluded_row, metric, top, stack, stack_keys)
         emit(top, 0, distances, rows, index)
     return work

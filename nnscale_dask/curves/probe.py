@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from ..core.all_keys import NO_NEIGHBOR, nearest_outside
 from ..core.jit import Floats, Integers, frozen
 from ..core.table_traits import VOTES
-from ..core.threads import in_parts, thread_count
+from ..core.threads import in_parts
+from ..cores import thread_count
 from .ranks import Ranker
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 100_000, 4000, 2**22

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..analysis.bandwidth import sample_rows
 from ..core.jit import Floats, Integers, frozen
 from ..core.table_traits import point_hashes
-from ..core.threads import thread_count
 from ..core.votes import win_shares
+from ..cores import thread_count
 from ..pairwise.checks import check_n_neighbors, positive_per_feature
 from ..pairwise.index import NeighborIndex
 from ..pairwise.lazy_sources import in_one_order

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..analysis.bandwidth import choose_bandwidth
 from ..core.jit import Floats
-from ..core.threads import thread_count
+from ..cores import thread_count
 from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points, is_lazy
 from ..pairwise.lazy_sources import in_one_order
 from ..pairwise.metrics import unit_rows

@@ -12,8 +12,9 @@ from ..core.condensing import condense
 from ..core.distance import BLOCK
 from ..core.jit import Floats, Integers, frozen
 from ..core.prototypes import gather_pulls
-from ..core.threads import in_parts, thread_count
+from ..core.threads import in_parts
 from ..core.tree_search import make_metric
+from ..cores import thread_count
 from ..pairwise.checks import check_n_neighbors, finite_points
 from ..pairwise.lazy_sources import in_one_order
 from ..pairwise.metrics import Space

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn import neighbors
 
 from ..core.jit import Floats, Integers
-from ..core.threads import thread_count
 from ..core.topk import NO_ROWS
+from ..cores import thread_count
 from ..pairwise.checks import check_n_neighbors, is_lazy
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_serializer, model_validator
 
-from ..core.threads import thread_count
+from ..cores import thread_count
 from ..spec import Settings, read_toml, validated
 
 DEFAULT_VARIABLE = "NNSCALE_CLUSTER"

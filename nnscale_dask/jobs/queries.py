@@ -3,8 +3,9 @@
 import json
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -14,15 +15,19 @@ from numpy.typing import NDArray
 
 from .. import schema
 from ..findings import About
+from ..io.parcels import check_room, remove_folder
 from ..io.paths import at_once, existing_path, file_stamp, storage_faults
 from ..io.store import Store, read_intact
 from ..io.tables.survey import Rows
-from ..pairwise.chunked import batch_rows, reduce_in_chunks
+from ..pairwise.chunked import ByRows, batch_rows, joined_chunks, row_chunks
+from ..pairwise.cutting import Cut, part_rows
+from ..pairwise.reduction import Arrays
 from ..report.finding_text import finding_record, in_words
+from .exchange import Exchange, Pieces
 from .job import Job, Unit, Work
 from .query_extras import score, write_ids
 from .query_specs import SPECS, QueryFiles
-from .question import pose_question
+from .question import cut_of, pose_question
 
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
 _USUAL_UNITS = 32
@@ -46,15 +51,17 @@ def _write_unit(
     reference_rows: Rows,
     classes: NDArray[Any] | None,
     answered: Sequence[Rows],
-    answers: Sequence[Sequence[NDArray[Any]]],
+    answers: Sequence[Arrays | Callable[[], Arrays]],
 ) -> None:
-    """`answers` has each set of queries' results. A query that is in no set keeps the blanks."""
+    """`answers` has each set of queries' results, or gathers them. A query that is in no set keeps the blanks."""
     results = {
         name: np.full(shape, schema.QUERIED[name].blank, dtype) for name, (shape, dtype) in blanks.items()
     }
-    for rows, arrays in zip(answered, answers, strict=True):
+    for rows, answer in zip(answered, answers, strict=True):
+        arrays = answer() if callable(answer) else answer
         for (name, values), array in zip(results.items(), arrays, strict=True):
-            values[rows.selector(len(values))] = reference_rows.in_table(array) if name == "row" else array
+            is_renumbered = name == "row" and len(reference_rows.listed)
+            values[rows.selector(len(values))] = reference_rows.in_table(array) if is_renumbered else array
     if classes is not None:
         results["label"] = _labels(classes, results["posterior"])
     for name, values in results.items():
@@ -149,12 +156,52 @@ class QueryJob(Job):
         arrays = {name: self.store.array(name) for name in self._layouts()}
         self._n_units, self._unit_rows = self._done.shape[0], next(iter(arrays.values())).chunks[0]
         is_whole = at_once(partial(self._is_whole, arrays), range(self._n_units))
-        self._waiting = deque(number for number, verdict in enumerate(is_whole) if not verdict)
-        self._n_done = sum(is_whole)
+        self._missing = {number for number, verdict in enumerate(is_whole) if not verdict}
         self.try_storage = partial(_try_storage, self.store, self._question.lazy_inputs)
+        question = self._question
+        self._columns = [] if question.classes is None else [question.labels]
+        self._by_rows = ByRows(
+            question.reduction, question.reference, self._columns, _CHUNK_BYTES, question.resumed_at
+        )
+        self._exchange: Exchange | None = None
+        self._block_units = 1  # Units that are answered together.
+        if self._missing and (cut := cut_of(question, _CHUNK_BYTES)):
+            self._start_exchange(cut)
+        self._waiting = deque(sorted({number // self._block_units for number in self._missing}))
 
-    def _rows(self, number: int) -> slice:
-        return slice(number * self._unit_rows, min((number + 1) * self._unit_rows, self._n_queries))
+    @property
+    def _scratch(self) -> Path:
+        """Inside an array's folder, where no reader of the store looks."""
+        return self.store.path / schema.DONE_PATH / "scratch"
+
+    def _start_exchange(self, cut: Cut) -> None:
+        question, (queries, *_) = self._question, self._question.query_sets
+        most_rows = part_rows(question.reduction, question.reference.shape[1], _CHUNK_BYTES)
+
+        def pieces(arrays: Sequence[Any], resumed_at: Collection[int]) -> Pieces:
+            chunks = row_chunks(arrays[0])
+            return Pieces(arrays, chunks if resumed_at else joined_chunks(chunks, most_rows), resumed_at)
+
+        self._block_units = max(1, most_rows // self._unit_rows)
+        starts = range(0, self._n_queries, self._block_units * self._unit_rows)
+        edges = np.array([queries.rows.count_before(row) for row in (*starts, self._n_queries)])
+        self._exchange = Exchange(
+            cut.gathered_at(edges),
+            pieces([question.reference, *self._columns], question.resumed_at),
+            Pieces() if queries.leaves_one_out else pieces([queries.points], queries.resumed_at),
+            self._scratch,
+        )
+        self._exchange.resume()
+        if not self._exchange.n_done:
+            result_bytes = (
+                8 * self._n_queries * sum(math.prod(shape) for shape, _ in self._layouts().values())
+            )
+            check_room(
+                self.store.path, cut.scratch_bytes + result_bytes, "Free some space, or choose another disk"
+            )
+
+    def _rows(self, number: int, n_units: int = 1) -> slice:
+        return slice(number * self._unit_rows, min((number + n_units) * self._unit_rows, self._n_queries))
 
     def _is_whole(self, arrays: dict[str, Any], number: int) -> bool:
         """A power cut can keep a unit's flag, yet tear or lose its results."""
@@ -176,29 +223,33 @@ class QueryJob(Job):
         )
 
     def next_unit(self, n_threads: int) -> Unit | None:
+        if self._exchange and self._exchange.stage:
+            return self._exchange.next_unit()
         if not self._waiting:
             return None
-        question, number = self._question, self._waiting.popleft()
-        rows = self._rows(number)
-        columns = [] if question.classes is None else [question.labels]
-        answered, answers = [], []
-        for points, own_rows, leaves_one_out in question.query_sets:
+        question, block = self._question, self._waiting.popleft()
+        units = range(block * self._block_units, min((block + 1) * self._block_units, self._n_units))
+        rows = self._rows(units.start, len(units))
+        answered: list[Rows] = []
+        answers: list[Any] = []
+        for at, (points, own_rows, leaves_one_out, _) in enumerate(question.query_sets):
             first, stop = own_rows.count_before(rows.start), own_rows.count_before(rows.stop)
-            if first < stop:
-                answered.append(own_rows.within(rows.start, rows.stop))
-                answers.append(
-                    reduce_in_chunks(
-                        question.reduction,
-                        question.reference,
-                        columns,
-                        points[first:stop],
-                        leaves_one_out,
-                        first,
-                        _CHUNK_BYTES,
-                        n_threads,
-                        question.resumed_at,
-                    )
+            if first == stop:
+                continue
+            answered.append(own_rows.within(rows.start, rows.stop))
+            if self._exchange and at == 0:
+                answers.append(self._exchange.gathering(block))
+                continue
+            answers.append(
+                self._by_rows.answer(
+                    points[first:stop],
+                    leaves_one_out=leaves_one_out,
+                    first_query=first,
+                    # Other units fill the threads too, and fewer chains prune more.
+                    n_threads=math.ceil(n_threads / max(1, len(self._waiting))),
+                    more_will_follow=self._n_units > 1,
                 )
+            )
         outputs = zip(question.variables, question.reduction.outputs, strict=True)
         blanks = {name: ((rows.stop - rows.start, *shape), dtype) for name, (shape, dtype) in outputs}
         write = partial(
@@ -211,11 +262,11 @@ class QueryJob(Job):
             answered,
         )
         work = dask.delayed(write, name="write_results")(answers)
-        return Unit(question.reduction.name, work, partial(self._record, number))
+        return Unit(question.reduction.name, work, partial(self._record, units))
 
-    def _record(self, number: int, _: None) -> None:
-        self._n_done += 1
-        self._unsaved.append(number)
+    def _record(self, units: range, _: None) -> None:
+        self._missing.difference_update(units)
+        self._unsaved += units
 
     def _save(self) -> None:
         at_once(lambda number: self._done.set_basic_selection(number, 1), self._unsaved)
@@ -223,12 +274,17 @@ class QueryJob(Job):
 
     @property
     def is_computed(self) -> bool:
-        return self._n_done == self._n_units
+        return not self._missing
 
     def work(self) -> Work:
-        n_queries = self._n_queries
-        answered = min(self._n_done * self._unit_rows, n_queries)
-        return Work(self._n_done, self._n_units, f"{answered:,}/{n_queries:,} queries")
+        n_done, n_queries = self._n_units - len(self._missing), self._n_queries
+        detail = f"{min(n_done * self._unit_rows, n_queries):,}/{n_queries:,} queries"
+        if not self._exchange:
+            return Work(n_done, self._n_units, detail)
+        if stage := self._exchange.stage:
+            detail = f"stage {stage.replace('_', ' ')}"
+        done = self._exchange.n_done + n_done / self._block_units
+        return Work(done, self._exchange.n_units + self._n_units / self._block_units, detail)
 
     def finish(self) -> xr.Dataset:
         for path in self._question.lazy_inputs:
@@ -237,6 +293,7 @@ class QueryJob(Job):
                     f"{path} changed during the run, so {self.store} mixes old and new rows. "
                     "Delete the store, and repeat the command."
                 )
+        remove_folder(self._scratch)
         write_ids(self.store, self._question)
         scored = score(self.store, self._question)
         self.store.set_status(

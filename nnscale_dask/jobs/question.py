@@ -1,12 +1,13 @@
 """From a query job's settings to its arrays and reduction: reading, scaling, reducing and choosing a bandwidth."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.threads import thread_count
+from ..cores import thread_count
 from ..curves.findings import check_columns
 from ..curves.scaling import choose_scale
 from ..findings import About, Finding, found
@@ -21,6 +22,7 @@ from ..io.tables.source import Kind, Role
 from ..io.tables.survey import MOST_CLASSES, Rows
 from ..io.tables.table import Table, class_numbers_in, open_table
 from ..pairwise.checks import check_n_neighbors
+from ..pairwise.cutting import Cut, Sample, count_parts, plan_cut
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
 from ..pairwise.parzen import Density
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 
     Array = NDArray[Any] | da.Array
 
+_SAMPLED_ROWS = 2**17
 _CHECKED_VALUES = 2**18  # Enough to see one column dominate.
 
 
@@ -41,25 +44,48 @@ class QuerySet(NamedTuple):
     points: "Array"
     rows: Rows  # Which rows of the queries' table they are.
     leaves_one_out: bool = False
+    resumed_at: Collection[int] = ()
 
 
 @dataclass
 class Question:
     table: Table  # The reference's.
     asked: Table  # The queries', which may be the same.
+    encoding: Encoding
     reference: "Array"
     query_sets: list[QuerySet]
     stamps: dict[str, str]  # Of every input file.
     findings: list[Finding]
-    resumed_at: set[int]  # See reduce_in_chunks.
+    resumed_at: set[int]  # See ByRows.
     labels: "Array | None" = None  # As places among `classes`.
     classes: NDArray[Any] | None = None  # If they are predicted.
     bandwidth: NDArray[np.float64] | None = None
+    is_reduced: bool = False
     reduction: Reduction = field(init=False)
     variables: list[str] = field(init=False)  # The names of the reduction's outputs.
     coordinates: dict[str, NDArray[Any]] = field(default_factory=dict)
     # Workers read these. The others reach them through Dask.
     lazy_inputs: list[str] = field(default_factory=list)
+
+
+def cut_of(question: Question, chunk_bytes: int) -> Cut | None:
+    """For the first set of queries. The samples are those of the surveys, so nothing is read for it."""
+    if not question.query_sets or question.is_reduced:
+        return None
+    points, _, leaves_one_out, _ = question.query_sets[0]
+    n_queries = None if leaves_one_out else len(points)
+    if not (n_parts := count_parts(question.reduction, question.reference.shape, n_queries, chunk_bytes)):
+        return None
+
+    def sample(table: Table, n_rows: int, *, has_labels: bool) -> Sample:
+        piece = table.survey.sample
+        piece = piece.take(slice(None, None, len(piece.numbers) // _SAMPLED_ROWS + 1))
+        labels = [class_numbers_in(table.classes, piece)] if has_labels else []
+        return Sample(question.encoding.apply(piece), labels, n_rows)
+
+    reference = sample(question.table, len(question.reference), has_labels=question.classes is not None)
+    queries = None if leaves_one_out else sample(question.asked, len(points), has_labels=False)
+    return plan_cut(question.reduction, reference, queries, n_parts)
 
 
 def _one_or_each(values: list[float] | str | None) -> Any:
@@ -137,9 +163,10 @@ def _read(spec: QueryFiles, *, needs_labels: bool) -> Question:
     else:
         sets, others = [], asked.survey.used
     if others.count_before(asked.n_rows):
-        sets.append(QuerySet(asked.points(encoding, others), others))
+        resumed_at = () if asked is table else asked.resumed_at()
+        sets.append(QuerySet(asked.points(encoding, others), others, resumed_at=resumed_at))
     findings = [*table.findings, *findings, *([] if asked is table else asked.findings)]
-    question = Question(table, asked, reference, sets, stamps, findings, table.resumed_at())
+    question = Question(table, asked, encoding, reference, sets, stamps, findings, table.resumed_at())
     if needs_labels:
         question.labels = table.class_numbers(table.classes, table.survey.used)
     inputs = {spec.reference: table, labels: table, spec.queries: asked}
@@ -160,7 +187,7 @@ def _reduce(question: Question, method: str) -> None:
     question.findings.append(
         found(About.REDUCED, before=len(question.reference), after=len(kept), spared=spared)
     )
-    question.reference, question.resumed_at = kept, set()
+    question.reference, question.resumed_at, question.is_reduced = kept, set(), True
 
 
 def _use_windows(question: Question, spec: DensitySpec) -> None:

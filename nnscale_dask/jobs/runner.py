@@ -7,7 +7,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ..core.threads import thread_count
+from ..cores import thread_count
 from ..io.paths import storage_faults
 from ..pairwise.reduction import active_client
 from .executors import Cluster, Threads

@@ -1,31 +1,34 @@
-"""A reduction as a Dask graph whose memory follows the chunk size.
+"""A reduction as a Dask graph in which each batch of queries meets each group of the reference's rows.
 
-With reference chunks as tasks of their own, each would stay in memory until every query chunk had
-used it. Here each task loads or regenerates its own chunks, so only partial results are ever held.
+With reference chunks as tasks of their own, each would stay in memory until every batch had used it.
+Here each task loads or regenerates its own chunks, so only states pass between tasks.
 """
 
 import functools
+import math
 import operator
 import uuid
-from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.core import flatten
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task, TaskRef
+from dask.typing import Key
 from dask.utils import parse_bytes
 
-from ..core.threads import thread_count
-from .reduction import Arrays, Pairing, Reduction, active_client
+from ..cores import thread_count
+from .kept import kept
+from .recipes import Inputs, Recipe, chunk_key
+from .reduction import Arrays, Reduction, Searcher, active_client
 
 _MERGE_WIDTH = 4
-_MOST_RECOMPUTED_USES = 4
+_INDEX_BYTES_PER_ROW = 48  # Row numbers, labels and a tree's nodes.
 
 
-def _merged(chunks: Sequence[int], most_rows: int) -> tuple[int, ...]:
+def joined_chunks(chunks: Sequence[int], most_rows: int) -> tuple[int, ...]:
     """Join neighbouring chunks up to `most_rows`, and split a chunk that is over twice that."""
     groups = [0]
     for size in chunks:
@@ -40,139 +43,165 @@ def _merged(chunks: Sequence[int], most_rows: int) -> tuple[int, ...]:
     )
 
 
-def _with_rows(array: Any, rows: tuple[int, ...]) -> da.Array:
+def with_rows(array: Any, rows: tuple[int, ...]) -> da.Array:
     chunks = rows, *array.shape[1:]
-    return (
-        array.rechunk(chunks, method="tasks")
-        if isinstance(array, da.Array)
-        else da.from_array(array, chunks, name=False)
-    )
+    if isinstance(array, da.Array):
+        return array.rechunk(chunks, method="tasks")
+    return da.from_array(array, chunks, name=False)
 
 
-def _row_chunks(array: Any) -> tuple[int, ...]:
+def row_chunks(array: Any) -> tuple[int, ...]:
     return array.chunks[0] if isinstance(array, da.Array) else (len(array),)
 
 
-class _Inputs:
-    """The graph of the input arrays, from which a task takes what it can recompute by itself."""
-
-    def __init__(self, arrays: Sequence[da.Array]) -> None:
-        from dask._task_spec import convert_legacy_graph
-
-        self.graph: dict[Any, Any] = {}
-        for array in arrays:
-            self.graph |= dict(array.dask.cull(set(flatten(array.__dask_keys__()))))
-        self._nodes = convert_legacy_graph(self.graph)
-        self._uses = Counter(key for node in self._nodes.values() for key in node.dependencies)
-
-    def absorbed_by(self, task: Task, after: Sequence[Any]) -> Any:
-        """Data, and results that many chunks need (a column mean, say), stay shared. It waits for `after`."""
-        absorbed, waiting = {}, list(task.dependencies)
-        while waiting:
-            node = self._nodes.get(key := waiting.pop())
-            is_shared = node is None or isinstance(node, DataNode) or self._uses[key] > _MOST_RECOMPUTED_USES
-            if not is_shared and key not in absorbed:
-                absorbed[key] = node
-                waiting += node.dependencies
-        fused = Task.fuse(*absorbed.values(), task)
-        shared = [*fused.dependencies, *after]
-        # Dask's slice optimiser rewrites a fused task as if it were a chain, and corrupts one that branches.
-        return Task(task.key, functools.partial(_run_hidden, fused, shared), *map(TaskRef, shared))
+def starts_of(chunks: Sequence[int], first: int = 0) -> list[int]:
+    return np.cumsum((first, *chunks[:-1])).tolist()
 
 
-def _run_hidden(task: Any, keys: Sequence[Any], *values: Any) -> Any:
-    return task(dict(zip(keys, values, strict=True)))
+def configured_chunk_bytes() -> int:
+    return parse_bytes(dask.config.get("array.chunk-size"))
 
 
-def _partial(reduction: Reduction, starts: tuple[int, int], leaves_one_out: bool, *blocks: Any) -> Arrays:
-    queries, reference, *columns = (
-        np.ma.filled(block, np.nan) if np.ma.is_masked(block) else np.asarray(block) for block in blocks
-    )
-    return reduction.partial(Pairing(reference, columns, starts[0], queries, starts[1], leaves_one_out, 1))
+def batch_rows(reduction: Reduction, n_features: int, budget: int) -> int:
+    """How many queries, with their states, fit in `budget` bytes."""
+    return max(1, budget // (8 * n_features + 8 * reduction.values_per_query + 32))
+
+
+def _n_threads() -> int:
+    """It decides only how work is shared out, which changes no result."""
+    return max(sum(client.nthreads().values()) if (client := active_client()) else 0, thread_count())
+
+
+@dataclass(frozen=True, eq=False)
+class _Meeting:
+    """Of a batch and a group. As a task it takes what their recipes need, then the state so far, if any."""
+
+    reduction: Reduction
+    group: Recipe
+    group_start: int
+    batch: Recipe
+    batch_start: int
+    leaves_one_out: bool
+    keep: tuple[str, int] | None  # The name and size of the group's index, if another batch may use it.
+    continues: bool
+
+    def _searcher(self, needed: Sequence[Any]) -> Searcher:
+        points, *columns = self.group.run(*needed)
+        return self.reduction.searcher(self.reduction.references(points, columns, self.group_start), 1)
+
+    def __call__(self, *values: Any) -> Arrays:
+        n_group, n_batch = len(self.group.needs), len(self.batch.needs)
+        (points,) = self.batch.run(*values[n_group : n_group + n_batch])
+        queries = self.reduction.queries(points, self.batch_start, leaves_one_out=self.leaves_one_out)
+        state = values[-1] if self.continues else None
+        build = functools.partial(self._searcher, values[:n_group])
+        if self.keep is None:
+            return self.reduction.continued(state, build(), queries)
+        with kept(*self.keep, build) as search:
+            return self.reduction.continued(state, search, queries)
 
 
 def _merge(reduction: Reduction, *states: Arrays) -> Arrays:
     return functools.reduce(reduction.merge, states)
 
 
-def _n_threads() -> int:
-    """It decides only how queries are batched, which changes no result."""
-    return max(sum(client.nthreads().values()) if (client := active_client()) else 0, thread_count())
-
-
-def batch_rows(reduction: Reduction, n_features: int, budget: int) -> int:
-    """How many queries, with their partial results, fit in `budget` bytes."""
-    return max(1, budget // (8 * n_features + 8 * reduction.values_per_query + 32))
-
-
-def reduce_in_chunks(
-    reduction: Reduction,
-    reference: Any,
-    columns: Sequence[Any],
-    queries: Any,
-    leaves_one_out: bool,
-    first_query: int = 0,
-    chunk_bytes: int | None = None,
-    n_threads: int | None = None,
-    resumed_at: Collection[int] = (),
+def result_arrays(
+    reduction: Reduction, graph: dict[Key, Any], finals: Sequence[Key], rows: tuple[int, ...]
 ) -> tuple[da.Array, ...]:
-    """The results have the queries' row chunks. `first_query` is the row number of queries[0].
-
-    A reference chunk that starts at a row in `resumed_at` is cheap to read only just after the one before it.
-    """
-    chunk_bytes = chunk_bytes or parse_bytes(dask.config.get("array.chunk-size"))
-    n_features = reference.shape[1]
-    groups = _merged(
-        _row_chunks(reference),
-        max(1, chunk_bytes // 2 // (max(reference.dtype.itemsize, 4) * n_features + 8)),
-    )
-    if resumed_at:
-        groups = _row_chunks(reference)
-    shared_out = max(
-        reduction.fewest_queries(groups[0], n_features) // 4,
-        len(queries) * len(groups) // (2 * (n_threads or _n_threads())),
-    )
-    batches = _merged(
-        _row_chunks(queries), min(batch_rows(reduction, n_features, chunk_bytes // 4), shared_out)
-    )
-    batched, grouped = (
-        _with_rows(queries, batches),
-        [_with_rows(array, groups) for array in (reference, *columns)],
-    )
-    inputs = _Inputs([batched, *grouped])
-
-    token, graph = uuid.uuid4().hex, {}
-    names = [f"{reduction.name}_result-{token}{index}" for index in range(len(reduction.outputs))]
-    for batch, query_start in enumerate(np.cumsum((first_query, *batches[:-1])).tolist()):
-        keys: list[Any] = []
-        for group, reference_start in enumerate(np.cumsum((0, *groups[:-1])).tolist()):
-            keys.append((f"{reduction.name}-{token}", batch, group))
-            blocks = [
-                (batched.name, batch, 0),
-                *((array.name, group, 0)[: array.ndim + 1] for array in grouped),
-            ]
-            work = functools.partial(_partial, reduction, (reference_start, query_start), leaves_one_out)
-            earlier = keys[-2:-1] if reference_start in resumed_at else []
-            graph[keys[-1]] = inputs.absorbed_by(Task(keys[-1], work, *map(TaskRef, blocks)), earlier)
-        while len(keys) > 1:
-            sets = [keys[start : start + _MERGE_WIDTH] for start in range(0, len(keys), _MERGE_WIDTH)]
-            keys = [
-                (f"{reduction.name}_merge-{token}", batch, len(sets), index) for index in range(len(sets))
-            ]
-            for key, members in zip(keys, sets, strict=True):
-                graph[key] = Task(key, functools.partial(_merge, reduction), *map(TaskRef, members))
-        final = f"{reduction.name}_finalize-{token}", batch
-        graph[final] = Task(final, reduction.finalize, TaskRef(keys[0]))
-        for index, (shape, _) in enumerate(reduction.outputs):
-            key = names[index], batch, *[0] * len(shape)
+    """From the tasks that give each run of queries its results."""
+    names = [f"{reduction.name}_result-{uuid.uuid4().hex}" for _ in reduction.outputs]
+    for index, (shape, _) in enumerate(reduction.outputs):
+        for number, final in enumerate(finals):
+            key: Any = names[index], number, *[0] * len(shape)
             graph[key] = Task(key, operator.itemgetter(index), TaskRef(final))
-
-    graph |= inputs.graph
-    results = (
-        da.Array(graph, name, (batches, *((size,) for size in shape)), dtype)
+    return tuple(
+        da.Array(graph, name, (rows, *((size,) for size in shape)), dtype)
         for name, (shape, dtype) in zip(names, reduction.outputs, strict=True)
     )
-    return tuple(
-        _with_rows(result, queries.chunks[0]) if isinstance(queries, da.Array) else result
-        for result in results
-    )
+
+
+@dataclass
+class ByRows:
+    """A reference in groups of rows. One that starts at a row in `resumed_at` is best read after the one before."""
+
+    reduction: Reduction
+    reference: Any
+    columns: Sequence[Any]
+    chunk_bytes: int
+    resumed_at: Collection[int] = ()
+    _token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __post_init__(self) -> None:
+        self._row_bytes = max(self.reference.dtype.itemsize, 4) * self.reference.shape[1] + 8
+        self.groups = row_chunks(self.reference)
+        if not self.resumed_at:
+            self.groups = joined_chunks(self.groups, max(1, self.chunk_bytes // 2 // self._row_bytes))
+
+    @functools.cached_property
+    def _grouped(self) -> tuple[Inputs, list[Recipe]]:
+        arrays = [with_rows(array, self.groups) for array in (self.reference, *self.columns)]
+        inputs = Inputs(arrays)
+        numbers = range(len(self.groups))
+        return inputs, [inputs.recipe(*(chunk_key(array, number) for array in arrays)) for number in numbers]
+
+    def _batches(self, queries: Any, n_threads: int) -> tuple[int, ...]:
+        n_features = queries.shape[1]
+        shared_out = max(
+            self.reduction.fewest_queries(self.groups[0], n_features) // 4,
+            len(queries) * len(self.groups) // (2 * n_threads),
+        )
+        most = batch_rows(self.reduction, n_features, self.chunk_bytes // 4)
+        return joined_chunks(row_chunks(queries), min(most, shared_out))
+
+    def _chain_starts(self, n_batches: int, n_threads: int) -> set[int]:
+        """Within a chain of groups, each prunes the next. There are just enough chains to fill the threads."""
+        n_groups = len(self.groups)
+        n_chains = min(n_groups, math.ceil(n_threads / n_batches)) if self.reduction.prunes else n_groups
+        return {n_groups * chain // n_chains for chain in range(n_chains)}
+
+    def _merged(self, graph: dict[Key, Any], keys: list[Key], name: str, batch: int) -> Key:
+        while len(keys) > 1:
+            sets = [keys[start : start + _MERGE_WIDTH] for start in range(0, len(keys), _MERGE_WIDTH)]
+            keys = [(name, batch, len(sets), index) for index in range(len(sets))]
+            for key, members in zip(keys, sets, strict=True):
+                graph[key] = Task(key, functools.partial(_merge, self.reduction), *map(TaskRef, members))
+        return keys[0]
+
+    def answer(
+        self,
+        queries: Any,
+        *,
+        leaves_one_out: bool = False,
+        first_query: int = 0,
+        n_threads: int | None = None,
+        more_will_follow: bool = False,
+    ) -> tuple[da.Array, ...]:
+        """`first_query` is the row number of queries[0]."""
+        reduction, name, token = self.reduction, self.reduction.name, uuid.uuid4().hex
+        n_threads = n_threads or _n_threads()
+        batches = self._batches(queries, n_threads)
+        batched = with_rows(queries, batches)
+        asked, (inputs, recipes) = Inputs([batched]), self._grouped
+        chain_starts = self._chain_starts(len(batches), n_threads)
+        graph: dict[Key, Any] = {}
+        finals: list[Key] = []
+        for batch, batch_start in enumerate(starts_of(batches, first_query)):
+            recipe = asked.recipe(chunk_key(batched, batch))
+            ends: list[Key] = []
+            for group, start in enumerate(starts_of(self.groups)):
+                size = self.groups[group] * (2 * self._row_bytes + _INDEX_BYTES_PER_ROW)
+                keep = (f"{self._token}-{group}", size) if more_will_follow or len(batches) > 1 else None
+                continues = group not in chain_starts
+                meeting = _Meeting(
+                    reduction, recipes[group], start, recipe, batch_start, leaves_one_out, keep, continues
+                )
+                earlier = ends[-1:] if continues or start in self.resumed_at else []
+                key = f"{name}-{token}", batch, group
+                graph[key] = Task(
+                    key, meeting, *map(TaskRef, [*meeting.group.needs, *recipe.needs, *earlier])
+                )
+                ends[len(ends) - continues :] = [key]
+            state = self._merged(graph, ends, f"{name}_merge-{token}", batch)
+            finals.append((f"{name}_finalize-{token}", batch))
+            graph[finals[-1]] = Task(finals[-1], reduction.finalize, TaskRef(state))
+        return result_arrays(reduction, graph | inputs.graph | asked.graph, finals, batches)

@@ -1,5 +1,6 @@
 """An in-memory reference set that picks the cheapest route from how its data behave."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from ..core.cells import Cells, find_cells
 from ..core.jit import Floats, Integers, frozen
 from ..core.screens import Screen, usable_screens
-from ..core.topk import NO_ROWS
+from ..core.topk import NO_BOUNDS, NO_ROWS
 from ..core.tree_search import make_metric
 from .metrics import Space
 from .routes import DirectScan, Request, Route, ScreenedScan, TreeSearch, list_cost
@@ -34,23 +35,33 @@ class NeighborIndex:
         self._choices: dict[int, tuple[int, Route, float]] = {}
         self._cells: Cells | None = None
         self._n_asked = expected_queries
+        self._planning = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Routes suit one processor, so they are built again rather than saved."""
         return _restore, (self.reference, self.space)
 
     def search(
-        self, queries: NDArray[Any], k: int, excluded: Integers = NO_ROWS, n_threads: int = 1
+        self,
+        queries: NDArray[Any],
+        k: int,
+        excluded: Integers = NO_ROWS,
+        n_threads: int = 1,
+        bounds: Floats = NO_BOUNDS,
     ) -> tuple[Floats, Integers]:
-        """Distances and rows, nearest first. Query i skips row excluded[i]. Short lists end in NO_ROW."""
+        """Distances and rows, nearest first. Query i skips row excluded[i]. Short lists end in NO_ROW.
+
+        With `bounds`, a list is right only up to its query's bound.
+        """
         if (rescaled := self._search_rescaled(queries, k, excluded, n_threads)) is not None:
             return rescaled
-        request = Request.new(queries, excluded, k)
-        # A trickle of small calls adds up, so that it earns an index as one large call would.
-        self._n_asked += len(queries) + 4
-        if k not in self._choices or self._n_asked > 4 * self._choices[k][0]:
-            self._choices[k] = self._n_asked, *self._plan(request, self._n_asked, n_threads)
-        _, route, cost = self._choices[k]
+        request = Request.new(queries, excluded, np.require(bounds, np.float64, ["C", "W"]), k)
+        with self._planning:
+            # A trickle of small calls adds up, so that it earns an index as one large call would.
+            self._n_asked += len(queries) + 4
+            if k not in self._choices or self._n_asked > 4 * self._choices[k][0]:
+                self._choices[k] = self._n_asked, *self._plan(request, self._n_asked, n_threads)
+            _, route, cost = self._choices[k]
         route.answer(request, n_threads, cost)
         return request.distances, request.rows
 
@@ -77,7 +88,9 @@ class NeighborIndex:
             return list_cost(k)
         step = max(n_rows // max(512, min(4096, 2**17 // n_features)), 8)
         sample, sample_k = frozen(self.reference[::step], self.reference.dtype), k // step + 2
-        cost = TreeSearch(sample, self._metric).cost(request.probe(sample_k)._replace(excluded=NO_ROWS))
+        cost = TreeSearch(sample, self._metric).cost(
+            request.probe(sample_k)._replace(excluded=NO_ROWS, bounds=NO_BOUNDS)
+        )
         cost -= list_cost(sample_k)
         share = min(1, cost / TreeSearch.visit_cost(len(sample), n_features, self._metric))
         # The wider the data, the less a deeper tree prunes.

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from ..core.jit import frozen
+from ..core.jit import Floats, frozen
 from ..core.topk import NO_ROW, merge_lists
+from ..core.tree_search import make_metric
 from .checks import as_pair, check_n_neighbors
 from .index import NeighborIndex
 from .metrics import Space
-from .reduction import Arrays, Pairing, Reduction
+from .reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
 
 
 def merge_with_payload(first: Arrays, second: Arrays, k: int) -> Arrays:
@@ -27,6 +28,7 @@ class Neighbors(Reduction):
     k: int
     space: Space
     name = "kneighbors"
+    prunes = True
 
     @property
     def outputs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
@@ -35,13 +37,27 @@ class Neighbors(Reduction):
     def fewest_queries(self, n_rows: int, n_features: int) -> int:
         return max(8192, n_rows // 4 if n_features <= 8 else 0)
 
-    def partial(self, pairing: Pairing) -> Arrays:
-        reference, queries = pairing.prepared(self.space.prepare)
-        index, k = NeighborIndex(reference, self.space), min(self.k, len(reference))
-        distances, rows = index.search(queries, k, pairing.own_rows(), pairing.n_threads)
-        if pairing.reference_start:
-            np.add(rows, pairing.reference_start, out=rows, where=rows != NO_ROW)
-        return distances, rows
+    def prepare(self, points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
+        return self.space.prepare(points, name, first_row)
+
+    def searcher(self, references: References, n_threads: int) -> Searcher:
+        index = NeighborIndex(references.points, self.space)
+
+        def search(queries: Queries) -> Arrays:
+            own = references.places_of(queries.own_rows)
+            distances, places = index.search(queries.points, self.k, own, n_threads, queries.bounds)
+            return distances, references.rows_at(places)
+
+        return search
+
+    def blank(self, n_queries: int) -> Arrays:
+        return np.full((n_queries, self.k), np.inf), np.full((n_queries, self.k), NO_ROW)
+
+    def geometry(self, n_features: int) -> Geometry | None:
+        return Geometry(make_metric(self.space.power, self.space.period, n_features))
+
+    def reach(self, state: Arrays, log_weight: float) -> Floats:
+        return state[0][:, -1]
 
     def merge(self, first: Arrays, second: Arrays) -> Arrays:
         return merge_lists(self.k, *(frozen(array, array.dtype) for array in (*first, *second)))

@@ -1,5 +1,6 @@
 """Exact Parzen-window densities."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,20 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..core.jit import Floats
-from .checks import as_column, as_pair, checked_weights, class_numbers, find_classes, finite_points
+from ..core.jit import Floats, Integers
+from ..core.tree_search import make_metric
+from ..core.window_sums import GAUSSIAN, HYPERCUBE
+from .checks import as_column, as_pair, checked_weights, class_numbers, find_classes
 from .lazy_sources import in_one_order
 from .own_window import WindowFunction, check_integral
-from .reduction import Arrays, Pairing, Reduction
+from .reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
 from .window_index import WindowShape, index_windows
 
+_LOG_NEGLIGIBLE = math.log(1e-11)  # Of a sum: what all the parts that are not visited may hold.
 
-def _log_total_weights(pairing: Pairing, weights: Floats | None) -> Floats:
+
+def _log_total_weights(n_rows: int, own: Integers, weights: Floats | None) -> Floats:
     """Per query, without its own row. The rest are added up afresh, since a difference could cancel."""
-    own = pairing.own_rows() if pairing.leaves_one_out else np.full(len(pairing.queries), -1)
     with np.errstate(divide="ignore"):
         if weights is None:
-            return np.log(len(pairing.reference) - (own >= 0))
+            return np.log(n_rows - (own >= 0))
         unit = weights.max() or 1.0
         before, after = (np.append(0, np.cumsum(run / unit)) for run in (weights, weights[::-1]))
         return np.log(np.where(own >= 0, before[own] + after[len(weights) - 1 - own], before[-1])) + np.log(
@@ -44,21 +48,63 @@ class Density(Reduction):
         classes = () if self.classes is None else (len(self.classes),)
         return (((len(self.shape.scales),) * self.has_scales + classes, np.float64),)
 
-    def partial(self, pairing: Pairing) -> Arrays:
-        reference, queries = pairing.prepared(finite_points)
-        weights = checked_weights(pairing.columns[-1], pairing.reference_start) if self.is_weighted else None
-        groups = (
-            None
-            if self.classes is None
-            else class_numbers(pairing.columns[0], self.classes, pairing.reference_start)
-        )
-        n_groups = 1 if self.classes is None else len(self.classes)
+    def prepare_columns(self, columns: Sequence[NDArray[Any]], first_row: int) -> Arrays:
+        labels = () if self.classes is None else (class_numbers(columns[0], self.classes, first_row),)
+        return (*labels, checked_weights(columns[-1], first_row)) if self.is_weighted else labels
+
+    @property
+    def _n_groups(self) -> int:
+        return 1 if self.classes is None else len(self.classes)
+
+    def _weights(self, references: References) -> Floats | None:
+        return references.columns[-1] if self.is_weighted else None
+
+    def searcher(self, references: References, n_threads: int) -> Searcher:
+        groups, weights = None if self.classes is None else references.columns[0], self._weights(references)
         index = index_windows(
-            reference, self.shape, groups, n_groups, weights, self.period, pairing.n_threads
+            references.points, self.shape, groups, self._n_groups, weights, self.period, n_threads
         )
-        return index.log_sums(queries, pairing.own_rows(), pairing.n_threads), _log_total_weights(
-            pairing, weights
-        )
+
+        def search(queries: Queries) -> Arrays:
+            own = references.places_of(queries.own_rows)
+            left_out = own if len(own) else np.full(len(queries.points), -1)
+            log_weights = _log_total_weights(len(references.points), left_out, weights)
+            return index.log_sums(queries.points, own, n_threads), log_weights
+
+        return search
+
+    def blank(self, n_queries: int) -> Arrays:
+        shape = n_queries, len(self.shape.scales), self._n_groups
+        return np.full(shape, -np.inf), np.full(n_queries, -np.inf)
+
+    def geometry(self, n_features: int) -> Geometry | None:
+        """Powers of two bring the bandwidth to between a half and one, without rounding any coordinate."""
+        if self.shape.function or self.period:
+            return None
+        factors = np.ldexp(1.0, -np.frexp(self.shape.bandwidth)[1], dtype=float)
+        return Geometry(make_metric(np.inf if self.shape.kind == HYPERCUBE else 2, None, n_features), factors)
+
+    def _sums_to_keep(self, log_sums: Floats) -> Floats:
+        """As (query, scale): the smallest that must keep its digits."""
+        return log_sums.min(axis=2)
+
+    def reach(self, state: Arrays, log_weight: float) -> Floats:
+        widths = self.shape.scales * np.frexp(self.shape.bandwidth)[0].max()
+        if self.shape.kind != GAUSSIAN:
+            return np.full(len(state[0]), widths.max() / (2 if self.shape.kind == HYPERCUBE else 1))
+        if log_weight == -math.inf:
+            return np.zeros(len(state[0]))
+        exponents = log_weight - _LOG_NEGLIGIBLE - self._sums_to_keep(state[0])
+        return (widths * np.sqrt(2 * exponents.clip(0))).max(axis=1)
+
+    def log_weight(self, references: References) -> float:
+        return float(_log_total_weights(len(references.points), np.array([-1]), self._weights(references))[0])
+
+    def with_unseen(self, state: Arrays, log_weight: float) -> Arrays:
+        return state[0], np.logaddexp(state[1], log_weight)
+
+    def as_visit(self, state: Arrays) -> Arrays:
+        return state[0], np.full(len(state[1]), -np.inf)
 
     def merge(self, first: Arrays, second: Arrays) -> Arrays:
         return tuple(map(np.logaddexp, first, second))

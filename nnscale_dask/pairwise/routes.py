@@ -24,17 +24,21 @@ _CORE_CACHE_VALUES, _SHARED_CACHE_VALUES = 120_000, 2_500_000
 class Request(NamedTuple):
     queries: NDArray[Any]
     excluded: Integers  # A row per query, or empty.
+    bounds: Floats  # Likewise: a distance beyond which rows may be passed over.
     distances: Floats
     rows: Integers
 
     @classmethod
-    def new(cls, queries: NDArray[Any], excluded: Integers, k: int) -> "Request":
-        return cls(queries, excluded, np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
+    def new(cls, queries: NDArray[Any], excluded: Integers, bounds: Floats, k: int) -> "Request":
+        shape = len(queries), k
+        return cls(queries, excluded, bounds, np.empty(shape), np.empty(shape, np.int64))
 
     def probe(self, k: int | None = None) -> "Request":
-        chosen = np.linspace(0, len(self.queries) - 1, _PROBES).astype(int)
+        chosen = np.arange(_PROBES) * (len(self.queries) - 1) // (_PROBES - 1)
         excluded = self.excluded[chosen] if self.excluded.size else self.excluded
-        return self.new(frozen(self.queries[chosen], self.queries.dtype), excluded, k or self.rows.shape[1])
+        bounds = self.bounds[chosen] if self.bounds.size else self.bounds
+        queries = frozen(self.queries[chosen], self.queries.dtype)
+        return self.new(queries, excluded, bounds, k or self.rows.shape[1])
 
 
 def pair_cost(n_features: int, metric: Metric) -> float:
@@ -62,7 +66,7 @@ class Route(ABC):
 
 class DirectScan(Route):
     def answer(self, request: Request, n_threads: int, cost: float) -> float:
-        queries, excluded, distances, rows = request
+        queries, excluded, bounds, distances, rows = request
 
         def scan(start: int, stop: int) -> None:
             part = slice(start, stop)
@@ -70,6 +74,7 @@ class DirectScan(Route):
                 self.reference,
                 frozen(queries[part]),
                 excluded[part],
+                bounds[part],
                 self.metric,
                 distances[part],
                 rows[part],
@@ -118,7 +123,14 @@ class TreeSearch(Route):
         def search(start: int, stop: int) -> int:
             part = order[start:stop]
             return search_tree(
-                self.tree, queries, part, request.excluded, n_queries, self.metric, *request[2:]
+                self.tree,
+                queries,
+                part,
+                request.excluded,
+                request.bounds,
+                n_queries,
+                self.metric,
+                *request[3:],
             )
 
         visited = sum(in_parts(search, n_queries, n_threads, 1e-9 * cost * n_queries)) / n_queries
@@ -160,8 +172,9 @@ class ScreenedScan(Route):
                 request.queries,
                 part,
                 request.excluded,
+                request.bounds,
                 self.metric,
-                *request[2:],
+                *request[3:],
             )
 
         work = np.sum(in_parts(scan, n_queries, n_threads, 1e-9 * cost * n_queries), axis=0) / n_queries

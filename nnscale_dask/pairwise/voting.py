@@ -17,7 +17,7 @@ from .index import NeighborIndex
 from .metrics import Space
 from .neighbors import Neighbors, merge_with_payload
 from .parzen import Density
-from .reduction import Arrays, Pairing
+from .reduction import Arrays, Queries, References, Searcher
 
 _SLICE_VALUES = 2**21
 
@@ -176,11 +176,27 @@ class NeighborVotes(Neighbors):
     def values_per_query(self) -> int:
         return 6 * self.k + 2 * len(self.classes)
 
-    def partial(self, pairing: Pairing) -> Arrays:
-        reference, queries = pairing.prepared(self.space.prepare)
-        numbers = class_numbers(pairing.columns[0], self.classes, pairing.reference_start)
-        index = VotingIndex(NeighborIndex(reference, self.space), numbers, len(self.classes))
-        return index.ballots(queries, self.k, pairing.own_rows(), pairing.n_threads)
+    def prepare_columns(self, columns: Sequence[NDArray[Any]], first_row: int) -> Arrays:
+        return (class_numbers(columns[0], self.classes, first_row),)
+
+    def searcher(self, references: References, n_threads: int) -> Searcher:
+        index = NeighborIndex(references.points, self.space)
+        voters = VotingIndex(index, references.columns[0], len(self.classes))
+
+        def search(queries: Queries) -> Arrays:
+            own = references.places_of(queries.own_rows)
+            found = index.search(queries.points, self.k + 1, own, n_threads, queries.bounds)
+            return voters.ballots(queries.points, self.k, own, n_threads, found)
+
+        return search
+
+    def blank(self, n_queries: int) -> Arrays:
+        distances = np.full((n_queries, self.k), np.inf)
+        return (
+            distances,
+            np.zeros(distances.shape, np.int64),
+            np.zeros((n_queries, len(self.classes)), np.int64),
+        )
 
     def merge(self, first: Arrays, second: Arrays) -> Arrays:
         distances, classes = merge_with_payload(first, second, self.k)
@@ -206,6 +222,10 @@ def window_posteriors(log_joint: Floats, priors: Floats) -> Floats:
 class WindowVotes(Density):
     frequencies: Floats
     name = "parzen_votes"
+
+    def _sums_to_keep(self, log_sums: Floats) -> Floats:
+        """A posterior is right to a share of the whole vote."""
+        return log_sums.max(axis=2)
 
     def finalize(self, state: Arrays) -> Arrays:
         return (window_posteriors(super().finalize(state)[0], self.frequencies),)

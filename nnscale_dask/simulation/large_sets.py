@@ -10,10 +10,10 @@ import dask.array as da
 import numpy as np
 
 from ..core.jit import Floats
-from ..pairwise.chunked import reduce_in_chunks
+from ..pairwise.chunked import ByRows
 from ..pairwise.neighbors import Neighbors, merge_with_payload
 from ..pairwise.parzen import Density
-from ..pairwise.reduction import Arrays, Pairing, Reduction
+from ..pairwise.reduction import Arrays, Queries, Reduction, References, Searcher
 from ..problems.base import draw_classes
 from ..rules import ParzenRule
 from .cell import Cell
@@ -35,9 +35,14 @@ class _NearestPoints(Neighbors):
     def outputs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
         return ((self.k,), np.float64), ((self.k, self.n_features), np.float64)
 
-    def partial(self, pairing: Pairing) -> Arrays:
-        distances, rows = super().partial(pairing)
-        return distances, pairing.reference[rows - pairing.reference_start]
+    def searcher(self, references: References, n_threads: int) -> Searcher:
+        search_rows = super().searcher(references._replace(rows=range(len(references.points))), n_threads)
+
+        def search(queries: Queries) -> Arrays:
+            distances, places = search_rows(queries)
+            return distances, references.points.take(places, axis=0, mode="clip")
+
+        return search
 
     def merge(self, first: Arrays, second: Arrays) -> Arrays:
         return merge_with_payload(first, second, self.k)
@@ -90,7 +95,5 @@ def large_set_score(cell: Cell, stream: int, block: int) -> Any:
         n_classes = np.shape(cell.problem.posterior(cell.problem.sample_points(cell.rng(), 1, n_features)))[1]
         reduction = Density(window_of(cell), classes=np.arange(n_classes), period=cell.problem.period)
         columns = [table[:, n_features]]
-    found = reduce_in_chunks(
-        reduction, table[:, :n_features], columns, queries, False, 0, 8 * cell.spec.max_set_values
-    )
+    found = ByRows(reduction, table[:, :n_features], columns, 8 * cell.spec.max_set_values).answer(queries)
     return dask.delayed(partial(_score, cell, path), name="score")(*found)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..core.distance import all_finite
 from ..core.jit import Floats, Integers, frozen
+from ..core.topk import NO_BOUNDS
 from ..core.tree import build_tree
 from ..core.tree_search import leaf_size_for, make_metric, search_tree
 from ..pairwise.index import NeighborIndex
@@ -38,7 +39,7 @@ def nearest_in_sets(
     order = tree.points.rows[: len(points)] if queries is points else np.arange(len(queries))
     distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
     metric = make_metric(cell.rule.p, cell.problem.period, cell.n_features)
-    search_tree(tree, queries, order, excluded, len(queries) // n_sets, metric, distances, rows)
+    search_tree(tree, queries, order, excluded, NO_BOUNDS, len(queries) // n_sets, metric, distances, rows)
     return distances, rows
 
 

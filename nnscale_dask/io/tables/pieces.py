@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from ...core.threads import in_parts, thread_count
+from ...core.threads import in_parts
+from ...cores import thread_count
 from ...findings import Finding
 from ...interface import setting
 from .categories import Categories, declared_categories, spelt_categories, spelt_labels
