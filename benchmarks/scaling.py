@@ -1,8 +1,11 @@
 """How a study scales: two workers against one, the cost of a unit, and a projection to large clusters."""
 
 import argparse
+import asyncio
 import heapq
 import itertools
+import logging
+import multiprocessing
 import resource
 import tempfile
 import time
@@ -10,16 +13,20 @@ import uuid
 from functools import partial
 from unittest import mock
 
+import dask
 import numpy as np
 import psutil
 import xarray as xr
+from distributed import Worker
 from harness import best_time, print_header, print_row
 
 import nnscale_dask as nn
+from nnscale_dask.jobs import segment_queue
 from nnscale_dask.jobs import study as study_job
 from nnscale_dask.jobs.cluster import ClusterSettings, connect
 from nnscale_dask.jobs.runner import run_units
 from nnscale_dask.jobs.study import Study
+from nnscale_dask.jobs.workers import code_version
 from nnscale_dask.simulation.sums import N_BATCHES
 from nnscale_dask.spec import load_spec
 
@@ -68,13 +75,17 @@ def driver(_):
 
 def measure(spec, store):
     """Seconds: of the driver's CPU, which a local scheduler shares; of the workers' CPU; and of saving."""
-    cost = {"units": 0, "saving": 0.0, "saving_cpu": 0.0}
+    cost = {"units": 0, "segments": 0, "saving": 0.0, "saving_cpu": 0.0}
 
     class Counted(Study):
         def next_unit(self, n_threads):
             unit = super().next_unit(n_threads)
             cost["units"] += unit is not None
             return unit
+
+        def _record(self, parts, receipts):
+            cost["segments"] += len(parts)
+            super()._record(parts, receipts)
 
         def _save(self):
             start, cpu = time.perf_counter(), time.process_time()
@@ -98,19 +109,20 @@ def project(spec, n_workers, serial, per_segment, on_worker):
         return lambda: (made_up_sums(cell, segment), segment.n_blocks * cell.block_seconds)
 
     free, running, order = [0.0] * n_workers, [], itertools.count()
-    now = computed = 0.0
+    now = 0.0
     with mock.patch.object(study_job, "segment_work", planned), Study(spec) as job:
         while not job.is_computed:
             while len(running) < 3 * n_workers and (unit := job.next_unit(n_workers)):
                 sums, seconds = zip(*unit.work(), strict=True)
-                now, computed = now + serial + per_segment * (len(sums) - 1), computed + sum(seconds)
+                now += serial + per_segment * (len(sums) - 1)
                 end = max(now, heapq.heappop(free)) + on_worker + sum(seconds)
                 heapq.heappush(free, end)
                 heapq.heappush(running, (end, next(order), unit, sums))
             end, _, unit, sums = heapq.heappop(running)
             now = max(now, end)
             unit.on_receipt(sums)
-    return computed, computed / (n_workers * now)
+        needed = job.work().total  # Without any work ahead that was not used.
+    return needed, needed / (n_workers * now)
 
 
 def units(options):
@@ -119,11 +131,12 @@ def units(options):
         measure(load_spec("paper", quick=True), None)  # Load the kernels.
         with instant_units():
             idle = measure(capped_spec(24), f"{folder}/idle.zarr")
-            with mock.patch.object(study_job, "_SHORTEST_UNIT", 20):
-                joined = measure(capped_spec(24), f"{folder}/joined.zarr")
-        # An upper bound, as it includes the joined units' own cost.
-        per_segment = joined["driver"] / idle["units"]
+            with mock.patch.object(segment_queue, "_SHORTEST_UNIT", 20):
+                joined = measure(capped_spec(240), f"{folder}/joined.zarr")
         serial, on_worker = idle["driver"] / idle["units"], idle["workers"] / idle["units"]
+        per_segment = max(0, joined["driver"] - serial * joined["units"]) / (
+            joined["segments"] - joined["units"]
+        )
         print(
             f"CPU per unit, over {idle['units']:,} empty ones: scheduler, driver and store {1000 * serial:.2f} ms, "
             f"worker {1000 * on_worker:.2f} ms; "
@@ -150,9 +163,50 @@ def units(options):
         )
 
 
+def _sleep_for(cell, segment, _):
+    time.sleep(segment.n_blocks * cell.block_seconds)
+    return made_up_sums(cell, segment)
+
+
+def _host_workers(address, security, count):
+    async def serve():
+        options = {"nthreads": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        started = [await Worker(address, security=security, **options) for _ in range(count)]
+        await asyncio.gather(*(worker.finished() for worker in started))
+
+    logging.disable()
+    # Each would otherwise sample this one process, all its threads, a hundred times a second.
+    quiet = {
+        "worker.profile.enabled": False,
+        "admin.tick.interval": "5s",
+        "admin.system-monitor.interval": "20s",
+    }
+    with dask.config.set({f"distributed.{key}": value for key, value in quiet.items()}):
+        asyncio.run(serve())
+
+
+def sleepers(_, count=200, max_units=60):
+    """A real scheduler and real workers, all in one further process, whose units sleep for their nominal time."""
+    empty = ClusterSettings(cluster_class="distributed.LocalCluster", cluster_options={"n_workers": 0})
+    sleeping = mock.patch.object(study_job, "segment_work", lambda *given: partial(_sleep_for, *given))
+    with connect(empty) as client, sleeping, tempfile.TemporaryDirectory() as folder:
+        given = client.scheduler.address, client.security, count
+        host = multiprocessing.get_context("spawn").Process(target=_host_workers, args=given, daemon=True)
+        host.start()
+        client.wait_for_workers(count)
+        client.run(code_version)
+        with Study(capped_spec(max_units), f"{folder}/a.zarr") as job:
+            seconds, _ = best_time(lambda: run_units(job), repeats=1)
+            needed = job.work().total
+        host.kill()
+    print(
+        f"{count} workers, {needed / 3600:.2f} CPU hours in {seconds:.0f} s: {needed / count / seconds:.1%} busy"
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["workers", "driver", "units"])
+    parser.add_argument("part", choices=["workers", "driver", "units", "sleepers"])
     parser.add_argument("--folder", help="for the stores of units, on a disk or S3")
     arguments = parser.parse_args()
-    {"workers": workers, "driver": driver, "units": units}[arguments.part](arguments)
+    {"workers": workers, "driver": driver, "units": units, "sleepers": sleepers}[arguments.part](arguments)

@@ -4,7 +4,9 @@ Ctrl-C tears it all down. Given a command after --, it runs that against the ser
 """
 
 import argparse
+import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -14,6 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx
 import psutil
@@ -23,6 +26,8 @@ from nnscale_dask.jobs.cluster import DEFAULT_VARIABLE, ClusterSettings, connect
 
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 START_SECONDS = 180
+POOL = "nnscale"
+RESUME = "deploy/local.py was stopped. Finished work is saved: a run with the same parameters resumes it."
 
 
 @contextmanager
@@ -48,29 +53,74 @@ def service(arguments: str, is_ready: Callable[[], bool], *more: str) -> Iterato
                         survivor.kill()
 
 
-def answers(url: str, method: str = "GET") -> bool:
-    with suppress(httpx.HTTPError):
-        response = httpx.request(method, url, trust_env=False)
-        return response.is_success and bool(response.json())
-    return False
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
+def ask(path: str, method: str = "GET", **body: object) -> Any:
+    """The server's answer, or None."""
+    from prefect.client.base import PrefectHttpxSyncClient  # It asks a busy server again.
+
+    user, _, password = os.environ["PREFECT_API_AUTH_STRING"].partition(":")
+    url = f"{os.environ['PREFECT_API_URL']}/{path}"
+    with suppress(httpx.HTTPError), PrefectHttpxSyncClient(auth=(user, password), trust_env=False) as server:
+        return server.request(method, url, json=body or None).json()
+    return None
+
+
+def end_orphaned_runs() -> None:
+    """Their worker is gone, so they would be shown as running for ever."""
+    unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    for run in (
+        ask("flow_runs/filter", "POST", flow_runs=unfinished, work_pools={"name": {"any_": [POOL]}}) or ()
+    ):
+        ask(
+            f"flow_runs/{run['id']}/set_state",
+            "POST",
+            state={"type": "CRASHED", "message": RESUME},
+            force=True,
+        )
+
+
+def cluster_file(client: Any, folder: Path) -> Path:
+    """How runs reach the cluster. Only this account can read the folder, and so the keys."""
+    (folder / "cert.pem").write_text(client.security.tls_client_cert)
+    (folder / "key.pem").write_text(client.security.tls_client_key)
+    settings = {
+        "scheduler": client.scheduler.address,
+        "tls_ca_file": str(folder / "cert.pem"),
+        "tls_cert": str(folder / "cert.pem"),
+        "tls_key": str(folder / "key.pem"),
+    }
+    path = folder / "cluster.toml"
+    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    return path
 
 
 def bring_up(stack: ExitStack, port: int, workers: int | None) -> list[subprocess.Popen[bytes]]:
-    with socket.socket() as probe:
-        if not probe.connect_ex(("127.0.0.1", port)):
-            sys.exit(f"Port {port} is in use. Stop what listens there, or pass --port.")
+    if is_listening(port):
+        sys.exit(f"Port {port} is in use. Stop what listens there, or pass --port.")
     page = f"http://127.0.0.1:{port}"
     api = f"{page}/api"
     # By default, any web page in the user's browser could start runs.
     os.environ |= {"PREFECT_API_URL": api, "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": page}
+    password = os.environ.setdefault("PREFECT_API_AUTH_STRING", f"nnscale:{secrets.token_urlsafe(12)}")
+    os.environ["PREFECT_SERVER_API_AUTH_STRING"] = password
     client = stack.enter_context(connect(ClusterSettings(workers=workers)))
-    os.environ[DEFAULT_VARIABLE] = client.scheduler.address
-    server = service(f"server start --host 127.0.0.1 --port {port}", lambda: answers(f"{api}/health"))
-    worker = service(
-        "worker start --pool nnscale --type process --install-policy never",
-        lambda: answers(f"{api}/work_pools/nnscale/workers/filter", "POST"),
+    cluster = cluster_file(client, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+    os.environ[DEFAULT_VARIABLE] = str(cluster)
+    server = service(
+        f"server start --host 127.0.0.1 --port {port}", lambda: is_listening(port) and ask("health")
     )
-    processes = [stack.enter_context(server), stack.enter_context(worker)]
+    worker = service(
+        f"worker start --pool {POOL} --type process --install-policy never",
+        lambda: ask(f"work_pools/{POOL}/workers/filter", "POST"),
+    )
+    processes = [stack.enter_context(server)]
+    end_orphaned_runs()
+    stack.callback(end_orphaned_runs)
+    processes.append(stack.enter_context(worker))
     deploy = [
         *PREFECT,
         "deploy",
@@ -82,7 +132,10 @@ def bring_up(stack: ExitStack, port: int, workers: int | None) -> list[subproces
     if registered.returncode:
         sys.exit(f"prefect deploy failed:\n{registered.stdout}{registered.stderr}")
     print(f"Prefect UI: {page}/deployments\nDask dashboard: {client.dashboard_link}")
-    print(f"export PREFECT_API_URL={api} {DEFAULT_VARIABLE}={client.scheduler.address}", flush=True)
+    print(
+        f"export PREFECT_API_URL={api} PREFECT_API_AUTH_STRING={password} {DEFAULT_VARIABLE}={cluster}",
+        flush=True,
+    )
     return processes
 
 

@@ -23,7 +23,7 @@ def curve(store: str, spec: FileCurveSpec, cluster: ClusterSettings = ClusterSet
     """
     result = run_stages(lambda: assessment_job(spec.table, spec), store, cluster, "forecast")
     # A command writes the report itself.
-    paths = {} if handover.get() else write_beside(Store(store), result, spec.target_error)
+    paths = {} if handover.get() else write_beside(Store(store.strip()), result, spec.target_error)
     with speaking_to("command" if handover.get() else "form"):
         wording = Wording(result, spec.target_error)
         sections = {
@@ -34,4 +34,4 @@ def curve(store: str, spec: FileCurveSpec, cluster: ClusterSettings = ClusterSet
     publish_text("answer", sections, f"Verdict: {wording.verdict}")
     if wording.shows_forecast:
         publish_table("forecast", forecast_table(result), "The error with more data")
-    return store
+    return store.strip()

@@ -17,7 +17,7 @@ def neighbors(store: str, spec: NeighborsSpec, cluster: ClusterSettings = Cluste
         cluster: Where Dask runs.
     """
     run_stages(lambda: QueryJob(spec), store, cluster)
-    return store
+    return store.strip()
 
 
 @job_flow
@@ -30,7 +30,7 @@ def density(store: str, spec: DensitySpec, cluster: ClusterSettings = ClusterSet
         cluster: Where Dask runs.
     """
     run_stages(lambda: QueryJob(spec), store, cluster)
-    return store
+    return store.strip()
 
 
 @job_flow
@@ -43,4 +43,4 @@ def predict(store: str, spec: PredictSpec, cluster: ClusterSettings = ClusterSet
         cluster: Where Dask runs.
     """
     run_stages(lambda: QueryJob(spec), store, cluster)
-    return store
+    return store.strip()

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import pkgutil
+import secrets
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from .display import note
 _START_SECONDS = 180  # A first start builds its database.
 
 
-def _start_temporary_server(while_waiting: Callable[[], Any]) -> str:
+def _start_temporary_server(password: str, while_waiting: Callable[[], Any]) -> str:
     import httpx
 
     # In a session of its own: if Ctrl-C reached it, the flow could not report its end.
@@ -29,7 +30,7 @@ def _start_temporary_server(while_waiting: Callable[[], Any]) -> str:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,
-        env=os.environ | {"PREFECT_UI_ENABLED": "0"},
+        env=os.environ | {"PREFECT_UI_ENABLED": "0", "PREFECT_SERVER_API_AUTH_STRING": password},
     )
     atexit.register(server.communicate)  # By then Prefect has sent its last logs.
     assert server.stdout is not None
@@ -45,7 +46,7 @@ def _start_temporary_server(while_waiting: Callable[[], Any]) -> str:
 @contextmanager
 def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
     """`while_waiting` uses the seconds that a temporary server takes to start."""
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
     if PREFECT_API_URL.value():
         from prefect import get_client
@@ -58,7 +59,9 @@ def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
         yield
         return
     note("Starting a temporary Prefect server (--no-prefect skips it) ...")
-    with temporary_settings({PREFECT_API_URL: _start_temporary_server(while_waiting)}):
+    password = f"nnscale:{secrets.token_urlsafe()}"
+    url = _start_temporary_server(password, while_waiting)
+    with temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password}):
         yield
 
 

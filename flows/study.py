@@ -20,7 +20,7 @@ def simulate(
         spec: The grid; or a preset's name, or a spec file.
         cluster: Where Dask runs.
     """
-    grid = load_spec(spec) if isinstance(spec, str) else spec
+    grid = load_spec(spec.strip()) if isinstance(spec, str) else spec
     study = run_stages(lambda: Study(grid), store, cluster, "fit-power-law")
     publish_table("power-law", fit_table(study), "Fitted exponents beside theory")
-    return store
+    return store.strip()

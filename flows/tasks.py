@@ -48,7 +48,7 @@ def _mark_cancellation(_: Any, run: Any, state: Any) -> None:
 
 job_flow: Any = flow(
     persist_result=False,
-    flow_run_name=lambda: PurePath(flow_run.parameters["store"]).name,
+    flow_run_name=lambda: PurePath(flow_run.parameters["store"].strip()).name,
     on_failure=[_mark_cancellation],
     on_cancellation=[_mark_cancellation],
 )
@@ -82,7 +82,7 @@ def aggregate(job: Job) -> xr.Dataset:
 def run_stages(
     make_job: Callable[[], Job], store: str, cluster: ClusterSettings, last_stage: str = "aggregate"
 ) -> xr.Dataset:
-    given = handover.get()
+    given, store = handover.get(), store.strip()  # Enter in a form's box adds a line break.
     try:
         with ExitStack() as resources, storage_faults():
             job = plan(make_job, store, resources)

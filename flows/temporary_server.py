@@ -15,6 +15,8 @@ _CLOSING_SECONDS = 10
 def main() -> None:
     listener = socket.create_server(("127.0.0.1", 0))  # Requests wait here until the server is ready.
     print(listener.getsockname()[1], flush=True)
+    # By default, a page of any origin may call it.
+    os.environ["PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"] = f"http://127.0.0.1:{listener.getsockname()[1]}"
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     gc.set_threshold(200_000)
     import uvicorn

@@ -3,19 +3,29 @@
 import json
 import os
 import shutil
+import signal
+import time
 import tomllib
 from pathlib import Path
 
+import dask
+import httpx
 import numpy as np
 import psutil
 import pytest
 import xarray as xr
-from commands import assert_same_stores, finish, is_gone, start, wait_until
+from commands import assert_same_stores, finish, free_port, is_gone, listeners, start, wait_until
+from distributed import Client
 from distributed.security import Security
 from faults import STUDY, Cluster, fraction_done
+from tornado.httpclient import HTTPClientError, HTTPRequest
+from tornado.websocket import websocket_connect
 
 import nnscale_dask
-from nnscale_dask.jobs.cluster import ClusterSettings
+from nnscale_dask.jobs.cluster import ClusterSettings, connect
+from nnscale_dask.jobs.job import Progress
+from nnscale_dask.jobs.study import Study
+from nnscale_dask.spec import load_spec
 
 ROOT = Path(__file__).parent.parent
 SBATCH = """#!/bin/sh
@@ -151,3 +161,78 @@ def test_prefect_is_not_told_the_options_of_a_cluster_class():
     recorded = json.dumps(simulate.serialize_parameters({"cluster": settings}))
     assert "job_script_prologue" in recorded
     assert "hush" not in recorded + repr(settings)
+
+
+def test_a_batch_job_that_reaches_its_wall_time_is_replaced(tmp_path, monkeypatch):
+    for name, script in {"sbatch": SBATCH, "scancel": SCANCEL}.items():
+        (tmp_path / name).write_text(script)
+        (tmp_path / name).chmod(0o755)
+    for name, value in {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "JOBS": tmp_path,
+        "HOME": tmp_path,
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    quiet = ["--dashboard-address", "127.0.0.1:0"]
+    options = {"cores": 2, "processes": 2, "memory": "2GB", "interface": "lo", "worker_extra_args": quiet}
+    settings = ClusterSettings(cluster_class="dask_jobqueue.SLURMCluster", workers=2, cluster_options=options)
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}), connect(settings) as client:
+        client.wait_for_workers(2, 90)
+        first = set(client.nthreads())
+        time.sleep(1.5)  # Until the job has been seen at work.
+        os.killpg(int((tmp_path / "submitted").read_text()), signal.SIGKILL)
+        wait_until(lambda: len(set(client.nthreads()) - first) == 2, 90, 0.2)
+    assert len((tmp_path / "submitted").read_text().split()) == 2
+
+
+def test_only_the_run_can_use_its_local_cluster(client):
+    address = client.scheduler.address
+    assert address.startswith("tls://127.0.0.1:")
+    with pytest.raises(OSError, match=r"(?i)tls|certificate|timed out"):
+        Client(address, security=Security.temporary(), timeout=2, set_as_default=False)
+    assert httpx.get(client.dashboard_link, trust_env=False, timeout=60).is_success
+    socket = client.dashboard_link.replace("http", "ws") + "/ws"
+    with pytest.raises(HTTPClientError, match="403"):
+        client.sync(
+            lambda: websocket_connect(HTTPRequest(socket, headers={"Origin": "http://other.example"}))
+        )
+
+
+def test_only_the_run_can_use_its_temporary_server_and_no_proxy_is_asked(nnscale):
+    Path("spec.toml").write_text(STUDY.format(target=0.0002))
+    plain = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}"}
+    run = start("simulate", "spec.toml", "--workers", 1, env=plain | proxy)
+    try:
+        wait_until(lambda: fraction_done("spec.zarr", run) > 0 or run.poll() is not None)
+        children = psutil.Process(run.pid).children()
+        (server,) = (child for child in children if "temporary_server" in child.cmdline()[-1])
+        (address,) = listeners(server)
+        url, page = (
+            f"http://127.0.0.1:{address.port}/api/flow_runs/filter",
+            {"Origin": "http://other.example"},
+        )
+        assert httpx.post(url, trust_env=False).status_code == 401
+        asked = httpx.options(url, headers=page | {"Access-Control-Request-Method": "POST"}, trust_env=False)
+        assert "access-control-allow-origin" not in asked.headers
+    finally:
+        run.send_signal(signal.SIGINT)
+        _, err = run.communicate(timeout=60)
+    assert (run.returncode, "was lost" in err) == (130, False)
+
+
+def test_working_ahead_on_a_large_cluster_changes_no_bit(tmp_path):
+    (tmp_path / "spec.toml").write_text(STUDY.format(target=0.004).replace("0.1", "0.002"))
+    n_rounds = {}
+    for n_threads in (1, 200):
+        with Study(load_spec(str(tmp_path / "spec.toml")), tmp_path / f"{n_threads}.zarr") as study:
+            n_rounds[n_threads] = 0
+            while not study.is_computed:
+                units = list(iter(lambda study=study, count=n_threads: study.next_unit(count), None))
+                for unit in reversed(units):
+                    unit.on_receipt(unit.work())
+                n_rounds[n_threads] += 1
+            study.save(Progress(1, "", 0))
+            study.finish()
+    assert n_rounds[200] < n_rounds[1]
+    assert_same_stores(tmp_path / "1.zarr", tmp_path / "200.zarr")

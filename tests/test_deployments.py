@@ -3,10 +3,13 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pandas as pd
 import psutil
@@ -20,9 +23,18 @@ from nnscale_dask.io.store import Store
 pytestmark = pytest.mark.xdist_group("deployments")
 
 
+PASSWORD = {"PREFECT_API_AUTH_STRING": "tester:secret"}
+
+
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    port, home = free_port(), tmp_path_factory.mktemp("stack")
+    with brought_up(tmp_path_factory.mktemp("stack")) as running:
+        yield running
+
+
+@contextmanager
+def brought_up(home):
+    port = free_port()
     script = [
         sys.executable,
         Path(__file__).parent.parent / "deploy/local.py",
@@ -32,12 +44,14 @@ def stack(tmp_path_factory):
         "1",
     ]
     settings = {"PREFECT_HOME": str(home), "PREFECT_WORKER_QUERY_SECONDS": "1"}
-    process = psutil.Popen(script, stdout=subprocess.PIPE, text=True, cwd=home, env=os.environ | settings)
+    process = psutil.Popen(
+        script, stdout=subprocess.PIPE, text=True, cwd=home, env=os.environ | settings | PASSWORD
+    )
     try:
         assert [process.stdout.readline() for _ in range(3)][-1].startswith("export PREFECT_API_URL")
         # A server whose SQLite file is locked answers 503, and Prefect's own client then asks again.
         with PrefectHttpxSyncClient(
-            base_url=f"http://127.0.0.1:{port}/api", trust_env=False, timeout=60
+            base_url=f"http://127.0.0.1:{port}/api", auth=("tester", "secret"), trust_env=False, timeout=60
         ) as api:
             yield process, api
     finally:
@@ -92,7 +106,8 @@ def test_a_deployed_curve_says_what_the_command_says_and_writes_the_report(stack
     frame = pd.DataFrame(points, columns=["u", "v"]).assign(y=np.where(points[:, 0] > points[:, 1], "a", "b"))
     frame.assign(y=frame.y.mask(frame.index < 120), **{"<b>id</b>": range(300)}).to_csv("t.csv", index=False)
     spec = {"table": str(tmp_path / "t.csv"), "target": "y", "target_error": 0.02}
-    run = trigger(api, "curve", store=str(tmp_path / "deployed.zarr"), spec=spec)
+    run = trigger(api, "curve", store=f"{tmp_path}/deployed.zarr\n", spec=spec)
+    relative = trigger(api, "curve", store=str(tmp_path / "c.zarr"), spec=spec | {"table": "t.csv"})
     unnamed = trigger(api, "curve", store=str(tmp_path / "b.zarr"), spec={"table": spec["table"]})
     out = nnscale("curve", "t.csv", "--target", "y", "--target-error", "2%", "--json", "-o", "plain.zarr")[1]
     assert final_state(api, run)["type"] == "COMPLETED"
@@ -104,6 +119,8 @@ def test_a_deployed_curve_says_what_the_command_says_and_writes_the_report(stack
     )
     assert "An error of 2.00%" in Path("deployed.zarr.html").read_text()
     assert "Use the Target field" in final_state(api, unnamed)["message"]
+    assert "needs the absolute path" in final_state(api, relative)["message"]
+    assert httpx.post(f"{api.base_url}deployments/filter", trust_env=False).status_code == 401
 
 
 def test_a_cancelled_deployed_run_stops_and_frees_its_store(stack, tmp_path):
@@ -130,7 +147,7 @@ def test_cancelling_the_flow_run_of_a_command_stops_it(stack, tmp_path):
         "--workers",
         1,
         cwd=tmp_path,
-        env=os.environ | {"PREFECT_API_URL": str(api.base_url)},
+        env=os.environ | PASSWORD | {"PREFECT_API_URL": str(api.base_url)},
     )
     wait_until(lambda: fraction_done(tmp_path / "long.zarr", run) > 0 or run.poll() is not None)
     (found,) = api.post("flow_runs/filter", json={"flow_runs": {"name": {"any_": ["long.zarr"]}}}).json()
@@ -153,3 +170,16 @@ def test_a_command_outlives_its_prefect_server(nnscale):
     assert "error" not in err.lower()
     assert "exponent" in out
     assert_same_stores("plain.zarr", "spec.zarr")
+
+
+def test_a_run_that_is_stopped_with_its_stack_does_not_stay_running(tmp_path):
+    (tmp_path / "spec.toml").write_text(STUDY.format(target=0.0002))
+    store = Store(tmp_path / "a.zarr")
+    with brought_up(tmp_path) as (_, api):
+        trigger(api, "simulate", store=str(store), spec=str(tmp_path / "spec.toml"))
+        wait_until(lambda: any(writer.report.get("fraction") for writer in store.writers()))
+    with sqlite3.connect(tmp_path / "prefect.db") as database:
+        query = "SELECT type, message FROM flow_run_state ORDER BY timestamp DESC"
+        state, message = database.execute(query).fetchone()
+    assert state in ("CRASHED", "CANCELLED")
+    assert "resumes it" in message

@@ -1,9 +1,14 @@
 """The `nnscale` command. Commands import what they need when they run, so that --help is quick."""
 
+import _thread
+import atexit
+import ctypes
 import gc
 import logging
+import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -19,6 +24,8 @@ from .report import report
 from .simulate import simulate
 from .status import status
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+
 app = App(
     name="nnscale",
     help="How fast does a nearest-neighbour classifier improve with more data, and how much is enough?",
@@ -32,7 +39,24 @@ for _command in (curve, simulate, report, status, fit, neighbors, density, predi
 app.register_install_completion_command()
 
 
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """While Numba compiles, Ctrl-C may land in a callback from LLVM, where Python would drop it."""
+    if issubclass(lost.exc_type, KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc maps and unmaps every large temporary array, which costs a tenth of a search."""
+    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_TRIM_THRESHOLD, 2**27)
+        mallopt(_MMAP_THRESHOLD, 2**25)
+
+
 def _own_the_process() -> None:
+    sys.unraisablehook = _interrupt_again
+    _keep_freed_memory()
     # As a batch system or container ends it. The cluster that it started is then closed too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The libraries create a million lasting objects, which the collector would scan often.
@@ -54,4 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
     except KeyboardInterrupt:
         note("Stopped. Finished work is saved: repeat the command to resume.")
+        if arguments is None:
+            # Python would first wait for each thread's kernel or compilation to end.
+            atexit._run_exitfuncs()
+            os._exit(130)
         sys.exit(130)

@@ -1,9 +1,11 @@
 """Where Dask runs. None of these settings changes a result."""
 
+import asyncio
 import inspect
 import logging
 import os
 import pkgutil
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +15,7 @@ from pydantic import Field, field_serializer, model_validator
 
 from ..cores import thread_count
 from ..spec import Settings, read_toml, validated
+from .replacing import replace_lost_jobs
 
 DEFAULT_VARIABLE = "NNSCALE_CLUSTER"
 # With Dask's default, glibc maps and unmaps every temporary array, which costs a fifth of the run.
@@ -83,7 +86,22 @@ def _local_options(settings: ClusterSettings) -> dict[str, Any]:
         # Ctrl-C is the driver's to handle.
         "preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
         "silence_logs": logging.CRITICAL,
+        # On loopback too, any account of the host could otherwise run its code as ours.
+        "security": True,
     }
+
+
+def _own_dashboard(options: dict[str, Any], stack: ExitStack) -> None:
+    """Dask lets a page of any origin open the dashboard's sockets. Naming ours needs its port first."""
+    import dask
+
+    if options["dashboard_address"] == _PRIVATE_DASHBOARD["dashboard_address"]:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        options["dashboard_address"] = f"127.0.0.1:{port}"
+        origins = [f"127.0.0.1:{port}", f"localhost:{port}"]
+        key = "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin"
+        stack.enter_context(dask.config.set({key: origins}))
 
 
 def _cluster_class(name: str) -> Any:
@@ -116,10 +134,12 @@ def _close(cluster: Any) -> None:
 def _start_cluster(settings: ClusterSettings, stack: ExitStack) -> Any:
     from distributed import LocalCluster
 
-    kind = _cluster_class(settings.cluster_class) if settings.cluster_class else LocalCluster
+    kind: Any = _cluster_class(settings.cluster_class) if settings.cluster_class else LocalCluster
     options, takes = dict(settings.cluster_options), inspect.signature(kind).parameters
     if issubclass(kind, LocalCluster):
         options = _local_options(settings) | options
+        options["security"] = options["security"] or None
+        _own_dashboard(options, stack)
     elif "shared_temp_directory" in takes:
         # dask-jobqueue's scheduler faces a network that other users share, and would run anyone's code.
         options = {"security": True, "shared_temp_directory": "~"} | options
@@ -131,6 +151,9 @@ def _start_cluster(settings: ClusterSettings, stack: ExitStack) -> Any:
         stack.callback(_close, cluster)
         if settings.workers:
             cluster.sync(_scaled, cluster, settings.workers)
+        if settings.workers and hasattr(cluster, "job_cls"):  # A batch system's.
+            replacing = replace_lost_jobs(cluster, settings.workers)
+            stack.callback(asyncio.run_coroutine_threadsafe(replacing, cluster.loop.asyncio_loop).cancel)
     except (TypeError, ValueError, RuntimeError, OSError) as error:
         # What the batch system said, or else the first line; the rest may list the options.
         reason = str(error).rpartition("stderr:\n")[2].partition("\n")[0].rstrip(".:")

@@ -34,8 +34,8 @@ class Threads:
         return future.result()
 
     def close(self, _: Any) -> None:
-        # Functions first, which ends a running graph after its present tasks.
-        self._functions.shutdown(cancel_futures=True)
+        # Functions first, which ends a running graph after its present tasks. Ctrl-C waits for neither.
+        self._functions.shutdown(wait=False, cancel_futures=True)
         self._graphs.shutdown(wait=False, cancel_futures=True)
 
 

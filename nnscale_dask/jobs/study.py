@@ -1,15 +1,11 @@
 """A Monte Carlo study as a job."""
 
-import heapq
 import itertools
 import json
-import math
 import re
 import time
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +21,7 @@ from ..problems.base import Floats, Problem
 from ..problems.description import build_problem, describe_problem
 from ..rules import FittedRule
 from ..simulation import stopping, tuning
-from ..simulation.cell import Cell
-from ..simulation.grid import Grid, Index
+from ..simulation.grid import Grid
 from ..simulation.results import Results
 from ..simulation.search import warm_up
 from ..simulation.stopping import MAIN, PILOT, STREAMS, TUNING, Plan, Segment
@@ -35,28 +30,20 @@ from ..simulation.units import segment_work
 from ..spec import StudySpec
 from . import study_store
 from .job import Job, Unit, Work
+from .segment_queue import CellState, Part, SegmentQueue
 
-_UNIT_SECONDS_PER_THREAD = 0.02  # Twice what a unit costs the scheduler and the driver.
 _SUMMARY_SECONDS = 3
-_SHORTEST_UNIT = 0.25  # Nominal seconds
+_FEWEST_THREADS_AHEAD = 16  # Fewer are kept busy by the pilots.
+_AHEAD_SHARE = 1.5  # Units in flight for each thread, up to which work ahead is added.
 _CELL_VARIABLES = schema.MEASURED | schema.SIMULATED
 
 
-@dataclass
-class _CellState:
-    cell: Cell
-    index: Index
-    key: str
-    plan: Plan = Plan(PILOT, 0, 0, False)
-    n_waiting: int = 0
-    blocks_left: float = 0
-
-
-def _label(state: _CellState, segment: Segment) -> str:
+@cache
+def _label(key: str, n_features: int, stream: int) -> str:
     """The dashboard groups by what precedes the first hyphen."""
-    rule = re.sub(r"\W+", "_", state.key.rpartition(", n=")[0].replace("-", ""))
-    stage = "" if segment.stream == MAIN else f"{STREAMS[segment.stream]}_"
-    return f"{stage}{rule}_n{state.cell.n_features}"
+    rule = re.sub(r"\W+", "_", key.rpartition(", n=")[0].replace("-", ""))
+    stage = "" if stream == MAIN else f"{STREAMS[stream]}_"
+    return f"{stage}{rule}_n{n_features}"
 
 
 def _run_each(works: Sequence[Callable[[], Floats]]) -> list[Floats]:
@@ -114,17 +101,18 @@ class Study(Job):
         if self.store:
             study_store.prepare(self.store, self._results.dataset, list(self.grid.keys.values()))
         self._ledger = Ledger(N_SUMS, self.store)
-        self._queue: list[tuple[float, int, _CellState, deque[Segment]]] = []
-        self._arrivals, self._queued_seconds = itertools.count(), 0.0
+        self._queue = SegmentQueue(self.spec.unit_seconds)
+        self._ahead = SegmentQueue(self.spec.unit_seconds)  # For workers that would otherwise idle.
+        self._n_running = 0
         self._states = [
-            _CellState(cell, index, self.grid.keys[index]) for index, cell in self.grid.cells.items()
+            CellState(cell, index, self.grid.keys[index]) for index, cell in self.grid.cells.items()
         ]
         self._n_open = self._n_open_when_saved = len(self._states)
         self._summary_due = 0.0
         for state in self._states:
             self._advance(state)
 
-    def _missing(self, state: _CellState) -> list[Segment]:
+    def _missing(self, state: CellState) -> list[Segment]:
         """Bring the cell's plan up to date with its stored units, and list those that it needs next."""
         sums = partial(self._ledger.read, state.key)
         if tuning.needs_tuning(state.cell):
@@ -137,29 +125,40 @@ class Study(Job):
         segments = stopping.segments(state.cell, state.plan.stream, state.plan.n_blocks)
         return [segment for segment in segments if sums(segment.stream, segment.slot)[0] != segment.n_blocks]
 
-    def _advance(self, state: _CellState) -> None:
+    def _advance(self, state: CellState) -> None:
         """Queue the cell's next units, or record its result."""
         missing = self._missing(state)
+        while known := [segment for segment in missing if segment in state.early]:
+            for segment in known:
+                self._ledger.write(state.key, segment.stream, segment.slot, state.early.pop(segment))
+            missing = self._missing(state)
         cell, plan, n_blocks = state.cell, state.plan, sum(segment.n_blocks for segment in missing)
-        state.n_waiting = len(missing)
+        state.awaited = set(missing)
         state.blocks_left = n_blocks + (0 if plan.stream == MAIN else plan.expected_blocks - plan.n_blocks)
         if missing:
-            # Cheap cells go first, so that a long study shows most of its curves early.
-            seconds = n_blocks * cell.block_seconds
-            self._queued_seconds += seconds
-            heapq.heappush(self._queue, (seconds, next(self._arrivals), state, deque(missing)))
+            self._queue.put(state, [segment for segment in missing if segment not in state.sent])
+            if plan.stream == PILOT and state.sent and not state.has_looked_ahead and not cell.is_chunked:
+                state.has_looked_ahead = True
+                self._ahead.put(state, stopping.likely_segments(cell, plan))
             return
+        state.sent.clear()
+        state.early.clear()
         total = stopping.stream_total(cell, partial(self._ledger.read, state.key), MAIN, plan.n_blocks)
         assert total is not None
         self._results.record(state.index, cell, total, is_capped=plan.is_capped)
         self._n_open -= 1
 
-    def _record(self, parts: list[tuple[_CellState, Segment]], receipts: list[Floats]) -> None:
+    def _record(self, parts: list[Part], receipts: list[Floats]) -> None:
+        """Only what a plan asks for reaches the ledger, so working ahead leaves no trace in the store."""
+        self._n_running -= 1
         for (state, segment), sums in zip(parts, receipts, strict=True):
+            if segment not in state.awaited:
+                state.early[segment] = sums
+                continue
             self._ledger.write(state.key, segment.stream, segment.slot, sums)
-            state.n_waiting -= 1
+            state.awaited.remove(segment)
             state.blocks_left -= segment.n_blocks
-            if not state.n_waiting:
+            if not state.awaited:
                 self._advance(state)
 
     def _save(self) -> None:
@@ -174,36 +173,20 @@ class Study(Job):
     def is_computed(self) -> bool:
         return not self._n_open
 
-    def _take_segments(self, n_threads: int) -> list[tuple[_CellState, Segment]]:
-        """Segments are joined until a unit repays its scheduling, which changes no result.
-
-        One scheduler serves every worker, so a large cluster gets longer units, while there is work for all.
-        """
-        parts: list[tuple[_CellState, Segment]] = []
-        for_cluster = min(_UNIT_SECONDS_PER_THREAD * n_threads, self._queued_seconds / n_threads)
-        room = max(_SHORTEST_UNIT * min(self.spec.unit_seconds, 1), for_cluster)
-        while self._queue and room > 0:
-            *_, state, segments = self._queue[0]
-            if parts and state.cell.is_chunked:
-                break
-            parts.append((state, segments.popleft()))
-            seconds = parts[-1][1].n_blocks * state.cell.block_seconds
-            self._queued_seconds -= seconds
-            room -= math.inf if state.cell.is_chunked else seconds
-            if not segments:
-                heapq.heappop(self._queue)
-        return parts
-
-    def _work(self, state: _CellState, segment: Segment) -> Any:
+    def _work(self, state: CellState, segment: Segment) -> Any:
         if segment.stream == TUNING:
             return partial(tuning.tune, state.cell)
         return segment_work(state.cell, segment, self._ledger.read(state.key, segment.stream, segment.slot))
 
     def next_unit(self, n_threads: int) -> Unit | None:
-        if not (parts := self._take_segments(n_threads)):
+        parts = self._queue.take(n_threads)
+        if not parts and n_threads >= _FEWEST_THREADS_AHEAD and self._n_running < _AHEAD_SHARE * n_threads:
+            parts = self._ahead.take(n_threads)
+        if not parts:
             return None
+        self._n_running += 1
         works = list(itertools.starmap(self._work, parts))
-        labels = set(itertools.starmap(_label, parts))
+        labels = {_label(state.key, state.cell.n_features, segment.stream) for state, segment in parts}
         label = labels.pop() if len(labels) == 1 else "small_cells"
         if parts[0][0].cell.is_chunked:
             return Unit(label, works[0], lambda sums: self._record(parts, [sums]))

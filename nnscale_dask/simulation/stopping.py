@@ -19,6 +19,7 @@ STREAMS = ("pilot", "main", "tuning")
 PILOT, MAIN, TUNING = range(3)
 _MAIN_PER_PILOT = 14  # The pilot stops once the main stream is at most this many times its size.
 _SAFETY_Z = 3.5
+_LIKELY_SHARE = 0.5  # Of the expected main stream. The expectation is 1.8 times the pilot's best guess.
 _FEWEST_TRIALS = 400  # A plain trial is 0 or 1, so its mean needs more replicates to look normal.
 
 Sums = Callable[[int, int], Floats]  # (stream, slot) -> the stored SUMS, NaN if there are none
@@ -131,3 +132,12 @@ def plan(cell: Cell, sums: Sums, baseline: float) -> Plan:
         likely = max(fewest, math.ceil(min(1.8 * hopeful, safe, most)))
         pilot_blocks *= 2
     return Plan(PILOT, pilot_blocks, max(pilot_blocks, likely // 7) + likely, False)
+
+
+def likely_segments(cell: Cell, present: Plan) -> list[Segment]:
+    """Those that later plans will probably ask for, while the pilot is under way. None is a stream's short last."""
+    likely = (present.expected_blocks - present.n_blocks) * 7 / 8
+    pilot_blocks = 2 ** math.ceil(math.log2(max(1, likely / _MAIN_PER_PILOT)))
+    main_blocks = _LIKELY_SHARE * likely // cell.blocks_per_unit * cell.blocks_per_unit
+    later = [own for own in segments(cell, PILOT, pilot_blocks) if own.first_block >= present.n_blocks]
+    return [*later, *segments(cell, MAIN, main_blocks)]

@@ -1,8 +1,10 @@
 """What a user may say about a table, in place of our guesses, and how its columns are named."""
 
 import itertools
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -16,7 +18,18 @@ _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semi
 _MOST_LISTED = 60
 
 DateOrder = Literal["day-first", "month-first"]
-InputPath = Annotated[str, AfterValidator(lambda location: str(existing_path(location)))]
+
+
+def _input_path(typed: str) -> str:
+    """A deployed run starts in a temporary folder, so there a relative path can name nothing."""
+    location = typed.strip()
+    is_relative = "://" not in location and not Path(location).expanduser().is_absolute()
+    if is_relative and "PREFECT__FLOW_RUN_ID" in os.environ and not Path(location).exists():
+        raise ValueError(f"A deployed run needs the absolute path of each input, but got {location}.")
+    return str(existing_path(location))
+
+
+InputPath = Annotated[str, AfterValidator(_input_path)]
 
 
 def grouped(names: Sequence[str]) -> list[str]:
