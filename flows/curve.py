@@ -21,7 +21,7 @@ def curve(store: str, spec: FileCurveSpec, cluster: ClusterSettings = ClusterSet
         spec: The files, and what to compute.
         cluster: Where Dask runs.
     """
-    result = run_stages(lambda: assessment_job(spec.table, spec), store, cluster, "forecast")
+    result = run_stages(lambda: assessment_job(spec.table, spec)[0], store, cluster, "forecast")
     # A command writes the report itself.
     paths = {} if handover.get() else write_beside(Store(store.strip()), result, spec.target_error)
     with speaking_to("command" if handover.get() else "form"):

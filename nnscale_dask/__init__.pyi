@@ -4,6 +4,7 @@ from .analysis.floor import bayes_error_bounds as bayes_error_bounds
 from .analysis.forecast import forecast as forecast
 from .analysis.forecast import samples_needed as samples_needed
 from .analysis.power_law import fit_power_law as fit_power_law
+from .curves.row_scores import row_scores as row_scores
 from .estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .estimators.neighbors import KNeighborsDensity as KNeighborsDensity
 from .estimators.parzen import ParzenClassifier as ParzenClassifier
@@ -14,8 +15,9 @@ from .estimators.samplers import EditedNearestNeighbors as EditedNearestNeighbor
 from .estimators.samplers import VectorQuantizer as VectorQuantizer
 from .estimators.search import KNeighborsTransformer as KNeighborsTransformer
 from .jobs.assess import assess as assess
+from .jobs.compare import compare as compare
+from .jobs.learning_curve import learning_curve as learning_curve
 from .jobs.simulate import simulate as simulate
-from .jobs.table_curve import learning_curve as learning_curve
 from .pairwise.neighbors import kneighbors as kneighbors
 from .pairwise.parzen import parzen_log_density as parzen_log_density
 from .reading import read_table as read_table

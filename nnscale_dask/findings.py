@@ -55,6 +55,8 @@ class About(StrEnum):
     RARE_CLASS = "rare-class"
     MANY_NUMBERS = "many-numbers"
     BACK_TEST = "back-test"
+    SAMPLED = "sampled"
+    SCATTERED_COPIES = "scattered-copies"
     # A query job.
     REDUCED = "reduced"
     BANDWIDTH = "bandwidth"
@@ -75,3 +77,23 @@ def found(kind: About, column: str | None = None, **facts: Fact) -> Finding:
 
 def doubt(kind: About, column: str | None = None, **facts: Fact) -> Finding:
     return Finding(kind, column, facts, casts_doubt=True)
+
+
+class Remedy(StrEnum):
+    MORE_ROWS = "more-rows"
+    MORE_OF_CLASS = "more-of-class"
+    RECHECK_LABELS = "recheck-labels"
+    FEWER_FEATURES = "fewer-features"
+    LARGER_K = "larger-k"
+    OTHER_MODEL = "other-model"
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something to do, and how far it lowers the score. `report/advice.py` puts it into words."""
+
+    kind: Remedy
+    gain: float
+    gain_low: float
+    gain_high: float
+    facts: Mapping[str, Fact]

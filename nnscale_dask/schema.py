@@ -29,6 +29,7 @@ COORDINATES = {
     "n_samples": "number of reference samples, M",
     "neighbor": "rank of the neighbour, nearest first",
     "class": "class label",
+    "signal": "name of a row signal",
 }
 MEASURED = {
     "error": Variable(CELL, "error rate, or integrated squared error of a density"),
@@ -127,6 +128,7 @@ FULL_SIZE = {
     "full_error_se": Variable(("rule",), "standard error of full_error"),
     "full_balanced_error": Variable(("rule",), "balanced error with all the data"),
     "full_class_error": Variable(("rule", "class"), "error rate of the class with all the data"),
+    "fold_error": Variable(("rule", "fold"), "the score with all the data but one fold of the jackknife"),
     "class_rows": Variable(("class",), "rows of the class"),
     "n_groups": Variable((), "groups, or periods of time, that are tested in turn; otherwise the rows"),
 }
@@ -144,6 +146,8 @@ TABLE_TRAITS = {
     "anchor_error": Variable(("rule", "anchor"), "the score, plain or balanced error, at anchor_samples"),
     "anchor_error_se": Variable(("rule", "anchor"), "standard error of anchor_error"),
     "n_rows": Variable((), "rows used"),
+    "effective_rows": Variable((), "rows of equal weight that would make the score as precise"),
+    "row_signal": Variable(("signal",), "a mean over rows, from their 32 nearest, that the forecast reads"),
     "n_distinct_rows": Variable((), "rows with distinct features"),
     "n_classes": Variable((), "number of classes"),
     "majority_error": Variable((), "error of always naming the largest class"),
@@ -169,6 +173,20 @@ FORECAST = {
     **_with_interval("back_test_error", "forecast of the measured score from back_test_samples", ("rule",)),
     "bayes_error_low": Variable((), "estimate of a lower bound on the Bayes error"),
     "bayes_error_high": Variable((), "estimate of an upper bound on the Bayes error"),
+}
+COMPARED = {
+    "score": Variable(("rule",), "plain or balanced error with all the data"),
+    "score_se": Variable(("rule",), "standard error of score"),
+    "difference": Variable(("rule",), "score minus that of the best set"),
+    "difference_se": Variable(("rule",), "standard error of difference, paired by fold"),
+    "set_features": Variable(("rule",), "number of features"),
+    **_with_interval("times_the_rows", "growth at which the forecast meets the best set's score", ("rule",)),
+}
+ROW_SCORES = {
+    "label": Variable(("row",), "the label as given"),
+    "suspicion": Variable(("row",), "from 0 to 1; higher where the label is likelier wrong"),
+    "suggested": Variable(("row",), "the label that the row's neighbours vote for"),
+    "value": Variable(("row",), "Shapley value of the row for k-NN"),
 }
 EXTRAPOLATED = _with_interval("error", "forecast error", CELL)
 NEEDED = {

@@ -75,7 +75,20 @@ Sizes = Annotated[
     list[Annotated[int, Field(ge=1, le=10**10)]], Field(min_length=1), AfterValidator(_ascending)
 ]
 Score = Literal["error", "balanced"]
-RuleNames = Annotated[list[str], Field(min_length=1), AfterValidator(_canonical)]
+Rules = Annotated[list[str] | dict[str, str], AfterValidator(_with_plain_votes)]
+NAMED_MODELS = ("boosting", "logistic")
+
+
+def _by_name(rules: list[str] | dict[str, str]) -> dict[str, str]:
+    return rules if isinstance(rules, dict) else {name: name for name in rules}
+
+
+def _model_name(name: str) -> str:
+    if name.strip() not in NAMED_MODELS and ":" not in name:
+        raise ValueError(
+            f"Unknown model {name!r}. Use {', '.join(NAMED_MODELS)}, or module:name for your own."
+        )
+    return name.strip()
 
 
 class StudySpec(Settings):
@@ -86,7 +99,7 @@ class StudySpec(Settings):
         min_length=1, description="Dimensions."
     )
     n_samples: Sizes = Field(description="Reference-set sizes.")
-    rules: Annotated[list[str] | dict[str, str], AfterValidator(_with_plain_votes)] = Field(
+    rules: Rules = Field(
         ["1-NN"], description="For example 1-NN, 3-NN(p=1), best-NN, parzen, or an estimator's module:name."
     )
     sweep: Annotated[dict[str, list[int] | list[float] | list[str]], AfterValidator(_distinct_values)] = (
@@ -121,7 +134,7 @@ class StudySpec(Settings):
     @property
     def definitions(self) -> dict[str, str]:
         """Each rule, by its name in the result."""
-        return self.rules if isinstance(self.rules, dict) else {name: name for name in self.rules}
+        return _by_name(self.rules)
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
@@ -140,12 +153,20 @@ class StudySpec(Settings):
 class CurveSpec(Settings):
     """What to measure on a table."""
 
-    rules: RuleNames = Field(["1-NN"], description="For example 1-NN, 5-NN, 3-NN(p=1).")
+    rules: Rules = Field(["1-NN"], description="For example 1-NN, 5-NN, 3-NN(p=1).")
+    model: Annotated[str, AfterValidator(_model_name)] | None = Field(
+        None, description="Answer for this model, before the rules: boosting, logistic or module:name."
+    )
     n_samples: Sizes | None = Field(None, description="Training sizes. By default, two per doubling.")
     score: Score | None = Field(
         None, description="What to judge by. A table that one class dominates takes balanced."
     )
     seed: int = Field(0, ge=0)
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        """Each rule, by its name in the result."""
+        return ({self.model: self.model} if self.model else {}) | _by_name(self.rules)
 
 
 def seed_from(rng: int | np.random.Generator | np.random.SeedSequence | None) -> int:

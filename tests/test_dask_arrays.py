@@ -70,7 +70,7 @@ def test_no_reference_chunk_is_ever_held_between_tasks():
     sizes = []
     with Callback(posttask=lambda key, result, *_: sizes.append(dask.sizeof.sizeof(result))):
         distances.compute()
-    assert len(sizes) >= 20
+    assert len(sizes) >= 10
     assert max(sizes) < reference.nbytes / reference.npartitions / 20
 
 

@@ -17,6 +17,7 @@ from cyclopts import App, CycloptsError, Parameter
 from nnscale_dask.interface import speaking_to
 
 from ..display import note
+from .compare import compare
 from .curve import curve
 from .fit import fit
 from .queries import density, neighbors, predict
@@ -34,7 +35,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for _command in (curve, simulate, report, status, fit, neighbors, density, predict):
+for _command in (curve, compare, simulate, report, status, fit, neighbors, density, predict):
     app.command(_command)
 app.register_install_completion_command()
 

@@ -1,5 +1,8 @@
 """nnscale curve"""
 
+import os
+import sys
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Annotated, Literal
 
@@ -7,27 +10,58 @@ from cyclopts import Parameter
 
 from ..display import note, say, show_paths
 from .files import FileOptions
-from .outputs import write_beside
+from .outputs import rows_path, write_beside, write_rows
 from .running import Output, Place, RunOptions, print_json, run
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class RowOptions:
+    """
+    Parameters
+    ----------
+    target
+        The label column: a name, a position from 1, or last.
+    labels
+        A file with the labels, in place of --target.
+    group
+        Rows that share its value are left out together. By default, a repeating id or a column named for a subject.
+        Ids that never repeat are grouped by their prefix.
+    time
+        Test only on rows that are later in this column, or in file-order.
+    independent
+        Take the rows as independent: find no groups or copies, and do not doubt their order.
+    score
+        What the verdict and the target are judged on. By default balanced, if one class has 80% of the rows.
+    drop_duplicates
+        Keep one of the rows that share features and label.
+    seed
+        For the jackknife's folds, the blocks of small sizes, and any drawn subsets.
+    """
+
+    target: str | None = None
+    labels: Place | None = None
+    group: Annotated[str | None, Parameter(metavar="COLUMN")] = None
+    time: Annotated[str | None, Parameter(metavar="COLUMN")] = None
+    independent: bool = False
+    score: Literal["error", "balanced"] | None = None
+    drop_duplicates: bool = False
+    seed: int = 0
 
 
 def curve(
     table: Place,
     /,
     *,
-    target: str | None = None,
-    labels: Place | None = None,
+    row_options: RowOptions = RowOptions(),
     output: Output = None,
     target_error: str | None = None,
-    group: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
-    time: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
-    independent: bool = False,
-    score: Literal["error", "balanced"] | None = None,
+    model: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    rows: Annotated[Place | None, Parameter(metavar="FILE.csv")] = None,
+    label_cost: Annotated[float | None, Parameter(metavar="AMOUNT")] = None,
     scale: Literal["auto", "none", "standard", "unit"] = "auto",
-    drop_duplicates: bool = False,
     rules: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     n_samples: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
-    seed: int = 0,
     json: bool = False,
     file: FileOptions = FileOptions(),
     options: RunOptions = RunOptions(),
@@ -40,33 +74,22 @@ def curve(
     ----------
     table
         CSV or other delimited text, Excel, Parquet, JSON Lines, ARFF, LIBSVM, .npy, .npz or Zarr.
-    target
-        The label column: a name, a position from 1, or last.
-    labels
-        A file with the labels, in place of --target.
     output
         The Zarr store. By default it is named after the table.
     target_error
         Say how much data reaches this error, such as 0.05 or 5%.
-    group
-        Rows that share its value are left out together. By default, a repeating id or a column named for a subject.
-        Ids that never repeat are grouped by their prefix.
-    time
-        Test only on rows that are later in this column, or in file-order.
-    independent
-        Take the rows as independent: find no groups or copies, and do not doubt their order.
-    score
-        What the verdict and the target are judged on. By default balanced, if one class has 80% of the rows.
+    model
+        Answer for boosting, logistic, or your own classifier as module:name. It is fitted at each size.
+    rows
+        Write each row's suspicion, suggested label and Shapley value to this CSV file.
+    label_cost
+        The price of one label, to put on the advice.
     scale
         auto uses the better of raw and standardised features. unit gives cosine distance, for embeddings.
-    drop_duplicates
-        Keep one of the rows that share features and label.
     rules
         For example 1-NN 5-NN. By default, 1-NN.
     n_samples
         Training sizes. By default, two per doubling.
-    seed
-        For the jackknife's folds, the blocks of small sizes, and any drawn subsets.
     json
         Print one JSON object.
     """
@@ -75,23 +98,13 @@ def curve(
     from nnscale_dask.report.finding_text import in_words
     from nnscale_dask.spec import validated
 
-    given = vars(file) | {
-        "table": table,
-        "target": target,
-        "labels": labels,
-        "target_error": target_error,
-        "group": group,
-        "time": time,
-        "independent": independent,
-        "score": score,
-        "scale": scale,
-        "drop_duplicates": drop_duplicates,
-        "rules": rules,
-        "n_samples": n_samples,
-        "seed": seed,
-    }
+    given = vars(file) | vars(row_options)
+    given |= {"table": table, "target_error": target_error, "model": model, "label_cost": label_cost}
+    given |= {"scale": scale, "rules": rules, "n_samples": n_samples}
     spec = validated(FileCurveSpec, {key: value for key, value in given.items() if value is not None})
-    job = assessment_job(spec.table, spec)
+    scores_file = rows and rows_path(rows, [spec.table, spec.labels])
+    sys.path.append(os.getcwd())  # As for a script, a model's module may lie here.
+    job, assessment = assessment_job(spec.table, spec, whole=bool(rows))
     store = job.use_store(output, PurePath(table).name.partition(".")[0] + "-curve")
     show = note if json else say
     show("Data check")
@@ -100,6 +113,8 @@ def curve(
             show(f"- {in_words(finding)}")
     result = run(job, "curve:curve", spec, options)
     paths = write_beside(store, result, spec.target_error)
+    if scores_file:
+        paths["rows"] = write_rows(scores_file, assessment)
     if json:
         print_json(answer.summary(result, spec.target_error) | paths)
     else:

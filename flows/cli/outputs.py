@@ -1,13 +1,14 @@
 """Files written for people. A page or a table of answers that is not ours is never overwritten."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from nnscale_dask.curves.assessment import Assessment
     from nnscale_dask.io.store import Store
 
 
@@ -66,22 +67,47 @@ def write_beside(store: "Store", result: "xr.Dataset", target_error: float | Non
     return {"store": str(store), "report": str(page), "figure": str(figure)}
 
 
-def export_path(location: str, inputs: Iterable[str | None]) -> Path:
+def _free_path(
+    location: str,
+    option: str,
+    suffixes: Collection[str],
+    inputs: Iterable[str | None],
+    is_ours: Callable[[Path], bool],
+) -> Path:
     """Checked before the work starts."""
     from nnscale_dask.io.paths import as_path, reaching
-    from nnscale_dask.report.answers import WRITERS, is_export
 
     path = as_path(location)
-    if path.suffix.lower() not in WRITERS:
-        raise ValueError(f"--export writes a .csv or .parquet file, but got {location}.")
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"{option} writes a {' or '.join(suffixes)} file, but got {location}.")
     if any(f"{path}/".startswith(f"{as_path(given)}/") for given in filter(None, inputs)):
-        raise ValueError(f"{path} is an input, or lies inside one. Give --export another path.")
+        raise ValueError(f"{path} is an input, or lies inside one. Give {option} another path.")
     with reaching(path, "write"):
-        if path.is_dir() or (path.exists() and path.stat().st_size and not is_export(path)):
+        if path.is_dir() or (path.exists() and path.stat().st_size and not is_ours(path)):
             raise ValueError(
-                f"{path} is not an earlier export, and is left as it is. Give --export another path."
+                f"{path} is not an earlier export, and is left as it is. Give {option} another path."
             )
     return path
+
+
+def export_path(location: str, inputs: Iterable[str | None]) -> Path:
+    from nnscale_dask.report.answers import WRITERS, is_export
+
+    return _free_path(location, "--export", WRITERS, inputs, is_export)
+
+
+def rows_path(location: str, inputs: Iterable[str | None]) -> Path:
+    from nnscale_dask.report.export import holds_row_scores
+
+    return _free_path(location, "--rows", [".csv"], inputs, holds_row_scores)
+
+
+def write_rows(path: Path, assessment: "Assessment") -> str:
+    from nnscale_dask.jobs.assess import row_table
+    from nnscale_dask.report.export import to_csv
+
+    write_file(path, [to_csv(row_table(assessment))])
+    return str(path)
 
 
 def write_answers(path: Path, store: "Store", answers: "xr.Dataset") -> None:

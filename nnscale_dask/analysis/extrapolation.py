@@ -1,118 +1,121 @@
-"""The forecast's model: a log-log slope that flattens, and a spread that grows with the horizon.
+"""The forecast's model: small networks that turn a curve's evidence into a falling curve and its band.
 
-benchmarks/forecast.py fits CONSTANTS on real tables, and back-tests them. docs/tables.md gives the method.
+`python -m benchmarks forecast` rebuilds the weights. docs/forecast.md gives the method.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ..core.jit import Floats
-from ..core.table_traits import CLOSE_RATIO
+from .signals import Evidence, stretched, unstretched
 
-_FLATTENING = 0.05  # The slope decays by this share per e-fold of size.
-_FLATTEST_SLOPE = -1e-3
-_REPEATS = 1  # Its place among the signals.
-_MOST_REPEATS = 0.15  # Few calibration samples have more, and past it the slope itself shows them.
-_SHARPEST_BEND = -1.0  # A curve that steepens more is running out of errors, which is no luck.
-_TAIL_FREEDOM = 5
 CALIBRATED_LEVEL = 0.9
+CALIBRATED_GROWTHS = (2, 8, 32)  # Times the measured size. Beyond the last, nothing was tested.
+WEIGHTS_FILE = "forecast_weights.npz"
+N_OUTPUTS = 7
+_MOST_DEVIATIONS = (
+    4  # An input is clipped there, so that an unusual table is treated as the nearest usual one.
+)
+_TAIL_FREEDOM = 5
+_LOW_ERROR = 0.03, 0.2  # Band factors are interpolated between errors this low and this high.
 
 
-class Constants(NamedTuple):
-    weights: tuple[float, ...]  # Of the Evidence's signals.
-    spreads: tuple[
-        float, ...
-    ]  # From the noise; and per unit of horizon: plain, from the slope, from repeats.
-    reach: tuple[float, ...]  # Of a 90% interval, in spreads: below and above.
+class Network(NamedTuple):
+    first: Floats
+    first_bias: Floats
+    second: Floats
+    second_bias: Floats
+    last: Floats
+    last_bias: Floats
+    direct: Floats  # From the inputs to the outputs.
 
 
-CONSTANTS = Constants((0.692, -1.664, -0.791, 0.25), (1.022, 0.048, 0.159, 0.165), (2.712, 1.873))
+class Model(NamedTuple):
+    means: Floats
+    deviations: Floats
+    networks: Sequence[Network]
+    factors: Floats  # (kind, low or high error, growth, below or above), which make the band cover.
+
+    def standardised(self, inputs: Floats) -> Floats:
+        return np.nan_to_num((inputs - self.means) / self.deviations).clip(
+            -_MOST_DEVIATIONS, _MOST_DEVIATIONS
+        )
 
 
-class Evidence(NamedTuple):
-    """What the top of a curve says. Fields may be stacked over curves."""
-
-    n_samples: Any
-    log_error: Any
-    noise: Any  # The relative error of counting the errors, which is steadier than the jackknife's.
-    signals: Any
-
-    @classmethod
-    def read(
-        cls,
-        sizes: Floats,
-        errors: Floats,
-        standard_error: float,
-        traits: dict[str, float],
-        n_rows: float | None = None,
-    ) -> "Evidence":
-        """A missing or NaN trait says nothing. `n_rows` is given if the score is no count of independent rows."""
-        cushion = _cushion(sizes[-1])
-        log_sizes, logs = np.log(sizes), np.log(errors + cushion)
-
-        def slope(part: slice) -> float:
-            centred = log_sizes[part] - log_sizes[part].mean()
-            return centred @ logs[part] / (centred @ centred) if np.ptp(centred) else 0.0
-
-        known = {name: value for name, value in traits.items() if np.isfinite(value)}
-        relative_se = (standard_error if np.isfinite(standard_error) else 1.0) / (errors[-1] + cushion)
-        dimension, middle = max(known.get("intrinsic_dimension", np.inf), 1), len(sizes) // 2
-        # Rows with a twin or a near twin multiply as a table grows, and are classified rightly if twins agree.
-        close = max(0, known.get("close_share", 0) - CLOSE_RATIO**dimension)
-        agreement = max(0, 1 - known.get("twin_error", 0) / (errors[-1] + cushion))
-        # A bend at the noisy top of a curve is mostly luck, and reverts.
-        bend = (slope(slice(middle, None)) - slope(slice(middle + 1))) * min(1, 4 * relative_se)
-        # Where a larger k gains nothing, the error is far above its floor, and keeps more of its slope.
-        headroom = (
-            (known.get("best_vote_error", 0.9) + cushion) / (known.get("distinct_error", 1) + cushion)
-        ) ** 10
-        overall, repeats = slope(slice(None)), (known.get("twin_share", 0) + close) * agreement
-        signals = overall, min(repeats, _MOST_REPEATS), max(bend, _SHARPEST_BEND), overall * headroom
-        noise = np.sqrt(max(1 - errors[-1], 0.5) / (errors[-1] + cushion) / sizes[-1])
-        if n_rows is not None:
-            noise = max(noise * np.sqrt(sizes[-1] / n_rows), relative_se)
-        return cls(sizes[-1], logs[-1], noise, np.array(signals))
+@cache
+def shipped_model() -> Model:
+    with resources.files(__package__).joinpath(WEIGHTS_FILE).open("rb") as file, np.load(file) as arrays:
+        layers = (arrays[name].astype(float) for name in Network._fields)
+        networks = [Network(*own) for own in zip(*layers, strict=True)]
+        return Model(arrays["means"], arrays["deviations"], networks, arrays["factors"])
 
 
-def _cushion(n_samples: Any) -> Any:
-    """A third of an error, which keeps the logarithm of a perfect score finite."""
-    return 0.3 / (n_samples + 1)
+def activation(values: Floats) -> Floats:
+    return values * special.expit(1.7 * values)
 
 
-def log_error(errors: Any, n_samples: Any) -> Any:
-    return np.log(errors + _cushion(n_samples))
+def outputs_of(network: Network, inputs: Floats) -> Floats:
+    hidden = activation(inputs @ network.first + network.first_bias)
+    hidden = activation(hidden @ network.second + network.second_bias)
+    return hidden @ network.last + network.last_bias + inputs @ network.direct
 
 
-def horizon(evidence: Evidence, n_samples: Any) -> Any:
-    return -np.expm1(-_FLATTENING * np.log(n_samples / evidence.n_samples)) / _FLATTENING
+def fall_shapes(horizons: Floats) -> Floats:
+    """At log growths: a quick, a slow and a lasting fall, none of which ever turns back."""
+    quick, slow = -np.expm1(-2 * horizons) / 2, -2 * np.expm1(-horizons / 2)
+    return 0.15 * np.stack([quick, slow, horizons - slow], axis=-1)
 
 
-def centre_and_spread(
-    evidence: Evidence, n_samples: Any, constants: Constants = CONSTANTS
-) -> tuple[Any, Any]:
-    """Of the log error at sizes from the measured one up."""
-    slope, ahead = (
-        np.minimum(evidence.signals @ constants.weights, _FLATTEST_SLOPE),
-        horizon(evidence, n_samples),
+def spread_shapes(horizons: Floats, noise: Floats) -> Floats:
+    """From the noise of the measurement, and from not knowing the slope."""
+    return np.stack(np.broadcast_arrays(2 * noise, 0.1 * horizons), axis=-1)
+
+
+def uncalibrated(model: Model, evidence: Evidence, horizons: Floats) -> Floats:
+    """The stretched error, and how far its band reaches below and above."""
+    inputs = model.standardised(evidence.inputs)
+    sizes = np.mean([np.logaddexp(0, outputs_of(network, inputs)) for network in model.networks], axis=0)
+    centre = stretched(evidence.error + evidence.cushion) - np.sum(
+        sizes[..., :3] * fall_shapes(horizons), axis=-1
     )
-    of_noise, of_horizon, of_slope, of_repeats = constants.spreads
-    doubt = of_horizon + of_slope * abs(slope) + of_repeats * evidence.signals[..., _REPEATS]
-    spread = np.hypot(of_noise * evidence.noise, ahead * doubt)
-    return evidence.log_error + slope * ahead, spread
+    spreads = spread_shapes(horizons, evidence.noise)
+    below, above = (np.linalg.norm(sizes[..., at : at + 2] * spreads, axis=-1) for at in (3, 5))
+    return np.array([centre, below, above])
+
+
+def without_cushion(evidence: Evidence) -> Floats:
+    """The factor from cushioned errors to errors. Being one factor, it keeps the curve falling."""
+    return np.maximum(evidence.error, evidence.cushion) / (evidence.error + evidence.cushion)
+
+
+def factor_weights(evidence: Evidence, horizons: Floats) -> Floats:
+    """(..., low or high error, growth): how a trial shares in the band factors."""
+    high = np.interp(np.log(evidence.error + evidence.cushion), np.log(_LOW_ERROR), [0, 1])
+    of_growth = [
+        np.interp(horizons, np.log(CALIBRATED_GROWTHS), one) for one in np.eye(len(CALIBRATED_GROWTHS))
+    ]
+    return np.stack([1 - high, high], axis=-1)[..., None] * np.stack(of_growth, axis=-1)[..., None, :]
 
 
 def extrapolate(
-    evidence: Evidence, n_samples: Any, confidence: float = CALIBRATED_LEVEL, constants: Constants = CONSTANTS
+    evidence: Evidence, n_samples: Floats, confidence: float = CALIBRATED_LEVEL, model: Model | None = None
 ) -> Floats:
-    """The error, and the ends of its interval."""
-    centre, spread = centre_and_spread(evidence, n_samples, constants)
+    """The error and the ends of its interval, at sizes from the measured one up."""
+    model = model or shipped_model()
+    horizons = np.log(n_samples / evidence.n_samples)
+    centre, below, above = uncalibrated(model, evidence, horizons)
+    factors = np.sum(
+        factor_weights(evidence, horizons)[..., None] * model.factors[evidence.kind], axis=(-3, -2)
+    )
     widening = np.divide(*special.stdtrit(_TAIL_FREEDOM, [(1 + confidence) / 2, (1 + CALIBRATED_LEVEL) / 2]))
-    below, above = widening * np.array(constants.reach)
-    # More data seldom makes k-NN worse, so only noise can lift the error above today's.
-    ceiling = evidence.log_error + above * constants.spreads[0] * evidence.noise
-    logs = centre, centre - below * spread, np.minimum(centre + above * spread, ceiling)
-    band = np.exp(np.minimum(logs, 1)) - _cushion(n_samples)
-    band[:2] = np.minimum(band[:2], np.exp(evidence.log_error) - _cushion(evidence.n_samples))
+    widening = widening * np.maximum(1, horizons / np.log(CALIBRATED_GROWTHS[-1]))
+    ends = centre, centre - widening * factors[..., 0] * below, centre + widening * factors[..., 1] * above
+    band = unstretched(np.array(ends)) * without_cushion(evidence)
+    band[:2] = np.minimum(band[:2], evidence.error)
+    band[1] = np.where(band[1] * n_samples < 0.5, 0, band[1])  # Under half an error, there may be none.
     return band.clip(0, 1)

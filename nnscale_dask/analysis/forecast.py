@@ -1,5 +1,7 @@
 """What a curve says of more data: the error to expect, and the samples needed."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,14 +13,17 @@ from scipy import special
 from .. import schema
 from ..core.jit import Floats
 from ..interface import setting
-from .extrapolation import CALIBRATED_LEVEL, Evidence, extrapolate, horizon, log_error
+from .extrapolation import CALIBRATED_GROWTHS, CALIBRATED_LEVEL, extrapolate
 from .floor import bayes_error_bounds
+from .signals import Curve, read
 from .sweeps import over_sweep, sweep_dims, tidied
 from .verdict import GUESSING, Reason, has_missed_back_test, is_balanced, judge
 
 _FARTHEST = 1000  # Times the measured size. Nothing is claimed beyond it.
 # With no law, a slope may yet move by this share. That of Gaussians at n = 1 moves by 11% in three decades.
 _SLOPE_DRIFT = 0.15
+_BACK_TEST_GROWTH = 8
+_K_OF_OTHER_MODELS = 9  # Like a vote, and unlike 1-NN, most models average their noise away.
 
 
 def check_error_rate(error: float) -> float:
@@ -64,22 +69,40 @@ def _measured(row: xr.Dataset) -> Floats:
     return table[:, np.unique(table[0], return_index=True)[1]]
 
 
-def evidence_of(row: xr.Dataset) -> Evidence:
+def _k_of(row: xr.Dataset) -> int | None:
+    """None for a rule that is no vote of a fixed number of neighbours."""
+    spec = json.loads(row.attrs.get("spec", "{}"))
+    name = str(row.rule.item()) if "rule" in row.coords else "1-NN"
+    definitions = spec.get("rules")
+    match = re.match(r"(\d+)-NN", definitions.get(name, name) if isinstance(definitions, dict) else name)
+    return int(match[1]) if match else None
+
+
+def top_of(row: xr.Dataset) -> Curve:
     """From one rule and dimension."""
     sizes, errors, standard_errors = _measured(row)
-    top = (
-        np.isin(sizes, row.anchor_samples)
-        if "anchor_samples" in row
-        else sizes >= min(sizes[-1] / 8.5, sizes[-2:][0])
+    k = _k_of(row)
+    if "anchor_samples" not in row:
+        return Curve(sizes, errors, standard_errors[-1], sizes[-1], k or _K_OF_OTHER_MODELS)
+    is_top, n_classes = np.isin(sizes, row.anchor_samples), row.n_classes.item()
+    signals = None
+    if k and "row_signal" in row and np.isfinite(row.row_signal.values).all():
+        signals = np.append(
+            row.row_signal.values, [row.intrinsic_dimension.item(), row.best_vote_error.item()]
+        )
+    has_groups = row.attrs.get("left_out") == "groups"
+    return Curve(
+        sizes[is_top],
+        errors[is_top],
+        standard_errors[-1],
+        row.get("effective_rows", row.n_rows).item(),
+        k or _K_OF_OTHER_MODELS,
+        n_classes,
+        1 - 1 / max(n_classes, 2) if is_balanced(row) else row.majority_error.item(),
+        is_balanced(row),
+        max(1, row.n_rows.item() / (sizes[-1] + 1)) if has_groups else 1,
+        signals,
     )
-    traits = {
-        name: row[name].item()
-        for name, variable in schema.TABLE_TRAITS.items()
-        if name in row and not variable.dims
-    }
-    counts_rows = row.attrs.get("left_out", "rows") == "rows" and not is_balanced(row)
-    n_rows = None if counts_rows else traits["n_rows"]
-    return Evidence.read(sizes[top], errors[top], standard_errors[-1], traits, n_rows)
 
 
 def has_own_law(row: xr.Dataset) -> bool:
@@ -108,13 +131,11 @@ def _by_law(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
 
 def _by_model(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     """A missed back-test widens the band by as much as it missed, and nothing goes below the floor."""
-    evidence, today = evidence_of(row), _measured(row)[1, -1]
-    band = extrapolate(evidence, sizes, confidence)
+    evidence = read(top_of(row))
+    band, today = extrapolate(evidence, sizes, confidence), evidence.error
     if has_missed_back_test(row):
-        miss = log_error(today, evidence.n_samples) - log_error(
-            row.back_test_error.item(), evidence.n_samples
-        )
-        widening = np.exp(abs(miss) * horizon(evidence, sizes) / horizon(evidence, 8 * evidence.n_samples))
+        miss = np.log((today + evidence.cushion) / (row.back_test_error.item() + evidence.cushion))
+        widening = np.exp(abs(miss) * np.log(sizes / evidence.n_samples) / np.log(_BACK_TEST_GROWTH))
         band[1] /= widening
         band[2] = np.maximum(band[2], np.minimum(band[2] * widening, today))
     floor = row.bayes_error_low.item() if "bayes_error_low" in row else 0
@@ -152,7 +173,7 @@ def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBR
     """The error to expect at other training sizes.
 
     For a table, the model and its intervals were calibrated on real tables, up to 32 times the
-    measured size. For a study, it follows the fitted law.
+    measured size; beyond that the intervals widen. For a study, it follows the fitted law.
 
     Returns
     -------
@@ -175,8 +196,9 @@ def _first_reaching(sizes: Floats, errors: Floats, target: float) -> float:
     return float(sizes[(errors <= target).argmax()]) if (errors <= target).any() else np.inf
 
 
-def _target_verdict(row: xr.Dataset, target: float, today: float, counts: tuple[float, float, float]) -> str:
-    best, fewest, most = counts
+def _target_verdict(row: xr.Dataset, target: float, counts: tuple[float, float, float]) -> str:
+    best, _, most = counts
+    size, today, _ = _measured(row)[:, -1]
     reason = judge(row).reason if "forecast_error" in row and "anchor_error" in row else None
     if reason in (Reason.IN_DOUBT, Reason.TOO_FEW, Reason.TOO_NOISY):
         return "cannot tell"
@@ -186,12 +208,10 @@ def _target_verdict(row: xr.Dataset, target: float, today: float, counts: tuple[
         return "already reached"
     if reason is Reason.BACK_TEST:
         return "cannot tell"
-    if most < np.inf:
+    if most <= size * (_FARTHEST if has_own_law(row) else CALIBRATED_GROWTHS[-1]):
         return "likely reachable"
-    is_below_floor = best == np.inf and target < row.get("bayes_error_low", 0)
-    # Where another kind of model was tried, unreachable means by any model.
-    is_beyond_the_rule = fewest == np.inf and "boosting_error" not in row
-    return "probably unreachable" if is_below_floor or is_beyond_the_rule else "cannot tell"
+    floor = row.error_limit.item() if has_own_law(row) else row.get("bayes_error_low", 0)
+    return "probably unreachable" if best == np.inf and target < floor else "cannot tell"
 
 
 def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRATED_LEVEL) -> xr.Dataset:
@@ -202,7 +222,8 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
     xarray.Dataset
         `n_samples`, `n_samples_low` and `n_samples_high`, infinite if not reached by 1,000 times
         the measured size; and `verdict`: "already reached", "likely reachable", "cannot tell",
-        "probably unreachable" or "no better than guessing". Sizes count groups if the curve has any, and
+        "probably unreachable" or "no better than guessing". A table's target that needs over
+        32 times its data gets no verdict but "cannot tell". Sizes count groups if the curve has any, and
         are NaN where the measured error is no basis for them.
     """
     curve, error = _check_curve(curve, confidence), check_error_rate(error)
@@ -210,12 +231,12 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
         return over_sweep(lambda part: samples_needed(part, error, confidence), curve)
     result = schema.with_blanks(_frame(curve, []).drop_dims("n_samples"), schema.NEEDED)
     for index, row in _rows(curve):
-        measured, errors, _ = _measured(row)
+        measured = _measured(row)[0]
         sizes = np.union1d(measured, np.ceil(np.geomspace(measured[0], _FARTHEST * measured[-1], 2000)))
         band = _band(row, sizes, confidence)
         band[1] = np.fmin(band[1], band[0])
         best, fewest, most = (_first_reaching(sizes, values, error) for values in band)
-        verdict = _target_verdict(row, error, errors[-1], (best, fewest, most))
+        verdict = _target_verdict(row, error, (best, fewest, most))
         if verdict == GUESSING or row.get("is_in_doubt", False):
             best = fewest = most = np.nan
         elif verdict == "cannot tell":
@@ -231,9 +252,8 @@ def with_forecast(curve: xr.Dataset, smaller: xr.Dataset | None) -> xr.Dataset:
     back = np.full((3, curve.sizes["rule"]), np.nan)
     if smaller is not None:
         for rule in np.flatnonzero(smaller.anchor_error.notnull().any("anchor")):
-            back[:, rule] = extrapolate(
-                evidence_of(smaller.isel(rule=rule).assign_attrs(curve.attrs)), largest
-            )
+            row = smaller.assign_coords(rule=curve.rule).isel(rule=rule).assign_attrs(curve.attrs)
+            back[:, rule] = extrapolate(read(top_of(row)), largest)
         # What it is held against is itself measured.
         margin = 2 * np.nan_to_num(curve.anchor_error_se.values[:, -1])
         back[1:] = np.clip([back[1] - margin, back[2] + margin], 0, 1)

@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from .jit import Floats, Integers, frozen, inline, kernel
 from .rank_losses import Entries, is_tied
+from .row_signals import N_SIGNAL_SUMS
 
 VOTES = (1, 3, 5, 9, 15, 31)
 N_POINTS, LOG_RATIOS, CLOSE_PAIRS, TWINNED_ROWS, TWIN_ERRORS, SINGLE_ERRORS, VOTE_ERRORS = range(7)
-N_TRAITS = VOTE_ERRORS + len(VOTES)
+SIGNAL_SUMS = VOTE_ERRORS + len(VOTES)
+N_TRAITS = SIGNAL_SUMS + N_SIGNAL_SUMS
 DIMENSION_RANK = 10
 CLOSE_RATIO = 0.3
 

@@ -1,7 +1,8 @@
 """From a user's table to the rows, score and findings that make its curve that of a new case."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -10,18 +11,21 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..analysis.forecast import as_error_rate
 from ..analysis.verdict import FEWEST
 from ..core.jit import Floats, Integers, frozen
-from ..core.table_traits import point_hashes
-from ..findings import About, Finding, doubt, found
+from ..core.table_traits import VOTES, point_hashes
+from ..findings import About, Action, Finding, doubt, found
 from ..interface import setting
 from ..io.tables.columns import Slot
-from ..io.tables.encoding import ScaleName
-from ..io.tables.formats import reading, title_of
+from ..io.tables.encoding import Scale, ScaleName
+from ..io.tables.formats import reading
 from ..io.tables.options import LabelledOptions
-from ..io.tables.whole import WholeTable, read_whole, without_column
+from ..io.tables.table import Table
+from ..io.tables.whole import WholeTable, open_labelled, read_whole, without_column
 from ..spec import CurveSpec, Score
 from . import copies, dependence, groups, leaks, rivals
+from .advice import advise
 from .findings import check_columns, check_rows
 from .in_time import period_edges
+from .measurement import has_models
 from .probe import Probe, sample_size
 from .rows import LabelledPoints, labelled_points, number_classes
 from .scaling import choose_scale
@@ -36,6 +40,7 @@ class AssessSpec(CurveSpec, LabelledOptions):
     target_error: Annotated[float | None, BeforeValidator(as_error_rate)] = Field(
         None, description="Say how much data reaches this error, such as 0.05."
     )
+    label_cost: float | None = Field(None, gt=0, description="The price of one label, to put on the advice.")
     group: str | int | None = Field(
         None, description="Rows that share this column's value are left out together."
     )
@@ -67,6 +72,11 @@ class Assessment(NamedTuple):
     findings: list[Finding]
     rivals: dict[str, float]
     about: dict[str, Any]  # The names of the target, features, classes, scale and group.
+    scale: Scale
+    actions: list[Action]
+    model_points: Floats | None  # Unscaled, with NaN in the gaps, if a model needs them.
+    source: Table
+    source_rows: Integers  # Where each of the table's rows stands in its source.
 
 
 @dataclass
@@ -108,12 +118,11 @@ def _enter_times(rows: _Rows, slot: Slot | None) -> None:
         rows.keep(is_timed)
 
 
-def _read(data: object, spec: AssessSpec) -> _Rows:
+def _read(whole: WholeTable, spec: AssessSpec) -> _Rows:
     """The column of groups or of time is no feature, since a new case has a new value in it."""
-    whole = read_whole(data, spec, spec.labels)
     _, classes = number_classes(whole.labels)
     grouping = None
-    with reading(title_of(data)):
+    with reading(whole.table.title):
         slot = _asked_column(whole, spec)
         if spec.group is None and spec.time is None and not spec.independent:
             grouping = groups.evident_groups(whole.table, classes)
@@ -124,7 +133,7 @@ def _read(data: object, spec: AssessSpec) -> _Rows:
         is_moot = {(About.ID, slot.name), (About.FREE_TEXT, slot.name)}
         findings = [one for one in whole.findings if (one.kind, one.column) not in is_moot]
     rows = _Rows(whole, np.arange(len(whole.labels)), findings, grouping)
-    with reading(title_of(data)):
+    with reading(whole.table.title):
         if spec.time is not None:
             _enter_times(rows, slot)
         elif slot is not None and grouping is None:
@@ -237,42 +246,46 @@ def _about_classes(table: LabelledPoints, spec: AssessSpec) -> tuple[Score, list
     return score, findings
 
 
-def _try_rivals(table: LabelledPoints, probe: Probe, sample: Integers) -> dict[str, float]:
+def _try_rivals(
+    table: LabelledPoints, probe: Probe, sample: Integers, k: int | None, columns: Sequence[str]
+) -> tuple[dict[str, float], list[Action]]:
+    """With advice for a vote of k neighbours, if there is a k."""
     splits: Iterator[rivals.Split]
     if table.times is None:
-        best_k, best_vote = rivals.best_vote(probe)
         splits = rivals.splits_by_group(np.arange(len(sample)) if probe.groups is None else probe.groups)
     else:
         edges = period_edges(table.times)
         is_later = sample >= edges[0]
-        best_k, best_vote = rivals.best_vote(probe.on_later_rows(sample, edges))
+        probe = probe.on_later_rows(sample, edges)
         splits = iter([(np.flatnonzero(~is_later), np.flatnonzero(is_later))])
-    boosting = rivals.boosting_error(
-        probe.points, probe.classes, probe.groups, splits, is_balanced=probe.is_balanced
-    )
-    return {
+    (best_k, best_vote), boosted = rivals.best_vote(probe), rivals.boosted(probe, splits)
+    scores = {
         "best_k": best_k,
-        "best_k_error": best_vote.value,
-        "best_k_error_se": best_vote.standard_error,
-        "boosting_error": boosting.value,
-        "boosting_error_se": boosting.standard_error,
+        **dict(zip(("best_k_error", "best_k_error_se"), best_vote.score(probe), strict=True)),
+        **dict(zip(("boosting_error", "boosting_error_se"), boosted.score(probe), strict=True)),
     }
+    return scores, advise(probe, k, (best_k, best_vote), boosted, table, columns) if k else []
 
 
-def _choose_scale(raw: LabelledPoints, whole: WholeTable, name: ScaleName) -> tuple[Floats, Finding]:
+def _advised_k(spec: AssessSpec) -> int | None:
+    """The trials know only Euclidean votes."""
+    match = re.fullmatch(r"(\d+)-NN", next(iter(spec.definitions.values())))
+    return int(match[1]) if match and int(match[1]) <= VOTES[-1] else None
+
+
+def _choose_scale(raw: LabelledPoints, is_category: np.ndarray, name: ScaleName) -> tuple[Scale, Finding]:
     starts = raw.starts
     if raw.times is not None:
         starts = np.append(np.unique(_periods(raw), return_index=True)[1], len(raw.points))
-    scale, finding = choose_scale(name, raw.points, whole.encoding.is_category, raw.classes, starts)
-    return frozen(scale.apply(raw.points)), finding
+    return choose_scale(name, raw.points, is_category, raw.classes, starts)
 
 
 def _vouched_for(whole: WholeTable, spec: AssessSpec) -> Sequence[str]:
     return [slot.name for slot in whole.table.columns.find_all(spec.keep)]
 
 
-def assess_table(data: object, spec: AssessSpec) -> Assessment:
-    rows = _read(data, spec)
+def _chosen_rows(whole: WholeTable, spec: AssessSpec) -> tuple[_Rows, LabelledPoints]:
+    rows = _read(whole, spec)
     _drop_repeats(rows, spec)
     whole, grouping = rows.whole, rows.grouping
     raw = labelled_points(
@@ -284,8 +297,18 @@ def assess_table(data: object, spec: AssessSpec) -> Assessment:
     )
     if raw.times is not None:
         _check_later_classes(raw)
-    points, about_scale = _choose_scale(raw, whole, spec.scale)
-    table = raw._replace(points=points)
+    return rows, raw
+
+
+def _with_gaps(rows: _Rows, raw: LabelledPoints) -> Floats:
+    encoding = replace(rows.whole.encoding, fills=dict.fromkeys(rows.whole.encoding.fills, np.nan))
+    return np.asarray(encoding.apply(rows.whole.table.survey.sample.take(rows.kept[raw.rows])), float)
+
+
+def _assess(rows: _Rows, raw: LabelledPoints, spec: AssessSpec, *, advises: bool) -> Assessment:
+    whole, grouping = rows.whole, rows.grouping
+    scale, about_scale = _choose_scale(raw, whole.encoding.is_category, spec.scale)
+    table = raw._replace(points=frozen(scale.apply(raw.points)))
     score, about_classes = _about_classes(table, spec)
 
     sample = _sample(table)
@@ -317,8 +340,39 @@ def assess_table(data: object, spec: AssessSpec) -> Assessment:
         "group": grouping and grouping.slot.name,
     }
     rises = [cast(float, one.facts["rise"]) for one in findings if one.kind is About.SLIGHT_ORDER]
-    others = _try_rivals(table, probe, sample) | {
-        "is_in_doubt": any(one.casts_doubt for one in findings),
-        "drift_allowance": max(rises, default=0.0),
-    }
-    return Assessment(table, score, findings, others, about)
+    is_in_doubt = any(one.casts_doubt for one in findings)
+    k = _advised_k(spec) if advises and not is_in_doubt else None
+    others, actions = _try_rivals(table, probe, sample, k, whole.encoding.columns)
+    others |= {"is_in_doubt": is_in_doubt, "drift_allowance": max(rises, default=0.0)}
+    model_points = _with_gaps(rows, raw) if has_models(spec) else None
+    source_rows = whole.table.survey.used.in_table(rows.kept[table.rows])
+    return Assessment(
+        table, score, findings, others, about, scale, actions, model_points, whole.table, source_rows
+    )
+
+
+def assess_table(whole: WholeTable, spec: AssessSpec, *, advises: bool = True) -> Assessment:
+    return _assess(*_chosen_rows(whole, spec), spec, advises=advises)
+
+
+def assess_sets(
+    data: object, spec: AssessSpec, sets: Mapping[str, Sequence[str | int]]
+) -> dict[str, Assessment]:
+    """The rows, their groups and their order are settled once, on all the sets' columns together."""
+    source = open_labelled(data, spec, spec.labels)
+    union = spec.model_copy(update={"features": [column for columns in sets.values() for column in columns]})
+    rows, raw = _chosen_rows(read_whole(data, union, source), union)
+    in_source = rows.whole.table.survey.used.in_table(rows.kept)
+    assessments = {}
+    for name, columns in sets.items():
+        own = read_whole(data, spec.model_copy(update={"features": list(columns)}), source)
+        if np.isin(in_source, own.table.survey.used.listed).any():
+            raise ValueError(
+                f"Some rows have no value in any column of the set {name}. Remove them, or fill them in."
+            )
+        own_rows = replace(
+            rows, whole=own, kept=in_source - np.searchsorted(own.table.survey.used.listed, in_source)
+        )
+        own_raw = raw._replace(points=frozen(own.points[own_rows.kept[raw.rows]]))
+        assessments[name] = _assess(own_rows, own_raw, spec, advises=False)
+    return assessments

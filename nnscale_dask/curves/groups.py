@@ -29,6 +29,7 @@ _NAMED_ID = re.compile(r"(?i:(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$")  # And no
 _PREFIX = re.compile(r"(.+)[\W_][^\W_]+|(.*\d)[^\W\d_]+\d*")
 _FEWEST_REPEATS = 0.02  # Of the rows. Fewer are slips, and move no figure.
 _FEWEST_GROUPS_OF_A_CLASS = 2
+_FIRST_ROWS = 2_000_000
 
 
 class Grouping(NamedTuple):
@@ -99,6 +100,19 @@ def _candidates(table: Table) -> Iterator[tuple[Slot, str]]:
             or (slot.name in ids and sign is None and kind is Kind.NUMBER)
         ):
             yield slot, "id"
+
+
+def has_repeating_ids(table: Table) -> bool:
+    """Among a large table's first rows."""
+    source, n_rows = table.columns.source, min(table.n_rows, _FIRST_ROWS)
+    for slot, _ in _candidates(table):
+        (raw,) = source.reader(0, n_rows, [slot.position], [slot.position])()
+        if (
+            count_repeats(raw if slot.part is None else raw[:, slot.part])
+            > _FEWEST_REPEATS * n_rows**2 / table.n_rows
+        ):
+            return True
+    return False
 
 
 def evident_groups(table: Table, classes: Integers) -> Grouping | None:

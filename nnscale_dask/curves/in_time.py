@@ -12,15 +12,15 @@ import numpy as np
 import xarray as xr
 
 from ..core.jit import Floats, Integers, frozen
-from ..core.rank_losses import N_FOLDS
 from ..interface import setting
 from ..pairwise.metrics import Space
-from ..pairwise.voting import NeighborVotes
+from ..pairwise.voting import NeighborVotes, vote_losses
 from ..rules import NeighborRule
 from ..spec import CurveSpec, Score
+from .folds import scores_by_fold
 from .plan import Plan, Work, anchor_sizes, pick
 from .rows import LabelledPoints
-from .scores import Scores, count_by_fold, loss_weights, n_sums, scores_from, sums_in
+from .scores import Scores
 
 _TESTED_SHARE, _N_PERIODS = 0.4, 10
 # Rows of a period. With more, only the periods' differences matter to the standard error.
@@ -39,7 +39,7 @@ def period_edges(times: Floats) -> Integers:
     return np.append(np.unique(changes[following]), len(times))
 
 
-def _tested(start: int, stop: int) -> Integers:
+def tested_rows(start: int, stop: int) -> Integers:
     return np.unique(np.linspace(start, stop - 1, min(stop - start, _MOST_TESTED)).round().astype(np.int64))
 
 
@@ -53,7 +53,7 @@ class _Table:
 
 def _measure(rules: Sequence[NeighborRule], sizes: Integers, start: int, stop: int, table: _Table) -> Floats:
     """One period's losses, as (rule, class, size)."""
-    rows = _tested(start, stop)
+    rows = tested_rows(start, stop)
     queries, truths = frozen(table.points[rows]), table.classes[rows]
     classes = np.arange(table.classes.max() + 1)
     losses = np.zeros((len(rules), len(classes), len(sizes)))
@@ -62,10 +62,9 @@ def _measure(rules: Sequence[NeighborRule], sizes: Integers, start: int, stop: i
             history = slice(start - size, start)
             votes = NeighborVotes(int(rule.k), Space(rule.p), classes)
             (shares,) = votes.apply(table.points[history], [table.classes[history]], queries, 1)
-            if rule.k != 1:
-                shares = np.isclose(shares, shares.max(axis=1, keepdims=True), rtol=1e-9, atol=0)
-            right = shares[np.arange(len(rows)), truths] / shares.sum(axis=1)
-            losses[at, :, column] = np.bincount(truths, 1 - right, len(classes))
+            losses[at, :, column] = np.bincount(
+                truths, vote_losses(shares, truths, int(rule.k)), len(classes)
+            )
     return losses.ravel()
 
 
@@ -77,23 +76,17 @@ class TimePlan(Plan):
         super().__init__(table, spec, score, history, "the rows before the first period that is tested")
         self._anchors = anchor_sizes(history)
         self._measured_sizes = np.union1d(self.sizes, self._anchors)
-        self.shared = _Table(table)
+        shared = _Table(table)
         self.works = [
-            Work("later_rows", partial(_measure, self.rules, self._measured_sizes, start, stop), 1)
+            Work("later_rows", partial(_measure, self.rules, self._measured_sizes, start, stop), 1, (shared,))
             for start, stop in itertools.pairwise(self._edges.tolist())
         ]
         self.n_sums = len(self.rules) * len(table.class_names) * len(self._measured_sizes)
 
     def _scores(self, losses: Floats, k: int) -> Scores:
         """From (period, class, size). The jackknife drops a period at a time."""
-        tested = [_tested(start, stop) for start, stop in itertools.pairwise(self._edges)]
-        periods = np.repeat(np.arange(len(tested)), list(map(len, tested)))
-        counts = count_by_fold(periods, self.table.classes[np.concatenate(tested)], losses.shape[1])
-        sums = sums_in(np.zeros(n_sums(*losses.shape[1:])), loss_weights(counts))
-        sums.by_class[:] = losses.sum(axis=0)
-        left_out = np.pad(losses, ((0, N_FOLDS + 1 - len(losses)), (0, 0), (0, 0)))
-        sums.errors[:] = np.einsum("mfc,fcs->mfs", sums.weights, sums.by_class - left_out)
-        scores = scores_from(sums, counts[-1], len(tested))
+        tested = [self.table.classes[tested_rows(*edges)] for edges in itertools.pairwise(self._edges)]
+        scores = scores_by_fold(losses, tested)
         return Scores(*(np.where(self._measured_sizes >= k, values, np.nan) for values in scores))
 
     def measured(self, sums: Floats) -> tuple[xr.Dataset, xr.Dataset | None]:

@@ -98,7 +98,7 @@ def _length(level: Level, methods: list[_Method], n_classes: int) -> int:
     return N_TRAITS + sum(n_sums(n_classes, len(method.sizes(level))) for method in methods)
 
 
-def _measure(level: Level, methods: list[_Method], part: _Part, blocks: Blocks) -> Floats:
+def _measure(level: Level, methods: list[_Method], part: _Part, score: int, blocks: Blocks) -> Floats:
     """The traits are under the first rule's metric."""
     counts = blocks.counts(level)
     weights = loss_weights(counts)
@@ -115,7 +115,13 @@ def _measure(level: Level, methods: list[_Method], part: _Part, blocks: Blocks) 
     for number, power in itertools.product(part.blocks, requests):
         with_traits = level.has_traits and power == methods[0].rule.p
         block = blocks.block(level.n_groups, number, power)
-        traits += block.add_losses(part.number, part.n_parts, requests[power], with_traits=with_traits)
+        traits += block.add_losses(
+            part.number,
+            part.n_parts,
+            requests[power],
+            with_traits=with_traits,
+            class_weights=weights[score, -1].copy(),
+        )
     return vector
 
 
@@ -123,7 +129,7 @@ class SubsetPlan(Plan):
     def __init__(self, table: LabelledPoints, spec: CurveSpec, score: Score) -> None:
         limit = f"one less than the {'rows' if table.starts is None else 'groups'}"
         super().__init__(table, spec, score, table.n_groups - 1, limit)
-        self.shared = self._blocks = Blocks(table)
+        self._blocks = Blocks(table)
         self._group_rows = len(table.points) / table.n_groups
         fewest = [math.ceil(int(rule.k) / self._group_rows) for rule in self.rules]
         self._levels = list(self._plan_levels(max(fewest)))
@@ -137,7 +143,12 @@ class SubsetPlan(Plan):
             for part in self._cut(level):
                 cost = len(part.blocks) / part.n_parts * (level.n_groups * self._group_rows) ** 1.5
                 self.works.append(
-                    Work(f"ranks_level{number}", partial(_measure, level, self._methods, part), cost)
+                    Work(
+                        f"ranks_level{number}",
+                        partial(_measure, level, self._methods, part, self.judged),
+                        cost,
+                        (self._blocks,),
+                    )
                 )
                 self._level_of.append(number)
         self.n_sums = max(_length(level, self._methods, len(table.class_names)) for level in self._levels)
@@ -189,7 +200,7 @@ class SubsetPlan(Plan):
         *of_rules, traits = _split(total, level, self._methods, counts.shape[1])
         scores = []
         for method, own in zip(self._methods, of_rules, strict=True):
-            padded = Scores(*(np.full((rows, len(level.sizes)), np.nan) for rows in (2, 2, counts.shape[1])))
+            padded = Scores.blank(counts.shape[1], len(level.sizes))
             if len(own):
                 n_folds = min(level.n_groups, N_FOLDS)
                 n_left = level.n_groups - math.ceil(level.n_groups / N_FOLDS)
@@ -197,7 +208,7 @@ class SubsetPlan(Plan):
                     sums_in(own, loss_weights(counts)), counts[-1], n_folds * (n_left > method.fewest_groups)
                 )
                 for whole, known in zip(padded, found, strict=True):
-                    whole[:, level.sizes >= method.fewest_groups] = known
+                    whole[..., level.sizes >= method.fewest_groups] = known
             scores.append(padded)
         return scores, traits
 

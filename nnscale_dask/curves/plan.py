@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from .. import schema
 from ..core.jit import Floats, Integers
+from ..findings import Finding
 from ..interface import setting
 from ..rules import NeighborRule, parse_rule
 from ..spec import CurveSpec, Score
@@ -21,8 +22,10 @@ _MOST_NEIGHBORS = 500
 
 class Work(NamedTuple):
     label: str
-    measure: Callable[..., Floats]  # Of the plan's `shared`. It gives one row of sums.
+    measure: Callable[..., Any]  # Of the inputs, it gives one row of sums.
     cost: float
+    # Large, and sent to a cluster once. If None, `measure` takes the threads and gives a Dask graph of that row.
+    inputs: tuple[object, ...] | None
 
 
 def _halvings(largest: int, count: int) -> Integers:
@@ -37,7 +40,9 @@ def anchor_sizes(largest: int) -> Integers:
 def _fixed_rules(names: Sequence[str]) -> list[NeighborRule]:
     rules = [rule for rule in map(parse_rule, names) if isinstance(rule, NeighborRule)]
     if len(rules) < len(names) or any(rule.estimates_density or not rule.has_fixed_k for rule in rules):
-        raise ValueError("A table's curve is for k-NN with a fixed k. Use rules such as 1-NN or 5-NN(p=1).")
+        raise ValueError(
+            "A table's curve is for a fixed k or an estimator. Use rules such as 1-NN or 5-NN(p=1)."
+        )
     return rules
 
 
@@ -49,7 +54,6 @@ def pick(scores: Sequence[Scores], measured: Integers, sizes: Integers) -> Score
 
 class Plan(ABC):
     works: list[Work]
-    shared: object  # Large, and sent to a cluster once.
     n_sums: int
 
     def __init__(
@@ -57,9 +61,11 @@ class Plan(ABC):
     ) -> None:
         """`largest` is the largest training size, and `limit` says why."""
         self.table = table
+        self.largest = largest
         self.score = score
+        self.judged = BALANCED if score == "balanced" else PLAIN
         self._spec = spec
-        self.rules = _fixed_rules(spec.rules)
+        self.rules = _fixed_rules(list(spec.rules))
         default = np.unique(_halvings(largest, 2 * (largest + 1).bit_length()))
         self.sizes = np.array(spec.n_samples) if spec.n_samples else default
         if self.sizes[-1] > largest:
@@ -71,7 +77,7 @@ class Plan(ABC):
             raise ValueError(f"k can be at most {most} here. Lower it.")
 
     def blank(self) -> xr.Dataset:
-        curve = schema.new_curve(self._spec.rules, [self.table.points.shape[1]], self.sizes)
+        curve = schema.new_curve(list(self._spec.rules), [self.table.points.shape[1]], self.sizes)
         if self.table.starts is not None:
             curve.n_samples.attrs["long_name"] = "number of training groups"
         return curve
@@ -87,32 +93,72 @@ class Plan(ABC):
             self.blank().assign_coords({"class": axis}), schema.TABLE_CURVE | schema.PLAIN_CURVE
         )
 
-    def _enter(self, curve: xr.Dataset, sizes: Integers, scores: Scores) -> None:
-        columns = np.searchsorted(self.sizes, sizes)
+    def _enter(
+        self, curve: xr.Dataset, sizes: Integers, scores: Scores, rules: list[int] | None = None
+    ) -> None:
+        cells = (
+            np.arange(curve.sizes["rule"])[rules or slice(None), None],
+            0,
+            np.searchsorted(self.sizes, sizes),
+        )
         asked = BALANCED if self._spec.score == "balanced" else PLAIN
         for name, score in (("error", asked), ("plain_error", PLAIN), ("balanced_error", BALANCED)):
-            curve[name].values[:, 0, columns] = scores.errors[:, score]
-            curve[f"{name}_se"].values[:, 0, columns] = scores.standard_errors[:, score]
-        curve.class_error.values[:, 0, columns] = scores.by_class[:, self.table.class_places].swapaxes(1, 2)
+            if name in curve:
+                curve[name].values[cells] = scores.errors[:, score]
+                curve[f"{name}_se"].values[cells] = scores.standard_errors[:, score]
+        curve.class_error.values[cells] = scores.by_class[:, self.table.class_places].swapaxes(1, 2)
 
     def _summary(
         self, anchors: Integers, scores: Scores, traits: Floats | None, classes: Integers
     ) -> xr.Dataset:
-        judged = BALANCED if self.score == "balanced" else PLAIN
         return describe_traits(
-            anchors, scores.errors[:, judged], scores.standard_errors[:, judged], traits, classes
+            anchors,
+            scores.errors[:, self.judged],
+            scores.standard_errors[:, self.judged],
+            traits,
+            classes,
+            self.score,
         )
 
-    def _complete(self, curve: xr.Dataset, at_anchors: Scores, n_groups: int, counts: str) -> xr.Dataset:
-        places = self.table.class_places
-        full = {
+    def _at_full_size(self, at_anchors: Scores) -> dict[str, Floats]:
+        return {
             "full_error": at_anchors.errors[:, PLAIN, -1],
             "full_error_se": at_anchors.standard_errors[:, PLAIN, -1],
             "full_balanced_error": at_anchors.errors[:, BALANCED, -1],
-            "full_class_error": at_anchors.by_class[:, places, -1],
-            "class_rows": np.bincount(self.table.classes)[places],
-            "n_groups": n_groups,
+            "full_class_error": at_anchors.by_class[:, self.table.class_places, -1],
+            "fold_error": at_anchors.by_fold[:, self.judged, :, -1],
         }
+
+    def overwrite(
+        self,
+        curve: xr.Dataset,
+        smaller: xr.Dataset | None,
+        rules: list[int],
+        at_sizes: Scores,
+        at_anchors: Scores,
+        for_back_test: Scores,
+    ) -> None:
+        """Give some rules of a measured curve the scores of models."""
+        self._enter(curve, self.sizes, at_sizes, rules)
+        for name, values in self._at_full_size(at_anchors).items():
+            curve[name].values[rules] = values
+        for summary, scores in ((curve, at_anchors), (smaller, for_back_test)):
+            if summary is not None:
+                summary.anchor_error.values[rules] = scores.errors[:, self.judged]
+                summary.anchor_error_se.values[rules] = scores.standard_errors[:, self.judged]
+        curve.is_sampled.values[rules] = True
+        curve.is_exact.values[:] = False
+
+    def due(self, sums: Floats) -> Integers:
+        """The works that are needed, as far as the sums so far can tell."""
+        return np.arange(len(self.works))
+
+    def findings(self, sums: Floats) -> list[Finding]:
+        return []
+
+    def _complete(self, curve: xr.Dataset, at_anchors: Scores, n_groups: int, counts: str) -> xr.Dataset:
+        class_rows = np.bincount(self.table.classes)[self.table.class_places]
+        full = {**self._at_full_size(at_anchors), "class_rows": class_rows, "n_groups": n_groups}
         curve = curve if self._spec.score == "balanced" else curve.drop_vars(list(schema.PLAIN_CURVE))
         return curve.assign(schema.dataset_of(full, schema.FULL_SIZE)).assign_attrs(
             score=self.score, left_out=counts

@@ -109,8 +109,11 @@ class Probe:
 
     def losses(self, found: Integers, queries: Integers | None = None) -> Floats:
         """Of a vote among the found rows. A tied vote is split evenly."""
+        return self.vote_losses(np.where(found == NO_NEIGHBOR, -1, self.classes[found]), queries)
+
+    def vote_losses(self, labels: Integers, queries: Integers | None = None) -> Floats:
+        """A label of -1 has no vote."""
         truths = self.classes[self.queries if queries is None else queries]
-        labels = np.where(found == NO_NEIGHBOR, -1, self.classes[found])
         votes = (labels[:, :, None] == labels[:, None, :]).sum(axis=2) * (labels >= 0)
         is_top = votes == votes.max(axis=1, keepdims=True)
         return 1 - (is_top & (labels == truths[:, None])).sum(axis=1) / is_top.sum(axis=1)

@@ -1,6 +1,7 @@
 """What other rules reach on a bounded sample: the best k, and boosted trees. Each is scored on rows held out."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from ..analysis.floor import MOST_BOOSTED_CLASSES
 from ..core.jit import Floats, Integers
 from ..core.table_traits import VOTES
-from .probe import Estimate, Probe, choose_queries, estimate
+from .probe import Estimate, Probe, choose_queries
 
 _N_FOLDS = 4
 _MOST_TRAINING_ROWS, _ENOUGH_TESTED, _MOST_TESTED = 5000, 1000, 5000
@@ -18,7 +19,18 @@ _FEWEST_ROWS = 40
 Split = tuple[Integers, Integers]  # Training and test rows.
 
 
-def best_vote(probe: Probe) -> tuple[int, Estimate]:
+class Tested(NamedTuple):
+    rows: Integers
+    losses: Floats
+
+    def score(self, probe: Probe) -> Estimate:
+        return probe.estimate(self.losses, self.rows) if len(self.rows) else Estimate(np.nan, np.nan)
+
+
+_UNTESTED = Tested(np.zeros(0, np.int64), np.zeros(0))
+
+
+def best_vote(probe: Probe) -> tuple[int, Tested]:
     """Each half of the queries is scored with the k that the other half chose, so the choice flatters nothing."""
     votes = [k for k in VOTES if 2 * k < len(probe.classes)] or [1]
     losses = np.array([probe.losses(probe.neighbors[:, :k]) for k in votes])
@@ -29,8 +41,10 @@ def best_vote(probe: Probe) -> tuple[int, Estimate]:
 
     overall = best_on(np.ones(len(is_odd), bool))
     if is_odd.all() or not is_odd.any():
-        return votes[overall], Estimate(np.nan, np.nan)
-    return votes[overall], probe.estimate(np.where(is_odd, losses[best_on(~is_odd)], losses[best_on(is_odd)]))
+        return votes[overall], _UNTESTED
+    return votes[overall], Tested(
+        probe.queries, np.where(is_odd, losses[best_on(~is_odd)], losses[best_on(is_odd)])
+    )
 
 
 def splits_by_group(groups: Integers) -> Iterator[Split]:
@@ -81,18 +95,13 @@ def _predict(points: Floats, classes: Integers, queries: Floats, *, is_balanced:
         return model.predict(queries[:, features])
 
 
-def boosting_error(
-    points: Floats, classes: Integers, groups: Integers | None, splits: Iterator[Split], *, is_balanced: bool
-) -> Estimate:
+def boosted(probe: Probe, splits: Iterator[Split]) -> Tested:
     """The rows of each split must be shuffled."""
+    points, classes, is_balanced = probe.points, probe.classes, probe.is_balanced
     tested, losses = [], []
     for training, test in splits if len(classes) >= _FEWEST_ROWS else ():
         training = training[choose_queries(classes[training], _MOST_TRAINING_ROWS, is_balanced=is_balanced)]
         tested.append(test[choose_queries(classes[test], _MOST_TESTED, is_balanced=is_balanced)])
         answers = _predict(points[training], classes[training], points[tested[-1]], is_balanced=is_balanced)
         losses.append(answers != classes[tested[-1]])
-    if not tested:
-        return Estimate(np.nan, np.nan)
-    rows = np.concatenate(tested)
-    own_groups = None if groups is None else groups[rows]
-    return estimate(np.concatenate(losses).astype(float), classes[rows], own_groups, is_balanced=is_balanced)
+    return Tested(np.concatenate(tested), np.concatenate(losses).astype(float)) if tested else _UNTESTED

@@ -32,20 +32,25 @@ class LabelledPoints(NamedTuple):
         return np.repeat(np.arange(self.n_groups), 1 if self.starts is None else np.diff(self.starts))
 
 
-def number_classes(labels: np.ndarray) -> tuple[np.ndarray, Integers]:
-    """The classes, and each row's number among them. What cannot be classes is refused."""
-    classes = find_classes(labels)
+def check_classes(classes: np.ndarray, n_rows: int) -> None:
+    """What cannot be classes is refused."""
     if len(classes) < 2:
         raise ValueError(
             f"Every row has the label {classes[0]}, so there is nothing to classify. Check the target."
         )
-    has_fractions = labels.dtype.kind == "f" and bool((classes % 1).any())
-    are_many, are_mostly_single = len(classes) > _FEW_CLASSES, len(classes) > len(labels) / 2
+    has_fractions = classes.dtype.kind == "f" and bool((classes % 1).any())
+    are_many, are_mostly_single = len(classes) > _FEW_CLASSES, len(classes) > n_rows / 2
     if has_fractions + are_many + are_mostly_single >= 2:
         raise ValueError(
-            f"The target looks continuous, or like an id: it has {len(classes):,} values in {len(labels):,} rows. "
+            f"The target looks continuous, or like an id: it has {len(classes):,} values in {n_rows:,} rows. "
             "Choose a column of classes, or bin it."
         )
+
+
+def number_classes(labels: np.ndarray) -> tuple[np.ndarray, Integers]:
+    """The classes, and each row's number among them."""
+    classes = find_classes(labels)
+    check_classes(classes, len(labels))
     return classes, class_numbers(labels, classes)
 
 
@@ -81,14 +86,20 @@ def _shuffled_groups(points: Floats, classes: Integers, groups: Integers, seed: 
     return new_numbers[groups]
 
 
-def labelled_points(
-    X: Any, y: Any, seed: int, groups: Any = None, times: Floats | None = None
-) -> LabelledPoints:
+def as_labelled(X: Any, y: Any, groups: Any) -> tuple[Any, Any, Any]:
+    """A table and its column of labels, which stay lazy if they are."""
     X, y, groups = in_one_order(X=X, y=y, groups=groups)
     table = as_table(X, "X")
     labels = y[:, 0] if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y
-    names, numbers = number_classes(np.asarray(as_column(labels, "y", len(table))))
-    points = frozen(finite_points(np.asarray(table[:]), "X"))
+    return table, as_column(labels, "y", len(table)), groups
+
+
+def labelled_points(
+    X: Any, y: Any, seed: int, groups: Any = None, times: Floats | None = None
+) -> LabelledPoints:
+    """From what `as_labelled` gives."""
+    names, numbers = number_classes(np.asarray(y))
+    points = frozen(finite_points(np.asarray(X[:]), "X"))
     order, classes = canonical_order(points, numbers, seed)
     places = np.empty(len(names), np.int64)
     places[numbers[order]] = classes

@@ -17,6 +17,13 @@ class Scores(NamedTuple):
     errors: Floats  # (plain or balanced, size)
     standard_errors: Floats
     by_class: Floats  # (class, size)
+    by_fold: Floats  # (plain or balanced, fold left out, size); NaN for a fold that does not exist.
+
+    @classmethod
+    def blank(cls, n_classes: int, n_sizes: int) -> "Scores":
+        return cls(
+            *(np.full((*shape, n_sizes), np.nan) for shape in ((2,), (2,), (n_classes,), (2, N_FOLDS)))
+        )
 
 
 def count_by_fold(folds: Integers, classes: Integers, n_classes: int) -> Integers:
@@ -57,4 +64,5 @@ def scores_from(sums: SampledSums, class_counts: Integers, n_folds: int) -> Scor
     if n_folds >= 2:
         variances = np.maximum(jackknife(sums.errors) - sums.overlap, jackknife(sums.as_queries))
     by_class = sums.by_class / np.where(class_counts > 0, class_counts, np.nan)[:, None]
-    return Scores(sums.errors[:, N_FOLDS].clip(0, 1), np.sqrt(variances), by_class.clip(0, 1))
+    by_fold = np.where(np.arange(N_FOLDS)[:, None] < n_folds, sums.errors[:, :N_FOLDS], np.nan)
+    return Scores(sums.errors[:, N_FOLDS].clip(0, 1), np.sqrt(variances), by_class.clip(0, 1), by_fold)

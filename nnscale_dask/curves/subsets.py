@@ -12,8 +12,9 @@ from scipy import special
 from ..core.group_ranks import RankedGroups, add_group_losses, nearest_in_groups, rank_listed_groups
 from ..core.jit import Floats, Integers, frozen
 from ..core.rank_losses import N_FOLDS, Entries, Lists, add_rank_losses
+from ..core.row_signals import add_signals
 from ..core.sampled_votes import Draws, SampledSums, Voters, add_sampled_losses, new_walk
-from ..core.table_traits import N_TRAITS, VOTES, add_traits, point_hashes
+from ..core.table_traits import N_TRAITS, SIGNAL_SUMS, VOTES, add_traits, point_hashes
 from .ranks import Ranker, Reader
 
 _DROPPED_WEIGHT = 5e-7
@@ -181,9 +182,18 @@ class Block:
         return is_short
 
     def _read_traits(
-        self, traits: Floats, queries: Integers, lists: Integers, distances: Floats, points: Integers, _: int
+        self,
+        traits: Floats,
+        class_weights: Floats | None,
+        queries: Integers,
+        lists: Integers,
+        distances: Floats,
+        points: Integers,
+        _: int,
     ) -> NDArray[np.bool_]:
         add_traits(self._entries, queries, distances, points, traits)
+        if class_weights is not None:
+            add_signals(self._entries, queries, distances, points, class_weights, traits[SIGNAL_SUMS:])
         return np.zeros(len(queries), bool)
 
     def _rows_for(self, n_groups: int) -> int:
@@ -233,9 +243,18 @@ class Block:
                 self._rank_groups(chosen[~is_whole], 2 * width, sums)
 
     def add_losses(
-        self, part: int, n_parts: int, requests: Sequence[Request], *, with_traits: bool = False
+        self,
+        part: int,
+        n_parts: int,
+        requests: Sequence[Request],
+        *,
+        with_traits: bool = False,
+        class_weights: Floats | None = None,
     ) -> Floats:
-        """For one part of the rows. Returns its traits, which are those of one row a group."""
+        """For one part of the rows. Returns its traits, which are those of one row a group.
+
+        Rows without groups also give their signals, if their classes have weights.
+        """
         traits = np.zeros(N_TRAITS)
         exact = [
             (request.k, _RankSums(request, self._n_groups)) for request in requests if not request.n_draws
@@ -257,7 +276,7 @@ class Block:
         readers: list[tuple[Reader, Integers, Integers]] = []
         widths = [VOTES[-1] * with_traits]
         if with_traits:
-            readers.append((partial(self._read_traits, traits), queries, queries))
+            readers.append((partial(self._read_traits, traits, class_weights), queries, queries))
         for k, sums in exact:
             readers.append((partial(self._read_exactly, k, sums), *_items_on(self._entries.first, queries)))
             widths.append(sums.n_ranks)

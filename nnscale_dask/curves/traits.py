@@ -4,14 +4,16 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
+from ..analysis.signals import ROW_SIGNALS, row_signals
 from ..core import table_traits as traits_of
 from ..core.jit import Floats, Integers
+from ..spec import Score
 
 
 def _from_neighbors(traits: Floats, n_rows: float) -> dict[str, float]:
     n_points, twinned = traits[traits_of.N_POINTS], traits[traits_of.TWINNED_ROWS]
     log_ratio = traits[traits_of.LOG_RATIOS] / n_points
-    vote_errors = traits[traits_of.VOTE_ERRORS :] / n_points
+    vote_errors = traits[traits_of.VOTE_ERRORS : traits_of.SIGNAL_SUMS] / n_points
     return {
         "n_distinct_rows": round(n_points),
         "intrinsic_dimension": 1 / log_ratio if log_ratio > 0 else np.nan,
@@ -25,17 +27,28 @@ def _from_neighbors(traits: Floats, n_rows: float) -> dict[str, float]:
 
 
 def describe_traits(
-    anchors: Integers, errors: Floats, standard_errors: Floats, traits: Floats | None, classes: Integers
+    anchors: Integers,
+    errors: Floats,
+    standard_errors: Floats,
+    traits: Floats | None,
+    classes: Integers,
+    score: Score,
 ) -> xr.Dataset:
     """`traits` come from one row a group. A table in time has none, since its rows are not independent."""
+    counts = np.unique(classes, return_counts=True)[1]
     values = dict.fromkeys(schema.TABLE_TRAITS, np.nan) | {
         "anchor_samples": anchors,
         "anchor_error": errors,
         "anchor_error_se": standard_errors,
         "n_rows": len(classes),
-        "n_classes": len(np.unique(classes)),
-        "majority_error": 1 - np.bincount(classes).max() / len(classes),
+        "n_classes": len(counts),
+        "majority_error": 1 - counts.max() / len(classes),
+        "effective_rows": len(counts) ** 2 / np.sum(1 / counts) if score == "balanced" else len(classes),
+        "row_signal": np.full(len(ROW_SIGNALS), np.nan),
     }
     if traits is not None:
         values |= _from_neighbors(traits, anchors[-1] + 1)
-    return schema.dataset_of(values, schema.TABLE_TRAITS)
+        if traits[traits_of.SIGNAL_SUMS :].any():
+            values["row_signal"] = row_signals(traits[traits_of.SIGNAL_SUMS :])
+    names = "signal", np.array(ROW_SIGNALS, object), {"long_name": schema.COORDINATES["signal"]}
+    return schema.dataset_of(values, schema.TABLE_TRAITS).assign_coords(signal=names)

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import sklearn
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
 from ..core.jit import Floats, Integers
@@ -42,7 +43,7 @@ def load(rule: OwnRule, given: object = None) -> OwnRule:
         source = pkgutil.resolve_name(rule.name) if given is None else given
     except (ImportError, AttributeError) as error:
         raise ValueError(
-            f"Cannot import the rule {rule.name}: {error}. Put its module beside the spec."
+            f"Cannot import the rule {rule.name}: {error}. Put its module beside the spec, or in the working folder."
         ) from None
     if not (_is_estimator(source) or callable(source)):
         raise ValueError(
@@ -85,10 +86,10 @@ def seeded(estimator: Classifier, seed: int) -> Classifier:
 
 
 def fit_and_predict(
-    estimator: Classifier, points: Floats, labels: Integers, queries: Floats, name: str
-) -> Integers:
+    estimator: Classifier, points: Floats, labels: NDArray[Any], queries: Floats, name: str
+) -> NDArray[Any]:
     """Many estimators refuse a set of one class, and there it is the only answer."""
-    if labels.min() == labels.max():
+    if (labels == labels[0]).all():
         return np.full(len(queries), labels[0])
     try:
         with sklearn.config_context(assume_finite=True):
@@ -99,9 +100,9 @@ def fit_and_predict(
             f"The rule {name} failed on {len(points):,} rows of {points.shape[1]} features: "
             f"{str(error).rstrip('.')}. Change its settings, or the sizes."
         ) from error
-    if answers.size != len(queries) or not np.isin(answers, np.flatnonzero(np.bincount(labels))).all():
+    if answers.size != len(queries) or not np.isin(answers, np.unique(labels)).all():
         raise ValueError(f"The rule {name} must predict one of the classes that it was given, for each row.")
-    return answers.astype(np.int64).ravel()
+    return answers.astype(labels.dtype).ravel()
 
 
 def _code_of(kind: object) -> Iterator[str]:

@@ -1,66 +1,72 @@
-"""A table's learning curve as a job. A unit is one part of its plan."""
+"""A table's learning curve as a job. A unit is one part of its plan, or one fit of a model."""
 
-import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from .. import schema
 from ..analysis.forecast import with_forecast
 from ..analysis.verdict import judge
 from ..core.jit import Floats
-from ..curves.in_time import TimePlan
-from ..curves.levels import SubsetPlan
-from ..curves.rows import LabelledPoints, labelled_points
+from ..curves.measurement import Measurement
+from ..findings import Finding
 from ..io.paths import Location, at_once
 from ..io.store import Store, read_intact
-from ..spec import CurveSpec, Score, seed_from, validated
+from ..report.answer import data_check
 from .job import Job, Unit, Work
 from .runner import run_units
 
-_METHOD_VERSION = 2  # Raise it when a unit's sums change. Units of another version are computed again.
-
-
-def _stamp(table: LabelledPoints) -> str:
-    digest = hashlib.sha256(table.points.data)
-    for values in (table.classes, table.starts, table.times):
-        if values is not None:
-            digest.update(values.data)
-    return digest.hexdigest()[:16]
+_METHOD_VERSION = 3  # Raise it when a unit's sums change. Units of another version are computed again.
+_ASKED_AFTERWARDS = {"target_error", "label_cost"}  # They change no unit.
 
 
 class TableCurve(Job):
     def __init__(
         self,
-        table: LabelledPoints,
-        spec: CurveSpec,
-        score: Score = "error",
+        measurement: Measurement,
         rivals: Mapping[str, float] | None = None,
+        about: Mapping[str, Any] | None = None,
+        findings: list[Finding] | None = None,
     ) -> None:
-        """`rivals` are further variables of the result, from `schema.RIVALS`."""
-        self._plan = (SubsetPlan if table.times is None else TimePlan)(table, spec, score)
+        """`rivals` are further variables of the result, from `schema.RIVALS`. The rest is its data check."""
+        self._measurement = measurement
         self._rivals = dict(rivals or {})
-        self.attributes = schema.provenance("curve", spec.model_dump(exclude={"target_error"})) | {
+        self._about, self._findings = about or {}, findings or []
+        spec = measurement.spec
+        self.attributes = schema.provenance("curve", spec.model_dump(exclude=_ASKED_AFTERWARDS)) | {
             "seed": spec.seed,
-            "input_stamps": _stamp(table),
+            "input_stamps": measurement.stamp(),
             "method_version": _METHOD_VERSION,
-            "data_check": json.dumps({}),
+            "data_check": json.dumps(data_check(self._about, self._findings) if about else {}),
         }
+        if measurement.models:
+            self.attributes["rule_fingerprints"] = json.dumps(measurement.models.fingerprints)
+
+    def _conflict(self, stored: dict[str, Any]) -> str | None:
+        is_edited = stored.get("rule_fingerprints") != self.attributes.get("rule_fingerprints")
+        return super()._conflict(stored) or ("its model has changed" if is_edited else None)
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        if self._measurement.models:  # Units already fill the cores. This limit is for the whole process.
+            self._resources.enter_context(threadpool_limits(1, "blas"))
+        return self
 
     def _require_sums(self, store: Store) -> None:
         store.require_array(schema.LOSSES_PATH, schema.LOSSES, self._sums.shape, (1, self._sums.shape[1]))
 
     def _lay_out(self, store: Store) -> None:
-        store.replace_variables(self._plan.blank())
+        store.replace_variables(self._measurement.blank())
         self._require_sums(store)
         store.set_attributes(self.attributes | {"status": "running"})
 
     def _open(self) -> None:
-        self._sums = np.full((len(self._plan.works), self._plan.n_sums), np.nan)
+        self._sums = np.full((len(self._measurement.works), self._measurement.n_sums), np.nan)
         self._unsaved: list[int] = []
         if self.store and (stored := self.store.attributes()) is None:
             self.store.create(self._lay_out)
@@ -74,15 +80,24 @@ class TableCurve(Job):
             for number, values in enumerate(at_once(read, range(len(self._sums)))):
                 if values is not None:
                     self._sums[number] = values
-        self._waiting = map(self._unit, np.flatnonzero(np.isnan(self._sums[:, 0])).tolist())
+        self._started = set(np.flatnonzero(~np.isnan(self._sums[:, 0])).tolist())
+        self._queue_what_is_due()
+        self._save()
 
-    def _unit(self, number: int) -> Unit:
-        work = self._plan.works[number]
-        return Unit(work.label, work.measure, partial(self._record, number), (self._plan.shared,))
+    def _queue_what_is_due(self) -> None:
+        """Once all that is due is done, the other units prove needless, and count as done."""
+        due = self._measurement.due(self._sums)
+        self._waiting = [number for number in reversed(due.tolist()) if number not in self._started]
+        if not np.isnan(self._sums[due, 0]).any():
+            needless = np.flatnonzero(np.isnan(self._sums[:, 0]))
+            self._sums[needless] = 0
+            self._unsaved += needless.tolist()
 
     def _record(self, number: int, values: Floats) -> None:
         self._sums[number, : len(values)] = values
         self._unsaved.append(number)
+        if not self._waiting:
+            self._queue_what_is_due()
 
     def _save(self) -> None:
         if self.store and self._unsaved:
@@ -95,17 +110,34 @@ class TableCurve(Job):
         return not np.isnan(self._sums[:, 0]).any()
 
     def next_unit(self, n_threads: int) -> Unit | None:
-        return next(self._waiting, None)
+        if not self._waiting:
+            return None
+        number = self._waiting.pop()
+        self._started.add(number)
+        label, measure, _, inputs = self._measurement.works[number]
+        work = measure(n_threads) if inputs is None else measure
+        return Unit(label, work, partial(self._record, number), inputs or ())
 
     def work(self) -> Work:
-        costs = np.array([work.cost for work in self._plan.works])
+        costs = np.array([work.cost for work in self._measurement.works])
         is_done = ~np.isnan(self._sums[:, 0])
         return Work(costs[is_done].sum(), costs.sum(), f"{is_done.sum()}/{len(is_done)} units")
 
     def finish(self) -> xr.Dataset:
-        curve, smaller = self._plan.measured(self._sums)
-        curve = with_forecast(curve.assign(schema.dataset_of(self._rivals, schema.RIVALS)), smaller)
-        curve.attrs |= self.attributes | {"verdict": judge(curve).verdict, "status": "finished"}
+        curve, smaller = self._measurement.measured(self._sums)
+        attributes, rivals = dict(self.attributes), dict(self._rivals)
+        if later := self._measurement.plan.findings(self._sums):
+            checked = data_check(self._about, [*self._findings, *later])
+            attributes |= (
+                {"data_check": json.dumps(checked)}
+                if self._about
+                else {"notes": json.dumps(checked["notes"])}
+            )
+            if self._about and any(finding.casts_doubt for finding in later):
+                rivals["is_in_doubt"] = True
+        curve = curve.assign(schema.dataset_of(rivals, schema.RIVALS)).assign_attrs(attributes)
+        curve = with_forecast(curve, smaller)
+        curve.attrs |= {"verdict": judge(curve).verdict, "status": "finished"}
         if self.store:
             self.store.replace_variables(curve)
             self.store.set_status(**curve.attrs)
@@ -117,53 +149,3 @@ class TableCurve(Job):
         with self:
             run_units(self, n_jobs=n_jobs)
             return self.finish()
-
-
-def learning_curve(
-    X: ArrayLike,
-    y: ArrayLike,
-    rules: str | Sequence[str] = ("1-NN",),
-    n_samples: ArrayLike | None = None,
-    *,
-    groups: ArrayLike | None = None,
-    score: Score = "error",
-    rng: int | np.random.Generator | None = 0,
-    store: Location | None = None,
-    n_jobs: int | None = None,
-) -> xr.Dataset:
-    """The error of k-NN on a table at each training size, averaged over all training subsets.
-
-    It takes the rows as given; `assess` also checks them. 1-NN is exact to 1e-6 from a tenth of the rows up,
-    and at every size for up to 2,000 rows. Smaller sizes, and votes too costly to sum, are unbiased;
-    `is_exact` says which. Tied distances and votes are split evenly. Row order and the names of classes
-    and groups change nothing. Standard errors come from a jackknife.
-
-    Parameters
-    ----------
-    X : (n_rows, n_features) NumPy, pandas or Dask
-        Used as given, without scaling. It must fit in memory.
-    y : (n_rows,)
-    rules : str or sequence of str
-        For example "1-NN", "5-NN" or "3-NN(p=1)".
-    n_samples : sequence of int, optional
-        Training sizes below n_rows. By default two per doubling, up to n_rows - 1.
-    groups : (n_rows,), optional
-        Rows of one group are left out and drawn together, and `n_samples` then counts groups.
-    score : "error" or "balanced"
-        What `error` and the forecast hold. `balanced_error` and `class_error` are there either way.
-    rng : int, Generator or None
-        Seeds the jackknife's folds, the blocks of the small sizes, and any drawn subsets.
-    store : path, optional
-        A Zarr store to write. Calling again resumes it.
-
-    Examples
-    --------
-    >>> curve = learning_curve([0, 0, 1, 2, 2, 3, 5, 6], list("AAABABCC"), n_samples=[1, 7])
-    >>> curve.error.values.round(5)
-    array([[[0.71429, 0.34375]]])
-    """
-    sizes = None if n_samples is None else np.atleast_1d(n_samples).tolist()
-    settings = {"rules": np.atleast_1d(rules).tolist(), "n_samples": sizes, "seed": seed_from(rng)}
-    # The default is left unset, as in the stores of releases without a score.
-    spec = validated(CurveSpec, settings | {"score": None if score == "error" else score})
-    return TableCurve(labelled_points(X, y, spec.seed, groups), spec, score).run(store, n_jobs)

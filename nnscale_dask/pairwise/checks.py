@@ -145,6 +145,10 @@ def as_column(values: Any, name: str, n_rows: int) -> Any:
         is_plain = isinstance(values.dtype, np.dtype)
         values = values.to_dask_array(lengths=True) if is_plain else values.compute()
     values = values.data if hasattr(values, "dims") else values
+    if hasattr(values, "store_path"):  # A Zarr array.
+        import dask.array
+
+        values = dask.array.from_zarr(values)
     if not is_lazy(values):
         values = np.asarray(unmasked(values, name))
     elif np.isnan(values.shape).any():

@@ -210,6 +210,12 @@ class NeighborVotes(Neighbors):
         return (Ballots(*state).posteriors(self.weighting),)
 
 
+def vote_losses(shares: Floats, truths: Integers, k: int) -> Floats:
+    """As curves count them: a tied vote is split evenly, and one voter is any of the tied nearest."""
+    chances = shares if k == 1 else np.isclose(shares, shares.max(axis=1, keepdims=True), rtol=1e-9, atol=0)
+    return 1 - chances[np.arange(len(truths)), truths] / chances.sum(axis=1)
+
+
 def window_posteriors(log_joint: Floats, priors: Floats) -> Floats:
     """Classes lie along the last axis. A query outside every window gets the priors."""
     peaks = log_joint.max(axis=-1, keepdims=True)

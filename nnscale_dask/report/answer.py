@@ -24,6 +24,7 @@ from ..analysis.verdict import (
 )
 from ..findings import About, Finding, found
 from ..interface import speaking_to
+from .advice import action_records
 from .finding_text import finding_record, in_words
 from .numbers import counted, percent, rounded
 from .words import forecast_records, records, with_band
@@ -35,6 +36,7 @@ _IN_HEADLINE = (
     About.COPIES,
     About.RARE_CLASS,
     About.MANY_NUMBERS,
+    About.SAMPLED,
 )
 _Z_95 = 1.96
 _UNSEEN_ERRORS = 3  # The rule of three: so many are still likely, at 95%, where none was seen.
@@ -308,6 +310,9 @@ class Wording:
             return [self.expectation(), *self.target_answer()]
         return self.target_answer()
 
+    def advice(self) -> list[str]:
+        return [action["text"] for action in action_records(self._curve)]
+
     def key_figures(self) -> list[Figure]:
         low, high = map(percent, self.interval())
         name = f"{self.score_name.capitalize()} today"
@@ -327,6 +332,7 @@ class Wording:
             *self.worst_class(),
             self.constant(),
             *self.outlook(),
+            *(f"Next, {place}: {text}" for place, text in enumerate(self.advice(), 1)),
             *([self.back_test()] if self.shows_forecast else []),
             *self.limits(),
         ]
@@ -340,6 +346,8 @@ def _doubt_in_brief(doubts: Sequence[Finding]) -> str:
     if finding.kind is About.LEAK:
         without = percent(cast(float, finding.facts["error"]))
         return f"{finding.column} gives the label away, and without it the figure is {without}"
+    if finding.kind is About.SCATTERED_COPIES:
+        return "many rows are copies of others"
     if finding.kind is About.ORDER:
         return "the order of the rows matters"
     if "error" in finding.facts:
@@ -407,6 +415,7 @@ def summary(curve: xr.Dataset, target_error: float | None = None) -> dict[str, A
             dict(zip(map(str, first["class"].values), first.full_class_error.values.tolist(), strict=True))
         ),
         "findings": list(map(finding_record, wording.findings)),
+        "actions": action_records(curve),
         "curve": records(plain.drop_vars(list(schema.PLAIN_CURVE), errors="ignore"), schema.CELL),
         "forecast": [
             _finite({key: value for key, value in row.items() if key != "rule"})

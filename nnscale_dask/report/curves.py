@@ -36,7 +36,11 @@ def each_curve(dataset: xr.Dataset) -> Iterator[tuple[str, xr.Dataset, dict[str,
         parts = [row.rule.item()] * (dataset.sizes["rule"] > 1 or dataset.sizes["n_features"] == 1)
         parts += [f"n = {row.n_features.item()}"] * (dataset.sizes["n_features"] > 1)
         colour, marker = next(styles)
-        yield ", ".join(parts), row, {"color": colour, "marker": marker, "markersize": 4.5}
+        yield (
+            ", ".join(parts).replace("$", r"\$").lstrip("_"),
+            row,
+            {"color": colour, "marker": marker, "markersize": 4.5},
+        )
 
 
 def _draw(ax: Axes, label: str, row: xr.Dataset, style: dict[str, Any], shows_excess: bool) -> None:
@@ -135,6 +139,11 @@ def save_curves(curve: xr.Dataset, file: BinaryIO, kind: str) -> None:
     """One panel per rule. `kind` is a format of Matplotlib's."""
     if curve.sizes["n_features"] > 1:  # Otherwise the sweep's curves share a panel.
         curve = sweep_as_rules(curve)
+    if "times_the_rows" in curve:  # Sets of features share a panel.
+        figure = Figure((7, 6), layout="constrained")
+        plot_curve(curve, figure.add_subplot())
+        figure.savefig(file, dpi=120, format=kind)
+        return
     n_rules = min(curve.sizes["rule"], _MOST_PANELS)
     n_columns = min(n_rules, 2)
     n_rows = -(-n_rules // n_columns)

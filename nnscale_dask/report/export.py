@@ -5,6 +5,7 @@ import io
 import json
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -33,6 +34,14 @@ def to_csv(rows: Rows) -> bytes:
     lines = [rows[0], *(row.values() for row in rows)]
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(inert, line) for line in lines)
     return text.getvalue().encode("utf-8-sig", "replace")
+
+
+def holds_row_scores(path: Path) -> bool:
+    with path.open("rb") as file:
+        header = file.readline(4096)
+    return header.startswith(b'\xef\xbb\xbf"row",') and header.endswith(
+        b'"suspicion","suggested","value"\r\n'
+    )
 
 
 def study_tables(study: xr.Dataset, needed: Rows) -> dict[str, Rows]:

@@ -243,6 +243,15 @@ _WORDS: dict[About, Callable[[Facts], str]] = {
         f"The back-test missed: from an eighth of the data it forecast {percent(facts.forecast)}, "
         f"where {percent(facts.measured)} was measured."
     ),
+    About.SAMPLED: lambda facts: (
+        f"Of the {facts.n_rows:,} rows, a sample of {facts.n_scored:,} was scored against all the others. The checks, "
+        f"and sizes below {facts.n_sampled:,}, use that many rows."
+    ),
+    About.SCATTERED_COPIES: lambda facts: (
+        f"{facts.share:.1%} of the rows have a copy that shares their label, and on the others the error is "
+        f"{percent(facts.error)}. If a new case will be no copy, {setting('drop_duplicates', True)} settles it; "
+        f"otherwise {setting('independent', True)}."
+    ),
     About.REDUCED: lambda facts: (
         f"Reduced the reference from {facts.before:,} rows to {facts.after:,}."
         + f" Classes that editing would have removed are kept whole: {some(facts.spared)}."

@@ -11,3 +11,8 @@ def rounded(count: float) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def points(difference: float) -> str:
+    """Percentage points."""
+    return f"{100 * difference:.{1 if abs(difference) >= 0.01 else 2}f}"

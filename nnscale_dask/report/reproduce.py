@@ -46,6 +46,7 @@ def _options(spec: dict[str, Any]) -> Iterator[str]:
             if value or key == "header":  # The one option with three states.
                 yield shlex.quote(f"--{name}" if value else f"--no-{name}")
         elif value is not None:
+            value = list(value.values()) if isinstance(value, dict) else value
             for text in map(str, value if isinstance(value, list) else [value]):
                 yield shlex.join([f"--{name}={text}"] if text.startswith("-") else [f"--{name}", text])
 

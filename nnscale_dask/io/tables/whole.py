@@ -13,6 +13,7 @@ from .encoding import Encoding, fit_encoding
 from .formats import open_source, title_of
 from .labels import WithLabels
 from .options import ReadOptions
+from .source import Source
 from .table import Table, open_table
 
 
@@ -24,8 +25,7 @@ class WholeTable(NamedTuple):
     findings: list[Finding]
 
 
-def _encoded(table: Table) -> WholeTable:
-    encoding, findings = fit_encoding(table.choice, table.survey)
+def encoded(table: Table, encoding: Encoding, findings: list[Finding]) -> WholeTable:
     points = np.require(table.points(encoding, table.survey.used), np.float64, ["WRITEABLE"])
     known = table.survey.sample.labels
     assert known is not None
@@ -34,12 +34,20 @@ def _encoded(table: Table) -> WholeTable:
     )
 
 
-def read_whole(data: object, options: ReadOptions, labels: object = None) -> WholeTable:
+def _encoded(table: Table) -> WholeTable:
+    return encoded(table, *fit_encoding(table.choice, table.survey))
+
+
+def open_labelled(data: object, options: ReadOptions, labels: object = None) -> Source:
     """`data` and `labels` are paths or data frames."""
-    source, title = open_source(data, options), title_of(data)
-    if labels is not None:
-        source = WithLabels(source, labels, title)
-    whole = _encoded(open_table(source, options, title, needs_labels=True, whole=True))
+    source = open_source(data, options)
+    return source if labels is None else WithLabels(source, labels, title_of(data))
+
+
+def read_whole(data: object, options: ReadOptions, source: Source | None = None) -> WholeTable:
+    """`source` is `data`, if that is open already."""
+    source = source or open_source(data, options)
+    whole = _encoded(open_table(source, options, title_of(data), needs_labels=True, whole=True))
     may_be_a_view = not isinstance(data, str | PathLike) and len(whole.table.choice.features) == 1
     # A user's frame is not ours to hand out.
     return whole._replace(points=whole.points.copy()) if may_be_a_view else whole

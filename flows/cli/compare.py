@@ -1,0 +1,85 @@
+"""nnscale compare"""
+
+from pathlib import PurePath
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from ..display import say, show_paths
+from .curve import RowOptions
+from .files import FileOptions
+from .outputs import write_figure
+from .running import Output, Place, RunOptions, print_json, run
+
+
+def _parsed(texts: list[str]) -> dict[str, list[str | int]]:
+    sets: dict[str, list[str | int]] = {}
+    for text in texts:
+        name, _, columns = (part.strip() for part in text.partition("="))
+        if not (name and columns) or name in sets:
+            raise ValueError(
+                f"Each --set is a name of its own, then = and columns with commas, but got {text}."
+            )
+        sets[name] = [column.strip() for column in columns.split(",") if column.strip()]
+    return sets
+
+
+def compare(
+    table: Place,
+    /,
+    *,
+    sets: Annotated[list[str], Parameter(name="--set", metavar="NAME=COLUMNS")],
+    output: Output = None,
+    rule: str = "1-NN",
+    scale: Literal["auto", "none", "standard", "unit"] = "auto",
+    json: bool = False,
+    rows: RowOptions = RowOptions(),
+    file: FileOptions = FileOptions(),
+    options: RunOptions = RunOptions(),
+) -> None:
+    """Which features, or which embedding, classify the same rows best, and by how much?
+
+    Example: nnscale compare reviews.parquet --target stars --set small=minilm --set large=mpnet
+
+    Parameters
+    ----------
+    table
+        Any table that curve takes.
+    sets
+        A name, then = and its columns with commas between them. Give it at least twice.
+    output
+        A folder for each set's store and for the figure. By default it is named after the table.
+    rule
+        For example 5-NN.
+    scale
+        Of each set. auto uses the better of raw and standardised features, and unit gives cosine distance.
+    json
+        Print one JSON object.
+    """
+    from nnscale_dask.io.paths import as_path
+    from nnscale_dask.jobs.assess import FileCurveSpec
+    from nnscale_dask.jobs.compare import compared, comparison_jobs
+    from nnscale_dask.report import answer, comparison
+    from nnscale_dask.report.finding_text import in_words
+    from nnscale_dask.spec import validated
+
+    given = vars(file) | vars(rows) | {"table": table, "rules": [rule], "scale": scale}
+    spec = validated(FileCurveSpec, {key: value for key, value in given.items() if value is not None})
+    jobs = comparison_jobs(spec.table, spec, _parsed(sets))
+    folder = as_path(output or PurePath(table).name.partition(".")[0] + "-compare")
+    curves, cautions = {}, dict[str, None]()
+    for name, job in jobs.items():
+        job.use_store(None, str(folder / "set"))
+        curves[name] = run(job, "curve:curve", spec, options)
+        findings = filter(answer.is_in_the_answer, answer.stored_findings(curves[name].attrs))
+        cautions |= dict.fromkeys(map(in_words, findings))
+    result, figure = compared(curves), folder / "compare.zarr.png"
+    write_figure(figure, result)
+    if json:
+        stores = {name: str(job.store) for name, job in jobs.items()}
+        print_json(
+            comparison.summary(result) | {"notes": list(cautions), "stores": stores, "figure": str(figure)}
+        )
+    else:
+        say("\n".join([*comparison.sentences(result), *cautions]))
+        show_paths({"figure": str(figure)})
