@@ -1,0 +1,1 @@
+"""Every measurement of the manual: python -m benchmarks --help"""

@@ -39,7 +39,7 @@ def test_an_estimator_has_the_curve_of_the_same_rule_and_a_back_tested_forecast(
     assert curve.error.sel(rule="mine", n_samples=1).isnull()
     assert mine.back_test_error_low < mine.full_error < mine.back_test_error_high
     assert (np.diff(mine.forecast_error) <= 0).all()
-    xr.testing.assert_equal(exact.error, nn.learning_curve(X, y.astype(str)).error.sel(n_samples=exact.n_samples).squeeze().assign_coords(rule="exact"))
+    np.testing.assert_array_equal(curve.error[1], nn.learning_curve(X, y.astype(str)).error[0, 0])
 
 
 class Spy(BaseEstimator):
@@ -98,7 +98,10 @@ def test_values_are_shapley_values_by_enumeration(k, groups):
     for test, distances in enumerate(all_distances(X, X)):
         players = np.flatnonzero(owners != owners[test])
         for order in itertools.permutations(players):
-            worth = [np.sum(y[sorted(order[:n], key=distances.__getitem__)[:k]] == y[test]) / k for n in range(len(order) + 1)]
+            worth = [
+                np.sum(y[sorted(order[:n], key=distances.__getitem__)[:k]] == y[test]) / k
+                for n in range(len(order) + 1)
+            ]
             expected[list(order)] += np.diff(worth) / math.factorial(len(players)) / 7
     np.testing.assert_allclose(nn.row_scores(X, y, k, groups=groups).value, expected, atol=1e-12)
 
@@ -117,7 +120,11 @@ def test_wrong_labels_are_suspected_mended_and_worth_little(nnscale):
     assert average_precision_score(is_wrong, -scores.value) > 0.9
     assert np.mean(scores.suggested[is_wrong] == truths[is_wrong]) > 0.93
 
-    frame = frame_of(X, labels).assign(case_id=[f"=case{row}" for row in range(len(X))]).sample(frac=1, random_state=0)
+    frame = (
+        frame_of(X, labels)
+        .assign(case_id=[f"=case{row}" for row in range(len(X))])
+        .sample(frac=1, random_state=0)
+    )
     frame.assign(y=frame.y.mask(frame.index == 3)).to_csv("t.csv", index=False)
     command = "curve", "t.csv", "--target", "y", "--scale", "none", "--label-cost", 2, "--json", "--rows"
     actions = {action["kind"]: action for action in json.loads(nnscale(*command, "rows.csv")[1])["actions"]}
@@ -131,7 +138,11 @@ def test_wrong_labels_are_suspected_mended_and_worth_little(nnscale):
     mended = labels.copy()
     mended[suspects] = truths[suspects]
     nearest = nn.kneighbors(X)[1][:, 0]
-    assert recheck["gain_low"] < np.mean(labels[nearest] != labels) - np.mean(mended[nearest] != labels) < recheck["gain_high"]
+    assert (
+        recheck["gain_low"]
+        < np.mean(labels[nearest] != labels) - np.mean(mended[nearest] != labels)
+        < recheck["gain_high"]
+    )
     assert "What to do next" in Path("t-curve.zarr.html").read_text()
     assert nnscale(*command, "rows.csv")[0] == 0
     assert "is an input" in nnscale(*command, "t.csv")[2]
@@ -148,14 +159,20 @@ def test_advice_gains_what_it_says_on_new_rows():
     X, y = PAIR.sample(np.random.default_rng(0), 22_000, 30)
     actions = actions_of(frame_of(X[:2000], y[:2000]))
     assert "recheck-labels" not in actions
-    assert [own["gain"] for own in actions.values()] == sorted((own["gain"] for own in actions.values()), reverse=True)
+    assert [own["gain"] for own in actions.values()] == sorted(
+        (own["gain"] for own in actions.values()), reverse=True
+    )
 
     def error(k=1, columns=slice(None)):
         return 1 - KNeighborsClassifier(k).fit(X[:2000, columns], y[:2000]).score(X[2000:, columns], y[2000:])
 
     fewer, larger = actions["fewer-features"], actions["larger-k"]
     assert "x0" in fewer["columns"]
-    assert fewer["gain_low"] < error() - error(1, [int(name[1:]) for name in fewer["columns"]]) < fewer["gain_high"]
+    assert (
+        fewer["gain_low"]
+        < error() - error(1, [int(name[1:]) for name in fewer["columns"]])
+        < fewer["gain_high"]
+    )
     assert larger["gain_low"] < error() - error(larger["k"]) < larger["gain_high"]
 
 
@@ -177,18 +194,36 @@ def test_compare_pairs_the_sets_and_says_how_many_more_rows(nnscale):
     frame = pd.DataFrame({"all": list(X), "most": list(X[:, 8:]), "top": list(X[:, :32]), "y": y})
     frame.to_parquet("t.parquet")
     sets = "--set", "top=top", "--set", "whole=all", "--set", "$most=most"
-    code, out, err = nnscale("compare", "t.parquet", "--target", "y", "--scale", "none", *sets, "--json")
+    code, out, err = nnscale(
+        "compare", "t.parquet", "--target", "y", "--scale", "none", "--independent", *sets, "--json"
+    )
     assert code == 0, err
     answer = json.loads(out)
     by_name = {own["name"]: own for own in answer["sets"]}
     for name, points in (("whole", X), ("top", X[:, :32])):
-        assert by_name[name]["score"] == pytest.approx(nn.learning_curve(points, y).full_error.item(), abs=1e-6)
+        assert by_name[name]["score"] == pytest.approx(
+            nn.learning_curve(points, y).full_error.item(), abs=1e-6
+        )
     assert answer["sets"][-1]["name"] == "top"
-    assert by_name["top"]["times_the_rows_low"] > 2
+    assert "even with 32 times the rows" in answer["summary"][-1]
+    assert 1 <= answer["sets"][1]["times_the_rows_low"] <= answer["sets"][1]["times_the_rows"] < 32
     close = answer["sets"][1]
     assert close["difference_se"] < 0.8 * np.hypot(close["score_se"], answer["sets"][0]["score_se"])
     assert Path(answer["figure"]).read_bytes().startswith(b"\x89PNG")
-    assert json.loads(nnscale("compare", "t.parquet", "--target", "y", "--scale", "none", *sets, "--json")[1]) == answer
-    assert nn.compare(frame, "y", sets={"a": ["top"], "b": ["all"]}, scale="none").rule.values.tolist() == ["b", "a"]
+    assert (
+        json.loads(
+            nnscale(
+                "compare", "t.parquet", "--target", "y", "--scale", "none", "--independent", *sets, "--json"
+            )[1]
+        )
+        == answer
+    )
+    assert nn.compare(frame, "y", sets={"a": ["top"], "b": ["all"]}, scale="none").rule.values.tolist() == [
+        "b",
+        "a",
+    ]
     assert "at least two sets" in nnscale("compare", "t.parquet", "--target", "y", *sets[:2])[2]
-    assert "There is no column" in nnscale("compare", "t.parquet", "--target", "y", *sets[:2], "--set", "b=nope")[2]
+    assert (
+        "There is no column"
+        in nnscale("compare", "t.parquet", "--target", "y", *sets[:2], "--set", "b=nope")[2]
+    )

@@ -107,7 +107,9 @@ def test_a_curve_that_plunges_is_not_forecast_to_stall():
     assert nn.forecast(curve.drop_vars(["error", "error_se"]), 4800).error < 0.001
 
 
-@pytest.mark.parametrize("options", [{}, {"rules": "5-NN"}, {"score": "balanced"}, {"groups": np.arange(1797) // 6}])
+@pytest.mark.parametrize(
+    "options", [{}, {"rules": "5-NN"}, {"score": "balanced"}, {"groups": np.arange(1797) // 6}]
+)
 def test_it_meets_the_measured_error_never_rises_and_widens_past_its_tests(options):
     curve = nn.learning_curve(*load_digits(return_X_y=True), **options)
     for given in (curve, curve.drop_vars("row_signal")):
@@ -125,7 +127,9 @@ def test_row_signals_equal_their_definitions():
     losses, closeness = y[rows] != y[:, None], distances[:, 0] / distances[:, 4:12].mean(axis=1)
     signals = nn.learning_curve(X, y).row_signal.to_series()
     assert signals.near_loss_all == pytest.approx(losses[:, 0].mean())
-    assert signals["far_loss_within_0.3"] == pytest.approx(np.mean(losses[:, 4:16].mean(axis=1) * (closeness <= 0.3)))
+    assert signals["far_loss_within_0.3"] == pytest.approx(
+        np.mean(losses[:, 4:16].mean(axis=1) * (closeness <= 0.3))
+    )
     assert signals.loss_at_ranks_17_to_32 == pytest.approx(losses[:, 16:].mean())
     weights = 4 * (1 - (closeness.argsort().argsort() + 0.5) / 700) ** 3
     assert signals.near_loss_times_4 == pytest.approx(np.mean(weights * losses[:, 0]), abs=0.003)

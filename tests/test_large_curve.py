@@ -33,7 +33,11 @@ def test_nested_votes_equal_brute_force_on_each_training_set(kind, k):
     points, labels = awkward_points(kind, 900, 3), np.random.default_rng(1).integers(3, size=900)
     shares, rows = np.array([0.05, 0.3, 1.01]), np.arange(0, 900, 13)
     nested = NestedVotes(NeighborVotes(k, Space(), np.arange(3)), shares, rows, 7)
-    found = ByRows(nested, da.from_array(points, 70), [labels], 8000).answer(points[rows], n_threads=2)[0].compute()
+    found = (
+        ByRows(nested, da.from_array(points, 70), [labels], 8000)
+        .answer(points[rows], n_threads=2)[0]
+        .compute()
+    )
     for at, share in enumerate(shares):
         distances = all_distances(points, points[rows])
         distances[:, lots(np.arange(900), 7) > share] = distances[np.arange(len(rows)), rows] = np.inf

@@ -14,7 +14,7 @@ from .corpus import N_FOLDS, fold_of
 
 # Chosen on the folds that are not set aside.
 HIDDEN, N_NETWORKS, N_STEPS, BATCH = (64, 32), 4, 3000, 256
-RATE, DECAY, JITTER, BLINDED = 0.005, 0.6, 0.12, 0.12
+RATE, DECAY, JITTER, BLINDED = 0.005, 1.0, 0.12, 0.12
 SOURCE_SHARES = {"real": 1, "derived": 1.5, "generated": 2.5}
 QUANTILES = np.array([0.5, 0.05, 0.95])
 PRIOR_TRIALS = 150  # A band factor of few trials leans on that of all kinds and errors.

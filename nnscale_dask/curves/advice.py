@@ -25,6 +25,7 @@ _COLUMN_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
 _MOST_MENDED_K = 3
 _VOTERS = 15
 _LEAST_NOISE, _MOST_NOISE = 0.02, 0.3
+_FLATNESS = 0.7
 _THINNINGS = 8
 # Allowances for what the trial leaves out, as shares: of a gain that is extrapolated or assumes the suggested
 # labels, and of the quick trees' score, which a full model may better.
@@ -146,7 +147,7 @@ class Adviser:
         deep = float(is_outvoted[is_deep].mean())
         truths = probe.classes[probe.queries]
         balanced = np.mean([is_outvoted[truths == label].mean() for label in np.unique(truths)])
-        is_flat = deep >= max(_LEAST_NOISE, is_outvoted.mean() / 2) and balanced < _MOST_NOISE
+        is_flat = deep >= max(_LEAST_NOISE, _FLATNESS * is_outvoted.mean()) and balanced < _MOST_NOISE
         return float(is_outvoted.mean()) if is_flat else 0
 
     def recheck_labels(self, n_rows: int) -> Iterator[Action]:

@@ -201,7 +201,9 @@ class SampledPlan(Plan):
         for anchors in self._anchors:
             summary = self._summary(anchors, pick(scores, self._layers, anchors), None, self.table.classes)
             summary.n_rows.values[...] = anchors[-1] + 1
-            summary.effective_rows.values[...] *= (anchors[-1] + 1) / len(self.table.points)
+            summary.effective_rows.values = (
+                summary.effective_rows.values * (anchors[-1] + 1) / len(self.table.points)
+            )
             summary.majority_error.values[...] = 1 - counts.max() / counts.sum()
             summaries.append(summary)
         whole = summaries[0].assign(intrinsic_dimension=small.intrinsic_dimension)

@@ -17,7 +17,7 @@ from ..pairwise.metrics import Space
 from .ranks import Ranker
 from .rows import LabelledPoints, as_labelled, labelled_points
 
-N_VOTERS = 30
+N_VOTERS = 16
 _ROUNDS = 3
 _LEAST_TRUST = 0.05
 _MOST_PAIRS = 2.5e9  # Of tested and ranked rows: all of them up to 50,000 rows.

@@ -42,7 +42,7 @@ def _what(kind: Remedy, facts: Mapping[str, Any], unit: str) -> str:
         case Remedy.MORE_OF_CLASS:
             return f'Collect {counted(facts["count"], "more row")} of the class "{facts["name"]}", which doubles it'
         case Remedy.RECHECK_LABELS:
-            return f"Recheck and mend the {facts['count']:,} most suspect labels (see --rows, or row_scores)"
+            return f"Recheck the {facts['count']:,} most suspect labels (see --rows), and mend those that are wrong"
         case Remedy.FEWER_FEATURES:
             return (
                 f"Keep {len(facts['columns'])} of the {facts['n_columns']} columns ({some(facts['columns'])})"

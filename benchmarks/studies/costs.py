@@ -1,13 +1,13 @@
-"""Variance x CPU time of nn.simulate against error counting with SciPy's cKDTree, on one thread."""
+"""The cost of a study's cell, as variance times CPU seconds: ours, and that of counting errors with cKDTree."""
 
-import argparse
 import time
 
 import numpy as np
-from harness import print_header, print_row
 from scipy.spatial import cKDTree
 
 import nnscale_dask as nn
+
+from ..harness import print_header, print_row
 
 TARGETS = {(2, 200): 5_000, (5, 200): 200, (2, 10_000): 400_000, (5, 10_000): 2_500}
 
@@ -37,7 +37,7 @@ def our_cost(problem, n_features, n_samples, seconds, rule="1-NN"):
     return cell.error_se.item() ** 2 * spent, cell.error.item(), cell.error_se.item()
 
 
-def main(seconds=4.0, settings=((1.0, 0.5), (0.5, 0.3), (1.5, 0.2)), cells=TARGETS):
+def nearest_neighbor(seconds=2.0, settings=((1.0, 0.5), (0.5, 0.3), (1.5, 0.2)), cells=TARGETS):
     print_header("mu", "prior", "n", "M", "baseline", "ours", "gain", "target")
     for mu, prior in settings:
         problem = nn.problems.GaussianPair(mu=mu, prior=prior)
@@ -50,9 +50,3 @@ def main(seconds=4.0, settings=((1.0, 0.5), (0.5, 0.3), (1.5, 0.2)), cells=TARGE
             print_row(
                 mu, prior, n_features, f"{n_samples:,}", theirs[0], ours[0], f"{gain:,.0f}", f"{target:,}"
             )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=4.0, help="CPU time per side and cell")
-    main(parser.parse_args().seconds)

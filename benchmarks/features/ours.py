@@ -4,10 +4,11 @@ import json
 import sys
 
 import numpy as np
-from suite_cases import PROBLEM, STUDY_TARGET
-from suite_inputs import LABELLED, table_path
 
 import nnscale_dask as nn
+
+from .cases import PROBLEM, STUDY_TARGET
+from .inputs import LABELLED, table_path
 
 NNSCALE = [sys.executable, "-c", "from nnscale_flows.cli import main; main()"]
 SAMPLERS = {

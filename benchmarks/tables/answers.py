@@ -4,18 +4,18 @@ The truth of a table is the error of scikit-learn's 1-NN, trained on all of it, 
 is good if its 95% interval holds that, or if its verdict is "cannot tell".
 """
 
-import argparse
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import print_header, print_row
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import nnscale_dask as nn
+
+from ..harness import print_header, print_row
 
 N_FRESH = 10_000
 ALARMS = {"groups", "order", "copies", "leak", "rare-class", "back-test"}
@@ -182,17 +182,8 @@ def floors(folder):
     print(f"\nThe floor is too high on {n_too_high} tables.")
 
 
-def main(n_seeds=100, first_seed=1000, only="", corpus=None):
+def main(n_seeds: int = 100, first_seed: int = 1000, only: str = "", corpus: str | None = None):
     if corpus:
         floors(corpus)
     else:
         coverage(range(first_seed, first_seed + n_seeds), only)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--n-seeds", type=int, default=100)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--only", default="", help="a part of the tables' name")
-    parser.add_argument("--corpus", help="check the floor on this folder of .npz tables, each with x and y")
-    main(**vars(parser.parse_args()))

@@ -1,10 +1,9 @@
 """Variance x CPU time of each rule, against the same study in SciPy or scikit-learn, on one thread."""
 
 import time
+from typing import Literal
 
 import numpy as np
-from harness import print_header, print_row, print_summary
-from monte_carlo import our_cost
 from scipy import special, stats
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
@@ -13,6 +12,9 @@ from threadpoolctl import threadpool_limits
 
 import nnscale_dask as nn
 from nnscale_dask.rules import ParzenRule, parse_rule
+
+from ..harness import print_header, print_row, print_summary
+from .costs import nearest_neighbor, our_cost
 
 RULES = ["1-NN", "5-NN", "1-NN(p=1)", "sqrt-NN", "parzen", "parzen-density", "sqrt-NN-density"]
 ESTIMATORS = {
@@ -108,11 +110,10 @@ def race(rules, cells, seconds):
     print_summary(ratios)
 
 
-def main(seconds=3.0, cells=((2, 1000), (5, 1000), (3, 10_000)), fitted_cells=((2, 200), (5, 1000))):
-    race({name: name for name in RULES}, cells, seconds)
-    if fitted_cells:
-        race(ESTIMATORS, fitted_cells, 2 * seconds)
-
-
-if __name__ == "__main__":
-    main()
+def main(part: Literal["nearest", "rules", "estimators"], seconds: float = 2.0):
+    if part == "nearest":
+        nearest_neighbor(seconds)
+    elif part == "rules":
+        race({name: name for name in RULES}, ((2, 1000), (5, 1000), (3, 10_000)), seconds)
+    else:
+        race(ESTIMATORS, ((2, 200), (5, 1000)), 3 * seconds)

@@ -1,6 +1,5 @@
 """How a study scales: two workers against one, the cost of a unit, and a projection to large clusters."""
 
-import argparse
 import asyncio
 import heapq
 import itertools
@@ -9,8 +8,8 @@ import multiprocessing
 import resource
 import tempfile
 import time
-import uuid
 from functools import partial
+from typing import Literal
 from unittest import mock
 
 import dask
@@ -18,7 +17,6 @@ import numpy as np
 import psutil
 import xarray as xr
 from distributed import Worker
-from harness import best_time, print_header, print_row
 
 import nnscale_dask as nn
 from nnscale_dask.jobs import segment_queue
@@ -30,10 +28,12 @@ from nnscale_dask.jobs.workers import code_version
 from nnscale_dask.simulation.sums import N_BATCHES
 from nnscale_dask.spec import load_spec
 
+from ..harness import best_time, print_header, print_row
+
 PROBLEM = nn.problems.GaussianPair()
 
 
-def workers(_):
+def workers():
     grid = {"n_features": [2, 3, 5], "n_samples": [100, 1000, 10_000], "target_rse": 0.0006, "max_units": 24}
     seconds, studies = [], []
     for count in (1, 2):
@@ -65,7 +65,7 @@ def capped_spec(max_units, unit_seconds=1.0):
     return load_spec("paper").model_copy(update=sizes | limits)
 
 
-def driver(_):
+def driver():
     with tempfile.TemporaryDirectory() as folder, instant_units():
         cost = measure(capped_spec(480), f"{folder}/a.zarr")
         opening, _ = best_time(lambda: xr.open_zarr(f"{folder}/a.zarr").load(), repeats=1)
@@ -125,9 +125,8 @@ def project(spec, n_workers, serial, per_segment, on_worker):
     return needed, needed / (n_workers * now)
 
 
-def units(options):
-    with connect(ClusterSettings(workers=2)), tempfile.TemporaryDirectory() as scratch:
-        folder = f"{options.folder or scratch}/{uuid.uuid4().hex}"
+def units():
+    with connect(ClusterSettings(workers=2)), tempfile.TemporaryDirectory() as folder:
         measure(load_spec("paper", quick=True), None)  # Load the kernels.
         with instant_units():
             idle = measure(capped_spec(24), f"{folder}/idle.zarr")
@@ -185,7 +184,7 @@ def _host_workers(address, security, count):
         asyncio.run(serve())
 
 
-def sleepers(_, count=200, max_units=60):
+def sleepers(count=200, max_units=60):
     """A real scheduler and real workers, all in one further process, whose units sleep for their nominal time."""
     empty = ClusterSettings(cluster_class="distributed.LocalCluster", cluster_options={"n_workers": 0})
     sleeping = mock.patch.object(study_job, "segment_work", lambda *given: partial(_sleep_for, *given))
@@ -204,9 +203,5 @@ def sleepers(_, count=200, max_units=60):
     )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["workers", "driver", "units", "sleepers"])
-    parser.add_argument("--folder", help="for the stores of units, on a disk or S3")
-    arguments = parser.parse_args()
-    {"workers": workers, "driver": driver, "units": units, "sleepers": sleepers}[arguments.part](arguments)
+def main(part: Literal["workers", "driver", "units", "sleepers"]):
+    globals()[part]()

@@ -5,7 +5,6 @@
 The fit's priors were set on other draws (seeds 1 to 4).
 """
 
-import argparse
 import itertools
 from typing import NamedTuple
 
@@ -131,20 +130,12 @@ def score(kind, case):
         yield {"given": given, "kind": kind, "follows": known.follows_law.item()} | covers
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--curves", type=int, default=210)
-    parser.add_argument("--simulated", type=int, default=15, help="of each of two kinds")
-    parser.add_argument("--seed", type=int, default=5)
-    options = parser.parse_args()
-    cases = bank(options.seed, options.curves, options.simulated)
+def main(curves: int = 210, simulated: int = 15, seed: int = 5):
+    """`simulated` curves are of each of two kinds."""
+    cases = bank(seed, curves, simulated)
     scores = pd.DataFrame([row for kind, case in cases for row in score(kind, case)])
     rows = pd.concat(
         [scores, scores.assign(kind="all"), scores[scores.follows].assign(kind="said to follow")]
     )
     groups = rows.drop(columns="follows").groupby(["given", "kind"])
     print(groups.mean().round(2).assign(curves=groups.size()))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,10 +1,11 @@
-"""The suite's results: a file with one JSON object for each row, and its table and summary."""
+"""The results: a CSV file with a line for each row, and its summary."""
 
-import json
 from statistics import geometric_mean
 
-from harness import print_header, print_row
-from suite_cases import CASES, INTERFACES, SIZES
+import pandas as pd
+
+from ..harness import print_header, print_row
+from .cases import CASES, INTERFACES, SIZES
 
 
 def key_of(row):
@@ -12,41 +13,20 @@ def key_of(row):
 
 
 def load(path):
-    rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    return {key_of(row): row for row in rows}
+    rows = pd.read_csv(path).to_dict("records") if path.exists() else ()
+    return {key_of(row): {name: value for name, value in row.items() if not pd.isna(value)} for row in rows}
 
 
 def save(path, row):
     """It replaces an earlier row for the same case, interface and size."""
-    draft = path.with_name(path.name + ".new")
-    draft.write_text("".join(json.dumps(row) + "\n" for row in (load(path) | {key_of(row): row}).values()))
-    draft.replace(path)
+    frame = pd.DataFrame((load(path) | {key_of(row): row}).values())
+    if "seconds" in frame:
+        frame["ratio"] = _ratio(frame)
+    frame.to_csv(path, index=False, float_format="%.3g")
 
 
 def _ratio(row):
     return row["peer_seconds"] / row["seconds"]
-
-
-def _number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _print_table(rows):
-    print_header(
-        *("feature", "case", "interface", "size", "fastest peer"),
-        *("peer, s", "ours, s", "ratio", "ours, MB", "peer, MB"),
-    )
-    for row in rows:
-        if "error" in row:
-            cells = ["**FAILED**", *[""] * 5]
-        else:
-            cells = [
-                row["peer"] + " (scaled)" * row["scaled"],
-                *map(_number, (row["peer_seconds"], row["seconds"], _ratio(row))),
-                *(f"{max(0, row[name]):,.0f}" for name in ("megabytes", "peer_megabytes")),
-            ]
-        case = ": ".join(filter(None, (row["case"], row["shape"])))
-        print_row(row["feature"], case, row["interface"], row["size"], *cells)
 
 
 def _print_means(rows):
@@ -81,7 +61,6 @@ def report(path):
     keys = ((*name, interface, size) for name in names for interface in INTERFACES for size in SIZES)
     rows = [found[key] for key in keys if key in found]
     timed = [row for row in rows if "error" not in row]
-    _print_table(rows)
     _print_means(timed)
     print("\nThe worst ratios:\n")
     print_header("feature", "case", "interface", "size", "ratio", "seconds lost")

@@ -3,19 +3,18 @@
 FAISS's OpenBLAS may pick a slow kernel: where AVX-512 exists, set OPENBLAS_CORETYPE=SkylakeX.
 """
 
-import argparse
-
 # Loaded early, because threadpool_limits reaches only the libraries that are there.
 import faiss  # noqa: F401
 import numpy as np
 import pykdtree.kdtree  # noqa: F401
 import sklearn.neighbors  # noqa: F401
-from harness import best_time, make_points, print_header, print_row, print_summary, real_tables
 from scipy.spatial.distance import cdist
-from searchers import METRICS, searchers
 from threadpoolctl import threadpool_limits
 
 import nnscale_dask as nn
+
+from ..harness import best_time, make_points, print_header, print_row, print_summary, real_tables
+from .searchers import METRICS, searchers
 
 # references, queries, features, k
 EUCLIDEAN = [
@@ -118,11 +117,3 @@ def main(tables=None, threads=(1, 2), shrink=1, parts=("euclidean", "other")):
                 points = make_points("gaussian", (n_rows + n_queries) // shrink, n_features)
                 ratios.append(compare(metric, *split(points, n_queries // shrink), k, metric, threads[-1]))
         print_summary(ratios)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", help="a folder of real tables, as NAME.csv.gz")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--parts", nargs="+", default=["euclidean", "other"])
-    main(**vars(parser.parse_args()))

@@ -5,19 +5,20 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from suite_cases import Case
-from suite_inputs import read_inputs
+
+from .cases import Case
+from .inputs import read_inputs
 
 
 def run(fields, folder, side, threads, output):
     case = Case(**json.loads(fields))
     inputs = read_inputs(case, Path(folder))
     if side in ("function", "estimator"):
-        import suite_ours
+        from . import ours
 
-        answer = getattr(suite_ours, side)(case, inputs)
+        answer = getattr(ours, side)(case, inputs)
     else:
-        from suite_peers import peers
+        from .peers import peers
 
         answer = peers(case)[side](case, inputs, int(threads))
     np.savez(output, **answer)

@@ -11,9 +11,10 @@ from functools import cache, partial
 from importlib.util import find_spec
 
 import numpy as np
-from searchers import searchers
-from suite_cases import PROBLEM
-from suite_inputs import readers, table_path
+
+from ..search.searchers import searchers
+from .cases import PROBLEM
+from .inputs import readers, table_path
 
 OPTIONAL = {
     "FAISS": "faiss",
@@ -268,7 +269,7 @@ def quantize(name, case, inputs, threads):
 
 def study(name, case, inputs, threads):
     """A short run for each size. Its `cost`, variance times CPU seconds, gives the time to any precision."""
-    from monte_carlo import baseline_cost
+    from ..studies.costs import baseline_cost
 
     start = time.perf_counter()
     # Long enough for some 30 reference sets, without which the variance is a guess.

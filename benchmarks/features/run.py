@@ -6,17 +6,16 @@ input, in a fresh fork or cluster. For commands, flows and cold starts it is the
 Linux only. Where AVX-512 exists, set OPENBLAS_CORETYPE=SkylakeX, or FAISS may pick a slow kernel.
 """
 
-import argparse
 import re
 import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from suite_cases import CASES, SIZES
-from suite_table import key_of, report, save
+from .cases import CASES, SIZES
+from .table import key_of, report, save
 
-RESULTS = Path(__file__).with_name("results.jsonl")
+RESULTS = Path(__file__).parents[2] / "docs/speed-features.csv"
 
 
 def plan(only, sizes):
@@ -35,7 +34,7 @@ def plan(only, sizes):
 
 def run(rows, out):
     # Dask's workers import this file, and should not carry the suite's libraries.
-    from suite_race import Track
+    from .race import Track
 
     with ExitStack() as resources:
         track = Track(resources)
@@ -52,24 +51,18 @@ def run(rows, out):
             print(f"[{number}/{len(rows)}] {'/'.join(key_of(row))}: {outcome}", file=sys.stderr, flush=True)
 
 
-def main(arguments=None):
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--only", default="", metavar="REGEX", help="searched for in FEATURE/CASE/INTERFACE")
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-    parser.add_argument(
-        "--out", type=Path, default=RESULTS, help="rows that are run again are replaced in it"
-    )
-    parser.add_argument("--reprint", action="store_true", help="print the kept results, and run nothing")
-    options = parser.parse_args(arguments)
-    if not options.reprint:
-        run(
-            plan(options.only, options.sizes) or parser.error("No case matches --only at these sizes."),
-            options.out,
-        )
-    return 1 if report(options.out) else 0
+def main(only: str = "", sizes: tuple[str, ...] = SIZES, out: Path = RESULTS, reprint: bool = False):
+    """Time the rows, and print their summary.
 
-
-if __name__ == "__main__":
-    sys.exit(main())
+    Parameters
+    ----------
+    only
+        A regular expression, searched for in FEATURE/CASE/INTERFACE.
+    out
+        The table. Rows that are run again are replaced in it.
+    reprint
+        Print the kept results, and run nothing.
+    """
+    if not reprint:
+        run(plan(only, sizes), out)
+    return 1 if report(out) else 0

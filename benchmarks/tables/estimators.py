@@ -1,11 +1,9 @@
-"""The estimators against scikit-learn, statsmodels and imbalanced-learn, on one thread."""
+"""The estimators against scikit-learn and imbalanced-learn, on one thread."""
 
-import argparse
 import warnings
 from functools import partial
 
 import numpy as np
-from harness import best_time, make_points, print_header, print_row, real_tables
 from sklearn import neighbors
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
@@ -13,6 +11,8 @@ from threadpoolctl import threadpool_limits
 import nnscale_dask as nn
 from nnscale_dask.pairwise.metrics import Space
 from nnscale_dask.pairwise.voting import NeighborVotes
+
+from ..harness import best_time, make_points, print_header, print_row, real_tables
 
 GRAPHS = [
     ("gaussian", 10_000, 3),
@@ -27,42 +27,6 @@ def race(name, peer, theirs, ours):
     ours()  # Load the kernels.
     their_seconds, our_seconds = best_time(theirs, 0.5, 20)[0], best_time(ours, 0.5, 20)[0]
     print_row(name, peer, their_seconds, our_seconds, their_seconds / our_seconds)
-
-
-def speed(shrink):
-    from statsmodels.nonparametric.kernel_density import KDEMultivariate
-
-    print_header("job", "peer", "peer, s", "ours, s", "ratio")
-    for n_rows, width in ((100, 4), (10_000, 3), (10_000, 64), (100_000, 10)):
-        points = make_points("gaussian", max(100, n_rows // shrink), width)
-        labels, queries = points[:, 0] > points[:, 1], points[:5000] + 0.1
-        models = neighbors.KNeighborsClassifier(), nn.KNeighborsClassifier(n_jobs=1)
-        runs = [
-            lambda model=model, x=points, y=labels, q=queries: model.fit(x, y).predict(q) for model in models
-        ]
-        np.testing.assert_array_equal(*(run()[:200] for run in runs))
-        race(f"fit and predict, {len(points):,} x {width}", "scikit-learn", *runs)
-        race(
-            f"one query, {len(points):,} x {width}",
-            "scikit-learn",
-            *(lambda model=model, q=queries: model.predict(q[:1]) for model in models),
-        )
-    points = make_points("gaussian", 500 // min(shrink, 10), 5)
-    peer = lambda: KDEMultivariate(points, "c" * 5, "cv_ml")  # noqa: E731
-    race(
-        f"bandwidth by cross-validation, {len(points)} x 5",
-        "statsmodels",
-        peer,
-        lambda: nn.ParzenDensity(n_jobs=1).fit(points),
-    )
-    points = make_points("gaussian", 10**6 // shrink, 5)
-    print_row(
-        f"the same, {len(points):,} x 5",
-        "",
-        "",
-        best_time(lambda: nn.ParzenDensity(n_jobs=1).fit(points))[0],
-        "",
-    )
 
 
 def transformer(shrink):
@@ -141,9 +105,9 @@ def on_table(name, points, labels):
     return cells
 
 
-def main(tables=None, shrink=1):
+def main(tables: str | None = None, shrink: int = 1):
+    """`tables` is a folder of NAME.csv.gz, each with its label last."""
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        speed(shrink)
         transformer(shrink)
         overhead(shrink)
         results = {name: on_table(name, points, labels) for name, points, labels in real_tables(tables)}
@@ -151,9 +115,3 @@ def main(tables=None, shrink=1):
     print_header("method", *results)
     for method in max(results.values(), key=len, default=()):
         print_row(method, *(cells.get(method, "") for cells in results.values()))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", help="a folder of real tables, as NAME.csv.gz")
-    main(**vars(parser.parse_args()))

@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import suite_ours as ours
-import suite_peers
-from suite_checks import check
-from suite_inputs import make_inputs, write_files
-from suite_processes import in_fork, own_environment, prefect_server, time_call, time_process
 
 import nnscale_dask as nn
 from nnscale_dask.cores import thread_count
 
-SCRIPT = str(Path(__file__).resolve().with_name("suite_script.py"))
+from . import ours
+from . import peers as rivals
+from .checks import check
+from .inputs import make_inputs, write_files
+from .processes import in_fork, own_environment, prefect_server, time_call, time_process
+
 LIBRARIES = (
     "faiss imblearn.under_sampling pykdtree.kdtree scipy.stats sklearn.cluster statsmodels.nonparametric.api"
 )
@@ -97,7 +97,7 @@ class Track:
 
     def peer_in_memory(self, case, size):
         """At ten times the size, only those race that came within three times the best at the usual size."""
-        key, peers = (repr(case), size, "memory"), suite_peers.peers(case)
+        key, peers = (repr(case), size, "memory"), rivals.peers(case)
 
         def measure(name, limit):
             return self.in_memory(case, size, partial(peers[name], threads=self.threads), name, limit)
@@ -135,7 +135,7 @@ class Track:
                 self.threads,
                 output,
             )
-            command = [sys.executable, SCRIPT, *map(str, arguments)]
+            command = [sys.executable, "-m", f"{__package__}.script", *map(str, arguments)]
         environment = self.environment | {"NUMBA_DEBUG_CACHE": "1"}
         if case.start == "first":
             environment["NUMBA_CACHE_DIR"] = str(folder / "kernels")
@@ -163,7 +163,7 @@ class Track:
         key, full = (repr(case), size, "process"), self.prepare(case, size)
         if key not in self.standings:
             known = [peer.name for peer in self.standings.get((repr(case), size, "memory"), [])]
-            names = dict.fromkeys([*known, *suite_peers.peers(case)])
+            names = dict.fromkeys([*known, *rivals.peers(case)])
             self.standings[key] = _race(names, partial(self.in_process, *full, "command"), 1)
         best = self.standings[key][0]
         return self.in_process(*full, "flow", best.name) if interface == "flow" else best
@@ -223,15 +223,13 @@ def _on_fresh_cluster(case, inputs, rival, small):
     lazy = inputs._replace(points=stored("points", inputs.points, 4), queries=queries)
     calls = {"": partial(ours.on_cluster, case, lazy)}
     if rival:
-        calls[f"{rival} on Dask"] = partial(
-            suite_peers.on_cluster, suite_peers.peers(case)[rival], case, lazy
-        )
+        calls[f"{rival} on Dask"] = partial(rivals.on_cluster, rivals.peers(case)[rival], case, lazy)
     timings = []
     with connect(ClusterSettings(workers=2)) as client:
         # The untimed call below may not reach every worker.
         client.run(ours.plainest, *small)
         if rival:
-            client.run(suite_peers.peers(case)[rival], *small, 1)
+            client.run(rivals.peers(case)[rival], *small, 1)
         for name, call in calls.items():
             call()  # Load the kernels of this size.
             timings.append(_checked(case, inputs, name, *time_call(call, client=client)))

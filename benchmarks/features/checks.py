@@ -1,12 +1,13 @@
 """Answers against full distance matrices on a spread of queries, or against a law. Peers may work in float32."""
 
 import numpy as np
-from harness import plain_log_density
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from suite_cases import PROBLEM
 
 import nnscale_dask as nn
+
+from ..harness import plain_log_density
+from .cases import PROBLEM
 
 
 def _spread(rows, count=12):

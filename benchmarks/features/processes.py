@@ -17,7 +17,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
-from harness import best_time
+
+from ..harness import best_time
 
 
 def in_fork(function, *arguments):
@@ -84,13 +85,13 @@ def time_call(call, limit=0.0, client=None):
     return seconds, megabytes, answer
 
 
-def time_process(command, environment, limit=None):
+def time_process(command, environment, limit=None, interval=0.01):
     """Seconds, the peak MB of the whole process tree, and what it printed."""
     peaks, ended, late = [0.0], threading.Event(), threading.Event()
 
     def watch():
         seen, steady = set(), set()
-        while not ended.wait(0.01):
+        while not ended.wait(interval):
             if len(peaks) % 20 == 0:
                 with suppress(psutil.Error):
                     # A child seen only once may not have called exec yet, and would count its parent twice.
@@ -125,6 +126,9 @@ def own_environment(folder):
     """Away from the user's Prefect set-up, with telemetry off, and with bytecode cached as after an install."""
     dropped = ("PREFECT_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(dropped)} | {
+        "PYTHONPATH": os.pathsep.join(
+            [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+        ),
         "DO_NOT_TRACK": "1",
         "PREFECT_HOME": str(folder / "prefect"),
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",

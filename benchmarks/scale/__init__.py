@@ -1,0 +1,1 @@
+"""Large tables and large clusters."""

@@ -1,0 +1,1 @@
+"""Exact search against other libraries, and the planner's costs."""

@@ -1,0 +1,1 @@
+"""The precision of studies, and the coverage of their fits."""

@@ -1,0 +1,1 @@
+"""Answers, advice and estimators on tables."""
