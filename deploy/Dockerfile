@@ -18,6 +18,9 @@ RUN chmod -R a+rX /opt/source \
     && cp /opt/source/deploy/prefect.yaml /opt/nnscale/deploy/ \
     && rm -r /opt/source
 
+# Into the package's own folder, for the processor type that builds the image. Any other compiles under /tmp.
+RUN HOME=/tmp/build nnscale compile && rm -r /tmp/build
+
 RUN useradd --uid 1000 --user-group --no-create-home --home-dir /tmp nnscale \
     && install -d -o nnscale -g nnscale /data /var/lib/prefect
 
@@ -29,7 +32,6 @@ ENV DO_NOT_TRACK=1 \
 # With a name and every cache under /tmp, any user id works, and so does a read-only root.
 ENV USER=nnscale \
     HOME=/tmp \
-    NUMBA_CACHE_DIR=/tmp/numba \
     MPLCONFIGDIR=/tmp/matplotlib \
     PREFECT_HOME=/tmp/prefect \
     PREFECT_SERVER_UI_STATIC_DIRECTORY=/tmp/prefect-ui

@@ -11,10 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import xarray as xr
-
 from nnscale_dask.jobs.cluster import ClusterSettings
-from nnscale_dask.jobs.job import Job
+from nnscale_dask.jobs.job import Job, Result
 
 from .display import note
 
@@ -43,6 +41,14 @@ def _start_temporary_server(password: str, while_waiting: Callable[[], Any]) -> 
     return url
 
 
+def prepare_temporary_server() -> None:
+    """Its first start builds a database. A configured server needs none."""
+    from prefect.settings import PREFECT_API_URL
+
+    if not PREFECT_API_URL.value():
+        _start_temporary_server(f"nnscale:{secrets.token_urlsafe()}", lambda: None)
+
+
 @contextmanager
 def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
     """`while_waiting` uses the seconds that a temporary server takes to start."""
@@ -65,7 +71,7 @@ def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
         yield
 
 
-def run_flow(name: str, job: Job, spec: Any, cluster: ClusterSettings) -> xr.Dataset | None:
+def run_flow(name: str, job: Job[Result], spec: Any, cluster: ClusterSettings) -> Result | None:
     """Have the flow named module:function finish this open job. None if the server was lost before it began."""
     # Logs still reach the server; the console is left to progress and results.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -83,7 +89,7 @@ def run_flow(name: str, job: Job, spec: Any, cluster: ClusterSettings) -> xr.Dat
         return _hand_over(pkgutil.resolve_name(f"{__package__}.{name}"), job, spec, cluster)
 
 
-def _hand_over(flow: Any, job: Job, spec: Any, cluster: ClusterSettings) -> xr.Dataset | None:
+def _hand_over(flow: Any, job: Job[Result], spec: Any, cluster: ClusterSettings) -> Result | None:
     import httpx
     from prefect.exceptions import CancelledRun, TerminationSignal
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-import xarray as xr
 from prefect import flow, get_client, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import CancelledRun
@@ -17,7 +16,7 @@ from prefect.states import Cancelled
 from nnscale_dask.interface import speaking_to
 from nnscale_dask.io.paths import storage_faults
 from nnscale_dask.jobs.cluster import ClusterSettings, load_cluster
-from nnscale_dask.jobs.job import Job
+from nnscale_dask.jobs.job import Job, Result
 
 from . import execution
 from .artifacts import ProgressArtifact, publish_link
@@ -30,7 +29,7 @@ class Handover:
     """A command opens its job before Prefect starts, so that bad input fails at once. The flow carries on with it."""
 
     job: Job
-    result: xr.Dataset | None = None
+    result: Any = None
     fault: BaseException | None = None  # If Prefect fails while reporting this, it raises its own error.
 
 
@@ -75,13 +74,13 @@ def compute(job: Job, cluster: ClusterSettings) -> None:
 
 
 @stage
-def aggregate(job: Job) -> xr.Dataset:
+def aggregate(job: Job[Result]) -> Result:
     return job.finish()
 
 
 def run_stages(
-    make_job: Callable[[], Job], store: str, cluster: ClusterSettings, last_stage: str = "aggregate"
-) -> xr.Dataset:
+    make_job: Callable[[], Job[Result]], store: str, cluster: ClusterSettings, last_stage: str = "aggregate"
+) -> Result:
     given, store = handover.get(), store.strip()  # Enter in a form's box adds a line break.
     try:
         with ExitStack() as resources, storage_faults():

@@ -1,12 +1,17 @@
 """Names and shapes of every Dataset. Studies and tables share the one for curves."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import xarray as xr
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT_VERSION = 2  # The newest that this release opens.
 # A kind is written in the oldest format that holds it. In format 1, a curve's units were losses by rank,
@@ -213,6 +218,8 @@ SUMS = Variable(("cell", "stream", "unit", "sum"), "blocks done in a unit, and s
 
 
 def new_curve(rules: Sequence[str], n_features: Iterable[int], n_samples: Iterable[int]) -> xr.Dataset:
+    import xarray as xr
+
     # Object arrays become Zarr's standard strings, which plain xarray reads without a warning.
     values = np.array(rules, object), np.array(n_features, np.int64), np.array(n_samples, np.int64)
     labels = zip(CELL, values, strict=True)
@@ -222,6 +229,8 @@ def new_curve(rules: Sequence[str], n_features: Iterable[int], n_samples: Iterab
 
 def with_blanks(dataset: xr.Dataset, variables: dict[str, Variable]) -> xr.Dataset:
     """A copy in which `variables` hold their not-yet-computed values."""
+    import xarray as xr
+
     blanks = {}
     for name, (dims, long_name, blank) in variables.items():
         values = np.full(
@@ -233,6 +242,8 @@ def with_blanks(dataset: xr.Dataset, variables: dict[str, Variable]) -> xr.Datas
 
 def stack_sweep(parts: Sequence[xr.Dataset], sweep: Mapping[str, Sequence[Any]]) -> xr.Dataset:
     """One Dataset from those of every point of the sweep, whose last parameter varies fastest."""
+    import xarray as xr
+
     for name, values in reversed(list(sweep.items())):
         dim = f"problem_{name}" if name in parts[0].variables else name
         labels = np.array(values, object if isinstance(values[0], str) else None)
@@ -243,6 +254,8 @@ def stack_sweep(parts: Sequence[xr.Dataset], sweep: Mapping[str, Sequence[Any]])
 
 
 def dataset_of(values: dict[str, Any], variables: dict[str, Variable]) -> xr.Dataset:
+    import xarray as xr
+
     return xr.Dataset(
         {
             name: (variables[name].dims, value, {"long_name": variables[name].long_name})
@@ -257,8 +270,10 @@ def provenance(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
         "format_version": _FORMATS.get(kind, 1),
         "kind": kind,
         "spec": json.dumps(spec),
-        "versions": json.dumps(_VERSIONS),
+        "versions": json.dumps(_versions()),
     }
 
 
-_VERSIONS = {package: version(package) for package in _PACKAGES}
+@cache
+def _versions() -> dict[str, str]:
+    return {package: version(package) for package in _PACKAGES}

@@ -116,7 +116,9 @@ def strike(fault, run, cluster, rng):
 def assert_ends_with_advice(run, timeout=90):
     _, err = run.communicate(timeout=timeout)
     message = [
-        line for line in err.splitlines() if "%  " not in line and not line.startswith(("Writing", "Dask d"))
+        line
+        for line in err.splitlines()
+        if "%  " not in line and not line.startswith(("Writing", "Dask d", "Compiling"))
     ]
     assert run.returncode == 0 or (len(message) <= 2 and message[-1].endswith("command to resume.")), err
 

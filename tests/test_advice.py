@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 from commands import assert_same_stores
 from oracles import all_distances
 from sklearn.base import BaseEstimator

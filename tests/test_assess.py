@@ -35,7 +35,7 @@ def rng():
 @pytest.mark.parametrize("name", [*answers.TROUBLED, *answers.CLEAN])
 def test_the_interval_holds_the_truth_or_the_verdict_declines(name):
     trials = [answers.trial((answers.TROUBLED | answers.CLEAN)[name], seed) for seed in range(4)]
-    # At 95 in 100, two misses of four have a chance of 1.4%. benchmarks/answers.py runs 100 seeds.
+    # At 95 in 100, two misses of four have a chance of 1.4%. Its benchmark runs 100 seeds.
     assert sum(holds or answer["verdict"] == "cannot tell" for answer, holds in trials) >= 3
     if name in answers.CLEAN:
         assert [kinds(answer) - {"back-test"} for answer, _ in trials] == [set()] * 4

@@ -1,7 +1,5 @@
 """Benchmarks check their answers before timing them. Here they run at toy size."""
 
-import importlib
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -9,40 +7,50 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import suite_cases
-import suite_ours
-import suite_peers
-from sklearn.datasets import load_breast_cancer, load_digits
-from suite_checks import check
-from suite_inputs import make_inputs, write_files
+
+from benchmarks.features import cases, ours, peers
+from benchmarks.features.checks import check
+from benchmarks.features.inputs import make_inputs, write_files
+from benchmarks.forecasting import training, trials
+from benchmarks.studies import costs, gains
+from benchmarks.tables import answers
+from nnscale_dask.analysis import extrapolation
+from nnscale_dask.analysis.signals import N_INPUTS
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("monte_carlo", {"seconds": 0.05, "settings": [(1.0, 0.5)], "cells": [(2, 200)]}),
-        ("rules", {"seconds": 0.02, "cells": [(2, 100)], "fitted_cells": []}),
-        ("parzen", {"n_rows": 300, "n_queries": 20, "widths": [2]}),
-        ("answers", {"n_seeds": 1, "only": "drift"}),
-        ("curves", {"n_rows": 2500}),
-    ],
-)
-def test_it_runs(name, options, capsys):
-    importlib.import_module(name).main(**options)
-    assert capsys.readouterr().out.count("\n| ") >= 1
+@pytest.mark.slow
+def test_they_run(capsys):
+    costs.nearest_neighbor(0.05, [(1.0, 0.5)], [(2, 200)])
+    gains.race({name: name for name in gains.RULES}, [(2, 100)], 0.02)
+    answers.main(n_seeds=1, only="drift")
+    assert capsys.readouterr().out.count("\n| ") >= 10
 
 
-def test_the_forecast_is_back_tested(tmp_path, capsys, monkeypatch):
-    for name, load in {"digits": load_digits, "cancer": load_breast_cancer}.items():
-        X, y = load(return_X_y=True)
-        pd.DataFrame(X[:700]).assign(label=y[:700]).to_csv(tmp_path / f"{name}.csv.gz", index=False)
-    forecast = importlib.import_module("forecast")
-    monkeypatch.setattr(forecast, "SAMPLES", {2: 3, 8: 2})
-    forecast.main(tmp_path)
-    assert "Fitted on all tables: Constants" in capsys.readouterr().out
+def test_the_forecasts_gradients_are_those_of_its_loss():
+    rng = np.random.default_rng(0)
+    network, inputs = training._new_network(rng), rng.normal(size=(50, N_INPUTS))
+    falls, spreads, changes = rng.random((50, 3)), rng.random((50, 2)), rng.normal(-1, 1, 50)
+
+    def loss():
+        sizes = np.logaddexp(0, extrapolation.outputs_of(network, inputs))
+        below, above = (np.linalg.norm(sizes[:, at : at + 2] * spreads, axis=1) for at in (3, 5))
+        misses = changes + np.sum(sizes[:, :3] * falls, axis=1) - [0 * below, -below, above]
+        return np.sum(misses.T * (training.QUANTILES - (misses.T < 0))) / 50
+
+    for part, slope in zip(network, training.gradients(network, inputs, falls, spreads, changes, np.ones(50)), strict=True):
+        direction, before = rng.normal(size=part.shape), loss()
+        part += 1e-7 * direction
+        assert (loss() - before) / 1e-7 == pytest.approx(np.sum(slope * direction), rel=1e-3, abs=1e-5)
 
 
-FIRST_OF_EACH_JOB = {case.job: case for case in reversed(suite_cases.CASES)}
+def test_the_shipped_weights_beat_no_change_on_new_generated_tasks():
+    targets = training.Targets.of([trial for seed in range(5000, 5012) for trial in trials.of_seed(seed)])
+    error, low, high = extrapolation.extrapolate(targets.evidence, targets.sizes)
+    assert abs(error - targets.truths).mean() < 0.7 * abs(targets.evidence.error - targets.truths).mean()
+    assert np.mean((low <= targets.truths) & (targets.truths <= high)) > 0.75  # 0.9 less 2 standard errors of 12 tasks
+
+
+FIRST_OF_EACH_JOB = {case.job: case for case in reversed(cases.CASES)}
 
 
 @pytest.mark.parametrize("job", FIRST_OF_EACH_JOB)
@@ -50,8 +58,8 @@ def test_the_suite_tells_right_answers_from_wrong(job, tmp_path):
     case = FIRST_OF_EACH_JOB[job].at("small")
     inputs = make_inputs(case, tmp_path)
     write_files(case, inputs)
-    peer = next(iter(suite_peers.peers(case).values()))
-    for answer, exact in ((suite_ours.plainest(case, inputs), True), (peer(case, inputs, 1), False)):
+    peer = next(iter(peers.peers(case).values()))
+    for answer, exact in ((ours.plainest(case, inputs), True), (peer(case, inputs, 1), False)):
         check(case, inputs, answer, exact)
         wrong = {"error": answer["error"] + 0.2} if "error" in answer else {}
         wrong = wrong or {name: np.roll(values, 1, axis=0) for name, values in answer.items()}
@@ -59,21 +67,21 @@ def test_the_suite_tells_right_answers_from_wrong(job, tmp_path):
             check(case, inputs, answer | wrong, exact)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Peak memory comes from /proc.")
 def test_the_suite_keeps_its_rows_and_fails_on_a_wrong_answer(tmp_path):
-    out = tmp_path / "rows.jsonl"
+    out = tmp_path / "rows.csv"
 
     def run(only, sabotage="pass"):
-        script = f"import suite, suite_ours; {sabotage}; raise SystemExit(suite.main())"
-        command = [sys.executable, "-c", script, "--sizes", "small", "--only", only, "--out", out]
-        return subprocess.run(command, cwd=Path(suite_cases.__file__).parent, capture_output=True, text=True)
+        call = f"run.main({only!r}, ('small',), Path({str(out)!r}))"
+        script = f"from pathlib import Path; from benchmarks.features import ours, run; {sabotage}; exit({call})"
+        return subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True)
 
     good = run("neighbours/low-d/(function|estimator)")
     assert good.returncode == 0, good.stderr
-    assert good.stdout.count("| neighbours | low-d: 4,800 x 4") == 2
-    shifted = "f = suite_ours.function; suite_ours.function = lambda c, i: f(c, i._replace(queries=i.queries + 1e-6))"
+    assert pd.read_csv(out).ratio.count() == 2
+    shifted = "f = ours.function; ours.function = lambda c, i: f(c, i._replace(queries=i.queries + 1e-6))"
     bad = run("neighbours/low-d/function", shifted)
     assert bad.returncode == 1
     assert "WRONG ANSWER from ours" in bad.stdout
-    rows = map(json.loads, out.read_text().splitlines())
-    assert [(row["interface"], "error" in row) for row in rows] == [("function", True), ("estimator", False)]
+    assert pd.read_csv(out, index_col="interface").error.notna().to_dict() == {"function": True, "estimator": False}

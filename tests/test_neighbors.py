@@ -16,7 +16,7 @@ from nnscale_dask.core.cells import find_cells
 from nnscale_dask.core.screens import usable_screens
 from nnscale_dask.core.tree_search import make_metric
 from nnscale_dask.pairwise.checks import finite_points
-from nnscale_dask.pairwise.index import NO_ROWS, NeighborIndex
+from nnscale_dask.pairwise.index import NO_BOUNDS, NO_ROWS, NeighborIndex
 from nnscale_dask.pairwise.metrics import Space
 from nnscale_dask.pairwise.routes import DirectScan, Request, ScreenedScan, TreeSearch
 
@@ -25,13 +25,13 @@ def every_route(reference, p=2, period=None):
     metric = make_metric(p, period, reference.shape[1])
     yield DirectScan(reference, metric)
     yield TreeSearch(reference, metric)
-    for screen in usable_screens(reference.shape[1]) if p == 2 and period is None else ():
+    for screen in usable_screens(reference.shape[1], p) if period is None else ():
         yield ScreenedScan(reference, metric, screen, find_cells(reference, 1000))
 
 
-def answer(route, queries, k):
+def answer(route, queries, k, bounds=NO_BOUNDS):
     excluded = np.arange(len(route.reference)) if queries is None else NO_ROWS
-    request = Request.new(route.reference if queries is None else queries, excluded, k)
+    request = Request.new(route.reference if queries is None else queries, excluded, bounds, k)
     route.answer(request, 2, 1e5)
     return request.distances, request.rows
 
@@ -45,7 +45,7 @@ def assert_equal(found, expected):
 @given(
     kind=st.sampled_from(DATA_KINDS),
     n_rows=st.sampled_from([2, 31, 65, 300, 1400]),
-    n_features=st.sampled_from([1, 2, 3, 8, 17, 40]),
+    n_features=st.sampled_from([1, 2, 3, 8, 17, 40, 70]),
     k=st.sampled_from([1, 2, 4, 9, 16, 17, 60, 250, 1399]),
     geometry=st.sampled_from([(2, None), (2, None), (1, None), (np.inf, None), (2, 3.0), (1, 3.0)]),
     dtype=st.sampled_from([np.float32, np.float64]),
@@ -58,6 +58,7 @@ def test_every_route_equals_brute_force(kind, n_rows, n_features, k, geometry, d
     expected = brute_neighbors(reference, queries, k, *geometry)
     for route in every_route(reference, *geometry):
         assert_equal(answer(route, queries, k), expected)
+        assert_equal(answer(route, queries, k, expected[0][:, -1].copy()), expected)
 
 
 @pytest.mark.parametrize("kind", DATA_KINDS)
@@ -127,7 +128,7 @@ def test_data_frames_are_matched_by_name():
     assert not nn.kneighbors(frame, frame[["b", "a"]])[0].any()
     with pytest.raises(ValueError, match="Give both the same"):
         nn.kneighbors(frame, frame.rename(columns={"a": "c"}))
-    with pytest.raises(ValueError, match="nan in row 1"):
+    with pytest.raises(ValueError, match="NaN in row 1"):
         nn.kneighbors(frame.assign(a=pd.array([1, None], "Int64")))
 
 
@@ -191,7 +192,7 @@ class TestFaultsOfOtherTools:
     [
         (([0, 2], [0.5], 3), "n_neighbors is 3, but the reference has only 2 rows"),
         (([0, 2], None, 2), "one is left out"),
-        (([0, np.nan, 2], [0.5]), "reference has nan in row 1"),
+        (([0, np.nan, 2], [0.5]), "reference has NaN in row 1"),
         (([0, 2], [0, 1, -np.inf]), "queries has -inf in row 2"),
         ((np.ma.masked_equal([0, 9, 2], 9), [1]), "row 1"),
         (([[0, 1]], [[0, 1, 2]]), "3 columns and reference has 2"),

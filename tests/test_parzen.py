@@ -102,3 +102,14 @@ def test_faults_of_other_tools(reference, query, bandwidth, expected):
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         nn.parzen_log_density([[0, 1], [1, 1], [2, 0]], **options)
+
+
+@pytest.mark.parametrize("offset", [0, 30, 1e3, 1e9])
+@pytest.mark.parametrize("bandwidth", [0.3, np.linspace(1, 3, 60)], ids=["one width", "a width each"])
+def test_wide_rows_keep_their_digits_far_from_the_origin_and_in_the_tails(offset, bandwidth):
+    points = awkward_points("normal", 707, 60) + offset
+    queries = points[700:] * np.array([1, 1, 1, 1, 1, 10, 1e4])[:, None]
+    found = nn.parzen_log_density(points[:700], queries, bandwidth)
+    np.testing.assert_allclose(found, brute_log_density(points[:700], queries, bandwidth), 1e-12, 1e-9)
+    alone = [nn.parzen_log_density(points[:700], query[None], bandwidth)[0] for query in queries]
+    np.testing.assert_array_equal(found, alone)

@@ -1,7 +1,9 @@
 """Quotas, the cache of compiled kernels, processors without AVX, and Ctrl-C."""
 
 import os
+import re
 import signal
+from pathlib import Path
 import subprocess
 import sys
 import time
@@ -10,10 +12,13 @@ import dask.system
 import numpy as np
 import pandas as pd
 import psutil
-from commands import start, wait_until
+import pytest
+from llvmlite.binding import get_host_cpu_features
+from commands import finish, start, wait_until
 
 from nnscale_dask.cores import thread_count
 
+pytestmark = pytest.mark.slow
 FINITE = """
 import numpy as np
 from nnscale_dask.core.distance import all_finite
@@ -47,7 +52,7 @@ def test_a_damaged_or_unwritable_cache_is_compiled_afresh(tmp_path):
 
 
 def test_without_avx_the_portable_screen_is_used():
-    script = "from nnscale_dask.core.screens import *; print(usable_screens(64) == [FLOATS], PANEL)"
+    script = "from nnscale_dask.core.tiles import *; print(not HAS_BYTES, PANEL)"
     assert python(script, NUMBA_ENABLE_AVX="0") == "True 16"
 
 
@@ -72,3 +77,73 @@ def test_ctrl_c_stops_a_command_that_is_compiling_or_condensing(tmp_path):
             time.sleep(0.02)
         assert "Stopped" in run.communicate()[1]
         assert after - before < 4
+
+
+HOST = get_host_cpu_features().flatten().split(",")
+
+
+@pytest.mark.parametrize(
+    ("screen", "needs", "without"),
+    [
+        ("AVX-512 VNNI", "avx512vnni", "none"),
+        ("AVX-512 without VNNI", "avx512bw", "avx512vnni"),
+        ("AVX-VNNI", "avxvnni", "avx512|avx10|evex"),
+        ("AVX2", "avx2", "avx512|avx10|evex|avxvnni"),
+    ],
+)
+def test_each_screen_equals_brute_force_with_every_index_checked(screen, needs, without):
+    if f"+{needs}" not in HOST:
+        pytest.skip(f"This processor cannot run the screen for {screen}.")
+    features = ",".join(f"-{own[1:]}" if re.match(without, own[1:]) else own for own in HOST)
+    variables = {"NNSCALE_CHECKED": "1", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
+    tests = [f"{Path(__file__).with_name('test_neighbors.py')}::test_every_route_equals_brute_force"]
+    tests += [str(Path(__file__).with_name("test_parzen.py"))] * (without == "none")
+    command = [sys.executable, "-m", "pytest", "-q", "-x", *tests]
+    run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
+
+
+def test_the_checked_mode_notices_a_load_past_the_end():
+    script = """
+import numba, numpy as np
+from nnscale_dask.core.simd import lane_sum, load
+total = numba.njit(lambda values, start: lane_sum(load(values, start, 8)))
+try:
+    print(total(np.ones(10), 2), total(np.ones(10), 3))
+except IndexError:
+    print(total(np.ones(10), 2))
+"""
+    assert python(script, NNSCALE_CHECKED="1") == "8.0"
+
+
+def test_after_compile_no_command_compiles(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(3000, 5))).add_prefix("x").assign(y=rng.choice(["a", "b", "c"], 3000))
+    frame.assign(patient=frame.index // 7).to_csv(tmp_path / "t.csv", index=False)
+    np.save(tmp_path / "wide.npy", rng.normal(size=(4000, 200)).astype(np.float32))
+    table, environment = ("t.csv", "--target", "y"), os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    finish(start("compile", env=environment), 600)
+    compiled = set((tmp_path / "cache").rglob("*.nbc"))
+    for arguments in (
+        ("neighbors", "wide.npy", "-k", 20, "--metric", "cosine"),
+        ("neighbors", "wide.npy", "--metric", "manhattan"),
+        ("density", "wide.npy"),
+        ("predict", *table, "--method", "parzen"),
+        ("predict", "t.csv", *table, "-k", 5, "--weights", "distance", "--reduce", "quantize"),
+        ("curve", *table, "--rules", "1-NN", "5-NN", "--rows", "rows.csv"),
+        ("curve", *table, "--time", "file-order"),
+        ("simulate", "paper", "--quick", "--no-prefect"),
+    ):
+        finish(start(*arguments, cwd=tmp_path, env=environment))
+        assert set((tmp_path / "cache").rglob("*.nbc")) == compiled, arguments
+
+
+def test_neighbors_imports_only_what_it_uses(tmp_path):
+    np.save(tmp_path / "r.npy", np.eye(5))
+    script = f"""
+import sys
+from nnscale_flows.cli import main
+main(["neighbors", "{tmp_path}/r.npy", "-o", "{tmp_path}/a.zarr"])
+print(sorted({{"xarray", "pandas", "dask.array", "distributed", "sklearn", "matplotlib", "prefect"}} & set(sys.modules)))
+"""
+    assert python(script).endswith("[]")

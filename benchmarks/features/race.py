@@ -136,7 +136,7 @@ class Track:
                 output,
             )
             command = [sys.executable, "-m", f"{__package__}.script", *map(str, arguments)]
-        environment = self.environment | {"NUMBA_DEBUG_CACHE": "1"}
+        environment = dict(self.environment)
         if case.start == "first":
             environment["NUMBA_CACHE_DIR"] = str(folder / "kernels")
         if interface == "flow":
@@ -146,7 +146,7 @@ class Track:
             environment |= {} if case.start == "server" else {"PREFECT_API_URL": url}
         for _ in range(3):
             seconds, megabytes, printed = time_process(command, environment, limit)
-            if ("data saved to" in printed) == (case.start == "first" and not name):
+            if ("Compiling kernels" in printed) == (case.start == "first" and not name):
                 break
             shutil.rmtree(output, ignore_errors=True)  # It compiled, so it runs again on the warm cache.
         else:

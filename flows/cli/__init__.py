@@ -18,6 +18,7 @@ from nnscale_dask.interface import speaking_to
 
 from ..display import note
 from .compare import compare
+from .compile import compile_kernels
 from .curve import curve
 from .fit import fit
 from .queries import density, neighbors, predict
@@ -37,6 +38,7 @@ app = App(
 )
 for _command in (curve, compare, simulate, report, status, fit, neighbors, density, predict):
     app.command(_command)
+app.command(compile_kernels, name="compile")
 app.register_install_completion_command()
 
 

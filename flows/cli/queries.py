@@ -113,7 +113,6 @@ class LabelOptions:
 def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptions) -> None:
     from nnscale_dask.jobs.queries import QueryJob
     from nnscale_dask.jobs.query_specs import SPECS
-    from nnscale_dask.report.answers import score_sentence
     from nnscale_dask.spec import validated
 
     inputs = {key: value for key, value in vars(files.reading).items() if value is not None}
@@ -128,15 +127,17 @@ def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptio
     store = job.use_store(files.output, f"{Path(files.queries or files.reference).stem}-{kind}")
     result = run(job, f"queries:{kind}", spec, options)
     if export:
-        write_answers(export, store, result)
-    variables, score = sorted(map(str, result)), json.loads(result.attrs.get("score", "{}"))
+        write_answers(export, store, store.open())
+    variables, sizes, score = result
     if files.json:
-        about = {"store": str(store), "variables": variables, "sizes": dict(result.sizes)}
-        findings = json.loads(result.attrs["findings"])
+        about = {"store": str(store), "variables": variables, "sizes": sizes}
+        findings = json.loads(job.attributes["findings"])
         print_json(about | score | {"export": str(export) if export else None, "findings": findings})
         return
-    say(f"Wrote {', '.join(variables)} for {result.sizes['query']:,} queries to {store}")
+    say(f"Wrote {', '.join(variables)} for {sizes['query']:,} queries to {store}")
     if score:
+        from nnscale_dask.report.answers import score_sentence
+
         say(score_sentence(score, leaves_one_out=spec.queries is None))
     if export:
         say(f"Table: {export}")

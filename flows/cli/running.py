@@ -12,10 +12,8 @@ from cyclopts import Parameter
 from ..display import note
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from nnscale_dask.jobs.cluster import ClusterSettings
-    from nnscale_dask.jobs.job import Job
+    from nnscale_dask.jobs.job import Job, Result
 
 if TYPE_CHECKING:
     Place = str
@@ -65,21 +63,22 @@ class RunOptions:
         return load_cluster(self.cluster, **given)
 
 
-def run(job: "Job", flow: str, spec: Any, options: RunOptions, *, prefect: bool = False) -> "xr.Dataset":
+def run(job: "Job[Result]", flow: str, spec: Any, options: RunOptions, *, prefect: bool = False) -> "Result":
     """Finish the job, by itself or through its flow. Bad input fails before anything starts."""
     from nnscale_dask.io.paths import storage_faults
 
     from ..execution import compute
-    from ..server import run_flow
 
     cluster = options.settings()
     gc.freeze()  # What is imported by now lasts, so it need not be scanned at exit.
     try:
         with storage_faults(), job:
             note(f"Writing {job.store}")
-            uses_prefect = prefect if options.prefect is None else options.prefect
-            if uses_prefect and (result := run_flow(flow, job, spec, cluster)) is not None:
-                return result
+            if prefect if options.prefect is None else options.prefect:
+                from ..server import run_flow
+
+                if (result := run_flow(flow, job, spec, cluster)) is not None:
+                    return result
             compute(job, cluster if cluster.is_given else None)
             return job.finish()
     except (OSError, MemoryError) as error:  # A full disk, or a lost cluster.

@@ -1,6 +1,6 @@
 """The forecast's model: small networks that turn a curve's evidence into a falling curve and its band.
 
-`python -m benchmarks forecast` rebuilds the weights. docs/forecast.md gives the method.
+`python -m benchmarks forecast` rebuilds the weights. docs/tables.md gives the method.
 """
 
 from collections.abc import Sequence

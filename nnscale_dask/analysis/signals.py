@@ -31,7 +31,7 @@ def row_signals(sums: Floats) -> Floats:
     shares = np.where(bins[:, WEIGHT] > 0, bins[:, WEIGHT], 1)
     weights: list[Floats] = [np.ones(N_BINS)]
     weights += [-np.diff(farther**growth) / shares for growth in _GROWTHS]
-    weights += [1.0 * (np.arange(N_BINS) <= limit * (N_BINS - 1)) for limit in _CLOSENESS_LIMITS]
+    weights += [(np.arange(N_BINS) <= limit * (N_BINS - 1)).astype(np.float64) for limit in _CLOSENESS_LIMITS]
     return np.append(np.array(weights) @ bins, means[3 * N_BINS :])
 
 

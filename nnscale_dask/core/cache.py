@@ -17,9 +17,11 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+IS_CHECKED = os.environ.get("NNSCALE_CHECKED") == "1"  # Every index of every kernel, for tests.
+_PACKAGE = Path(__file__).parent
+_SOURCES = b"".join(path.read_bytes() for path in sorted(_PACKAGE.glob("*.py")))
 # Numba notices edits to a kernel's own file only.
-_VERSION = hashlib.sha256(_SOURCES).hexdigest(), numba.__version__, sys.version
+_VERSION = hashlib.sha256(_SOURCES).hexdigest(), numba.__version__, sys.version, IS_CHECKED
 _CHECKSUM_BYTES = 32
 
 
@@ -28,16 +30,18 @@ class _Entries:
         self._folder = Path(folder)
         self._name = name
 
-    def _path(self, key: object) -> Path:
-        digest = hashlib.sha256(repr((key, _VERSION, os.environ.get("NNSCALE_CHECKED"))).encode()).hexdigest()
-        return self._folder / f"{self._name}.{digest[:20]}.nbc"
+    def _file_name(self, key: object) -> str:
+        return f"{self._name}.{hashlib.sha256(repr((key, _VERSION)).encode()).hexdigest()[:20]}.nbc"
 
     def load(self, key: object) -> object:
-        with suppress(OSError):
-            content = self._path(key).read_bytes()
-            checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-            if hashlib.sha256(code).digest() == checksum:
-                return pickle.loads(code)
+        """Numba passes over the package's folder if it is read-only, but an install may have compiled there."""
+        installed = [] if os.environ.get("NUMBA_CACHE_DIR") else [_PACKAGE / "__pycache__"]
+        for folder in (self._folder, *installed):
+            with suppress(OSError):
+                content = (folder / self._file_name(key)).read_bytes()
+                checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+                if hashlib.sha256(code).digest() == checksum:
+                    return pickle.loads(code)
         return None
 
     def save(self, key: object, compiled: object) -> None:
@@ -45,7 +49,7 @@ class _Entries:
         draft = self._folder / f"{uuid.uuid4().hex}.tmp"
         try:
             draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(self._path(key))
+            draft.replace(self._folder / self._file_name(key))
         finally:
             draft.unlink(missing_ok=True)
 

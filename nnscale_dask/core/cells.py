@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from .direct_scan import scan_directly
 from .jit import SPARE, Floats, Integers, aligned, frozen
 from .screened_scan import ERROR, NORM, Panels, encode_panels
-from .screens import PANEL, Screen
+from .screens import MANHATTAN, Screen
 from .threads import in_parts
+from .tiles import PANEL
 from .topk import NO_BOUNDS, NO_ROWS
 from .tree_search import make_metric
 
@@ -98,6 +99,9 @@ def build_panels(
     in_parts(
         lambda *span: encode_panels(reference, panels, *span), len(rows), n_threads, 1e-9 * reference.size
     )
+    if screen is MANHATTAN:  # Its terms give no radius, so no cell is skipped.
+        radii[:] = np.inf
+        return panels
     extents = (np.sqrt(terms[:, NORM] * (1 + panels.rounding)) + terms[:, ERROR]).max(axis=1)
     np.maximum.at(radii, np.repeat(np.arange(len(sizes)), np.diff(first)), extents)
     with np.errstate(over="ignore"):

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .distance import BLOCK, Columns, Metric, is_final, key_limit, offer_range
-from .jit import SPARE, Floats, Integers, aligned, kernel, plain_int, subroutine
-from .simd import bits, item, load, load_tile, prefetch, splat, square_root, store
+from .jit import SPARE, Floats, Integers, aligned, inline, kernel, plain_int, subroutine
+from .simd import Lanes, bits, item, load, load_tile, magnitude, prefetch, splat, square_root, store
 from .topk import TopK, bound_of, clear, emit, new_lists, offer_batch
 
 _CACHED_VALUES = 3000  # A block of this many stays in the first-level cache.
@@ -48,17 +48,13 @@ def offer_block(
     offer_range(block, plain_int(0), count, query, excluded_row, metric, top, slot)
 
 
-@subroutine
-def offer_rows(
-    reference: NDArray[Any], count: int, block: Columns, query: Floats, metric: Metric, top: TopK, slot: int
-) -> None:
-    """Offer the block's first `count` rows, at most BLOCK, to one Euclidean query.
-
-    The sums are those of `block_keys`, but no other query shares these rows, so they stay in registers.
-    """
+@inline
+def _row_keys(reference: NDArray[Any], count: int, block: Columns, query: Floats, power: float) -> Lanes:
+    """The sums are those of `block_keys`, but no other query shares these rows, so they stay in registers."""
     n_features = reference.shape[1]
     whole = n_features - n_features % 8
-    block.rows[count : count + 15] = block.rows[count - 1]
+    for lane in range(count, count + 15):
+        block.rows[lane] = block.rows[count - 1]
     for lane in range(0, count, 8):
         keys = splat(0.0, 8)
         for feature in range(0, whole, 8):
@@ -66,19 +62,29 @@ def offer_rows(
             for step in range(8):
                 prefetch(reference, item(block.rows, lane + 8 + step) * n_features + feature)
                 gaps = tile[step] - item(query, feature + step)
-                keys = keys + gaps * gaps
+                keys = keys + (gaps * gaps if power == 2 else magnitude(gaps))
         store(block.values, lane, keys)
     for lane in range(count):
         for feature in range(whole, n_features):
             gap = item(reference, item(block.rows, lane) * n_features + feature) - item(query, feature)
-            block.values[0, lane] += gap * gap
-    sums = load(block.values, 0, BLOCK)
-    waiting = bits(sums <= key_limit(item(top.bounds, slot), 2.0)) & ((1 << count) - 1)
-    if waiting & ~bits(is_final(sums, 2.0)):
+            block.values[0, lane] += gap * gap if power == 2 else abs(gap)
+    return load(block.values, 0, BLOCK)
+
+
+@subroutine
+def offer_rows(
+    reference: NDArray[Any], count: int, block: Columns, query: Floats, metric: Metric, top: TopK, slot: int
+) -> None:
+    """Offer the block's first `count` rows, at most BLOCK, to one Euclidean or Manhattan query."""
+    keys = _row_keys(reference, count, block, query, metric.power)
+    waiting = bits(keys <= key_limit(item(top.bounds, slot), metric.power)) & ((1 << count) - 1)
+    if waiting & ~bits(is_final(keys, metric.power)):
         gather(reference, count, block)
         offer_block(block, count, query, plain_int(-1), metric, top, slot)
     else:
-        offer_batch(top, slot, square_root(sums), block.rows, plain_int(0), waiting)
+        offer_batch(
+            top, slot, square_root(keys) if metric.power == 2 else keys, block.rows, plain_int(0), waiting
+        )
 
 
 @kernel

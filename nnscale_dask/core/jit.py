@@ -10,12 +10,13 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
-from .cache import KernelCache
+from .cache import IS_CHECKED, KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 SPARE = 16
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "boundscheck": IS_CHECKED}
 
 
 class _CompileNotice(event.Listener):
@@ -26,8 +27,8 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith(__package__):
             self.has_spoken = True
-            logging.getLogger(__name__).info(
-                "Compiling kernels for this processor. They are kept for later runs."
+            logging.getLogger(__name__).warning(
+                "Compiling kernels for this processor, and keeping them. `nnscale compile` does them all at once."
             )
 
     def on_end(self, _: Any) -> None:
@@ -39,8 +40,8 @@ event.register("numba:compile", _CompileNotice())
 
 def kernel(function: Function) -> Function:
     """Compile an entry point, cached on disk between processes."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher: Any = numba.njit(**options)(function)
+    options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
@@ -49,7 +50,7 @@ def kernel(function: Function) -> Function:
 def _helper(function: Function, *, force_inline: bool) -> Function:
     # Without the runtime (_nrt), passing an array costs no atomic reference count.
     options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compile_ = numba.njit(forceinline=force_inline, error_model="numpy", **options)
+    compile_ = numba.njit(forceinline=force_inline, **_OPTIONS, **options)
     return cast(Function, compile_(function))
 
 

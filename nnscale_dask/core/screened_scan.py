@@ -1,4 +1,4 @@
-"""Exact Euclidean neighbours by a screened scan.
+"""Exact Euclidean or Manhattan neighbours by a screened scan.
 
 The rows are grouped into cells, each coded around its own centre. That keeps codes sharp on
 clustered data, and lets a query skip the cells that are too far.
@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 
 from .distance import Metric
 from .jit import Floats, Integers, inline, kernel, subroutine
-from .screens import PANEL, STEP, dot_step, encode, holds_bytes
+from .screens import BYTE_OFFSET, MANHATTAN_OFFSET, SCRATCH_PADDING, STEP, encode, holds_bytes, is_manhattan
 from .shortlist import Shortlists, admit, capacity_for, new_shortlists, recheck, reset
 from .simd import Lanes, bits, convert, fma, item, lane_sum, load, lowest_bit, splat, store
+from .tiles import PANEL, TILE_MULTIPLE, tile_sums
 from .topk import bound_of, emit
 
 SCALE, NORM, ERROR, BIAS = range(4)  # Rows of `Panels.terms`.
 _LIMIT, _SLOPE = 3, 4  # What a query has in place of BIAS.
-_ROWS = 6  # Queries per pass over a panel.
-_MOST_SLOTS = 40 * _ROWS
+_MOST_SLOTS = 20 * TILE_MULTIPLE
 _SLACK = 1e-5  # Covers float32 rounding of a threshold, and float64 rounding of a distance.
-_BYTE_OFFSET = 128
 
 
 class Panels(NamedTuple):
@@ -41,7 +40,10 @@ class Panels(NamedTuple):
 @kernel
 def encode_panels(reference: NDArray[Any], panels: Panels, start: int, stop: int) -> None:
     n_features, n_words = reference.shape[1], panels.codes.shape[1]
-    scratch, code = np.zeros(n_features + STEP, np.float32), np.zeros(n_words + STEP, panels.codes.dtype)
+    scratch, code = (
+        np.zeros(n_features + SCRATCH_PADDING, np.float32),
+        np.zeros(n_words + STEP, panels.codes.dtype),
+    )
     for panel in range(start, stop):
         cell = np.searchsorted(panels.first, panel, "right") - 1
         centre, inverse_unit = panels.centres[cell], 1 / panels.units[cell]
@@ -51,9 +53,10 @@ def encode_panels(reference: NDArray[Any], panels: Panels, start: int, stop: int
             scale, norm, error, bias = 0.0, 0.0, 0.0, np.nan  # NaN passes no test.
             if row >= 0:
                 scale, norm, error, _ = encode(
-                    reference, row, centre, inverse_unit, scratch, code, _BYTE_OFFSET
+                    reference, row, centre, inverse_unit, scratch, code, np.bool_(False)
                 )
                 bias = norm * (1 - panels.rounding) - error * error * (1 + _SLACK)
+                bias = norm if is_manhattan(code) else bias
             terms[SCALE, lane], terms[NORM, lane], terms[ERROR, lane], terms[BIAS, lane] = (
                 scale,
                 norm,
@@ -65,11 +68,15 @@ def encode_panels(reference: NDArray[Any], panels: Panels, start: int, stop: int
 
 
 @inline
-def _set_limit(terms: Any, index: int, reach: float, rounding: float) -> None:
+def _set_limit(panels: Panels, terms: Any, index: int, reach: float) -> None:
     """A row may be within `reach` only if its code is within reach + both errors of the query's."""
     radius = (reach + terms[index, ERROR]) * (1 + _SLACK)
-    terms[index, _LIMIT] = radius * radius - terms[index, NORM] * (1 - rounding)
-    terms[index, _SLOPE] = -2 * radius
+    if is_manhattan(panels.codes):
+        terms[index, _LIMIT] = radius - terms[index, NORM]
+        terms[index, _SLOPE] = -(1 + _SLACK)
+    else:
+        terms[index, _LIMIT] = radius * radius - terms[index, NORM] * (1 - panels.rounding)
+        terms[index, _SLOPE] = -2 * radius
 
 
 @inline
@@ -99,28 +106,12 @@ def _screen_panel(
     masks: Integers,
 ) -> None:
     """Set each active query's mask of the rows that pass, and keep their scaled dot products."""
-    n_words, stride = panels.codes.shape[1], codes.shape[1]
-    for first in range(0, n_active, _ROWS):
-        sums0, sums1 = splat(item(starts, first), PANEL), splat(item(starts, first + 1), PANEL)
-        sums2, sums3 = splat(item(starts, first + 2), PANEL), splat(item(starts, first + 3), PANEL)
-        sums4, sums5 = splat(item(starts, first + 4), PANEL), splat(item(starts, first + 5), PANEL)
-        for word in range(n_words):
-            references, at = (
-                load(panels.codes, (panel * n_words + word) * PANEL, PANEL),
-                first * stride + word,
-            )
-            sums0 = dot_step(sums0, references, item(codes, at))
-            sums1 = dot_step(sums1, references, item(codes, at + stride))
-            sums2 = dot_step(sums2, references, item(codes, at + 2 * stride))
-            sums3 = dot_step(sums3, references, item(codes, at + 3 * stride))
-            sums4 = dot_step(sums4, references, item(codes, at + 4 * stride))
-            sums5 = dot_step(sums5, references, item(codes, at + 5 * stride))
-        _test(sums0, panels, panel, terms, first, products, masks)
-        _test(sums1, panels, panel, terms, first + 1, products, masks)
-        _test(sums2, panels, panel, terms, first + 2, products, masks)
-        _test(sums3, panels, panel, terms, first + 3, products, masks)
-        _test(sums4, panels, panel, terms, first + 4, products, masks)
-        _test(sums5, panels, panel, terms, first + 5, products, masks)
+    first = 0
+    while first < n_active:
+        sums = tile_sums(panels.codes, panel, codes, first, starts)
+        for query in range(len(sums)):
+            _test(sums[query], panels, panel, terms, first + query, products, masks)
+        first += len(sums)
 
 
 @inline
@@ -131,6 +122,8 @@ def _bounds(
     norms = np.float64(terms[index, NORM]) + panels.terms[panel, NORM, lane]
     square, rounding = norms + np.float64(terms[index, SCALE]) * product, panels.rounding * norms
     error = (np.float64(terms[index, ERROR]) + panels.terms[panel, ERROR, lane]) * (1 + _SLACK)
+    if is_manhattan(panels.codes):
+        return square * (1 - _SLACK) - error, square * (1 + _SLACK) + error
     lower = math.sqrt(max(square - rounding, 0.0)) * (1 - _SLACK) - error
     return lower, math.sqrt(square + rounding) * (1 + _SLACK) + error
 
@@ -176,11 +169,14 @@ def _scan_cell(
     for index in range(n_active):
         slot, code = tile.slots[index], tile.codes[index]
         scale, norm, error, total = encode(
-            tile.queries, slot, panels.centres[cell], 1 / unit, tile.scratch, code, 0
+            tile.queries, slot, panels.centres[cell], 1 / unit, tile.scratch, code, np.bool_(True)
         )
         terms[index, SCALE], terms[index, NORM], terms[index, ERROR] = -2 * scale, norm, error
-        tile.starts[index] = -_BYTE_OFFSET * np.int64(total) if holds_bytes(code) else 0
-        _set_limit(terms, index, lists.reach[slot] / unit, panels.rounding)
+        tile.starts[index] = -BYTE_OFFSET * np.int64(total) if holds_bytes(code) else 0
+        if is_manhattan(code):
+            terms[index, SCALE] = 2
+            tile.starts[index] = -4 * MANHATTAN_OFFSET * panels.codes.shape[1]
+        _set_limit(panels, terms, index, lists.reach[slot] / unit)
     for panel in range(panels.first[cell], panels.first[cell + 1]):
         _screen_panel(panels, panel, tile.codes, terms, tile.starts, n_active, tile.products, tile.masks)
         for group in range(0, n_active, 32):
@@ -196,7 +192,7 @@ def _scan_cell(
                     lower, upper = _bounds(panels, panel, lane, terms, index, tile.products[index, lane])
                     if row != tile.excluded[slot] and admit(lists, slot, row, lower * unit, upper * unit):
                         recheck(lists, slot, reference, tile.queries[slot], metric)
-                _set_limit(terms, index, lists.reach[slot] / unit, panels.rounding)
+                _set_limit(panels, terms, index, lists.reach[slot] / unit)
 
 
 @kernel
@@ -213,8 +209,8 @@ def scan_screened(
 ) -> tuple[int, int, int]:
     """Answer the queries listed in `order`. Returns the rows screened, shortlisted and rechecked."""
     n_features, k, n_cells = reference.shape[1], distances.shape[1], len(panels.units)
-    n_tiles = -(-len(order) // max(_ROWS, min(_MOST_SLOTS, 2**20 // capacity_for(k))))
-    size = -(-len(order) // n_tiles // _ROWS) * _ROWS
+    n_tiles = -(-len(order) // max(TILE_MULTIPLE, min(_MOST_SLOTS, 2**20 // capacity_for(k))))
+    size = -(-len(order) // n_tiles // TILE_MULTIPLE) * TILE_MULTIPLE
     tile = _Tile(
         np.empty((size, n_features)),
         np.full(size, -1),
@@ -224,7 +220,7 @@ def scan_screened(
         np.zeros(size, panels.codes.dtype),
         np.empty((size, PANEL), np.float32),
         np.zeros(size + 32, np.int64),
-        np.zeros(n_features + STEP, np.float32),
+        np.zeros(n_features + SCRATCH_PADDING, np.float32),
     )
     lists = new_shortlists(size, k, n_features)
     gaps, homes, n_screened = np.zeros((size, n_cells)), np.zeros(size, np.int64), 0

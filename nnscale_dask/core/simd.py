@@ -2,7 +2,7 @@
 
 LLVM maps a vector of any width onto the registers the processor has, so all of this is portable.
 Operators work lane by lane, broadcast scalars, and round exactly as scalar code does.
-Offsets count elements from the start of a C-ordered array and are not checked.
+Offsets count elements from the start of a C-ordered array, and are checked only under NNSCALE_CHECKED=1.
 """
 
 import operator
@@ -13,6 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from .cache import IS_CHECKED
 
 Lanes = Any  # The annotation of a vector inside a kernel.
 INT32 = ir.IntType(32)
@@ -46,8 +48,15 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, width: int = 1) -> Any:
+    """Of `width` elements. Nothing is read at a width of zero."""
+    members = context.make_array(array_type)(context, builder, array)
+    if IS_CHECKED and width:
+        is_before = builder.icmp_signed("<", offset, offset.type(0))
+        is_after = builder.icmp_signed(">", builder.add(offset, offset.type(width)), members.nitems)
+        with cgutils.if_unlikely(builder, builder.or_(is_before, is_after)):
+            context.call_conv.return_user_exc(builder, IndexError, ("A vector lies outside its array.",))
+    return builder.gep(members.data, [offset])
 
 
 def _suffix(vector: Vector) -> str:
@@ -133,7 +142,7 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     vector = Vector(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        pointer = address(context, builder, array, *args[:2])
+        pointer = address(context, builder, array, args[0], args[1], vector.width)
         return builder.load(builder.bitcast(pointer, context.get_value_type(vector).as_pointer()), align=1)
 
     return vector(array, types.intp, width), emit
@@ -142,7 +151,8 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
 @primitive
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        pointer = address(context, builder, array, *args[:2])
+        n_elements = vector.width * vector.dtype.bitwidth // array.dtype.bitwidth
+        pointer = address(context, builder, array, args[0], args[1], n_elements)
         builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector), emit
@@ -157,7 +167,7 @@ def item(_: Any, array: Any, offset: Any) -> Any:
 @primitive
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        pointer = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
+        pointer = builder.bitcast(address(context, builder, array, args[0], args[1], 0), cgutils.voidptr_t)
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
 
     return types.void(array, types.intp), emit
@@ -292,7 +302,7 @@ def load_tile(_: Any, source: Any, rows: Any, first: Any, column: Any) -> Any:
         for step in map(width.type, range(8)):
             row = builder.load(address(context, builder, rows, args[1], builder.add(args[2], step)))
             pointer = address(
-                context, builder, source, args[0], builder.add(builder.mul(row, width), args[3])
+                context, builder, source, args[0], builder.add(builder.mul(row, width), args[3]), 8
             )
             lines.append(
                 builder.fpext(builder.load(builder.bitcast(pointer, narrow.as_pointer()), align=1), wide)

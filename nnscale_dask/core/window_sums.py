@@ -13,7 +13,6 @@ from .distance import BLOCK, LINE, Metric, add_gap
 from .jit import SPARE, Floats, Integers, aligned, inline, kernel, subroutine
 from .simd import (
     Lanes,
-    bit_count,
     bits,
     fma,
     item,
@@ -36,7 +35,6 @@ from .vector_math import exp2
 GAUSSIAN, EPANECHNIKOV, HYPERCUBE = range(3)
 _TILE = 48  # Queries that share each leaf while it is in cache.
 _CACHED_VALUES = 2560
-_WIDE = 48  # Features. With fewer, sharing loads gains nothing.
 _NEGLIGIBLE_BITS = 34
 _HEADROOM_BITS = 10
 _NOTHING_YET = -1e308
@@ -52,6 +50,9 @@ class Window(NamedTuple):
     metric: Metric
     weights: Floats  # In the tree's order; base-2 logarithms for the Gaussian; empty if all are one.
     log2_total_weight: float
+    # Each point's key from the origin, in the tree's order, if keys may come from products; otherwise empty.
+    norms: Floats
+    largest_norm: float  # Of a query whose keys are exact enough that way.
 
 
 class _Sums(NamedTuple):
@@ -65,13 +66,8 @@ class _Sums(NamedTuple):
     limits: Floats  # (query, bandwidth): a node farther than this key adds nothing that counts.
     node_keys: Floats
     keys: Floats  # Of four queries against one block.
-
-
-@inline
-def _add_square(keys: Lanes, gaps: Lanes, window: Window, feature: int) -> Lanes:
-    if window.widths.size:
-        gaps = gaps * item(window.inverse_widths, feature)
-    return fma(gaps, gaps, keys)
+    factors: Floats  # Their products with a point, and both norms, add up to its key.
+    norms: Floats
 
 
 @inline
@@ -110,19 +106,25 @@ def _shift(sums: _Sums, window: Window, slot: int, size: int, shift: float) -> N
 
 @inline
 def _keys_of_four(values: Floats, start: int, window: Window, sums: _Sums, slots: int) -> None:
-    """As `_keys` for a Gaussian, for the first four slots. They share each load, which pays on wide rows."""
+    """For the first four slots, or fewer, by products: they take half the operations of differences."""
     n_features, stride = values.shape
-    second = slots & slots - 1
-    third = second & second - 1
-    at0, at1 = lowest_bit(slots) * n_features, lowest_bit(second) * n_features
-    at2, at3 = lowest_bit(third) * n_features, lowest_bit(third & third - 1) * n_features
-    keys0 = keys1 = keys2 = keys3 = splat(0.0, BLOCK)
+    second = slots & slots - 1 or slots
+    third = second & second - 1 or second
+    slot0, slot1, slot2, slot3 = (
+        lowest_bit(slots),
+        lowest_bit(second),
+        lowest_bit(third),
+        lowest_bit(third & third - 1 or third),
+    )
+    norms = load(window.norms, start, BLOCK)
+    keys0, keys1 = norms + item(sums.norms, slot0), norms + item(sums.norms, slot1)
+    keys2, keys3 = norms + item(sums.norms, slot2), norms + item(sums.norms, slot3)
     for feature in range(n_features):
         points = load(values, feature * stride + start, BLOCK)
-        keys0 = _add_square(keys0, points - item(sums.queries, at0 + feature), window, feature)
-        keys1 = _add_square(keys1, points - item(sums.queries, at1 + feature), window, feature)
-        keys2 = _add_square(keys2, points - item(sums.queries, at2 + feature), window, feature)
-        keys3 = _add_square(keys3, points - item(sums.queries, at3 + feature), window, feature)
+        keys0 = fma(points, item(sums.factors, slot0 * n_features + feature), keys0)
+        keys1 = fma(points, item(sums.factors, slot1 * n_features + feature), keys1)
+        keys2 = fma(points, item(sums.factors, slot2 * n_features + feature), keys2)
+        keys3 = fma(points, item(sums.factors, slot3 * n_features + feature), keys3)
     store(sums.keys, 0, keys0)
     store(sums.keys, BLOCK, keys1)
     store(sums.keys, 2 * BLOCK, keys2)
@@ -170,20 +172,22 @@ def _add_range(tree: Tree, start: int, stop: int, window: Window, sums: _Sums, s
 @subroutine
 def _add_leaf(tree: Tree, leaf: int, window: Window, sums: _Sums, slots: int) -> None:
     start, stop = tree.nodes[leaf, START], tree.nodes[leaf, STOP]
-    n_features = len(tree.points.values)
-    in_fours = n_features >= _WIDE and window.kind == GAUSSIAN and not window.metric.period.size
-    step = BLOCK if in_fours else max(1, _CACHED_VALUES // BLOCK // n_features) * BLOCK
+    by_products = 0
+    for slot in range(_TILE if window.norms.size else 0):
+        by_products |= (item(sums.norms, slot) <= window.largest_norm) << slot
+    step = BLOCK if by_products else max(1, _CACHED_VALUES // BLOCK // len(tree.points.values)) * BLOCK
     for first in range(start & -LINE, stop, step):
-        waiting, ready = slots, -1
-        while waiting:
-            ready = ready + 1 if 0 <= ready < 3 else -1
-            if in_fours and ready < 0 and bit_count(waiting) >= 4:
-                _keys_of_four(tree.points.values, first, window, sums, waiting)
-                ready = 0
-            _add_range(
-                tree, max(first, start), min(first + step, stop), window, sums, lowest_bit(waiting), ready
-            )
-            waiting &= waiting - 1
+        for in_fours in (True, False):
+            waiting, ready = slots & (by_products if in_fours else ~by_products), -1
+            while waiting:
+                if in_fours:
+                    ready = (ready + 1) % 4
+                    if ready == 0:
+                        _keys_of_four(tree.points.values, first, window, sums, waiting)
+                _add_range(
+                    tree, max(first, start), min(first + step, stop), window, sums, lowest_bit(waiting), ready
+                )
+                waiting &= waiting - 1
 
 
 @subroutine
@@ -239,7 +243,9 @@ def sum_windows(
         np.empty((_TILE, n_sizes)),
         np.empty((_TILE, n_sizes)),
         np.empty(_TILE),
-        np.empty(4 * BLOCK),
+        aligned(np.empty(4 * BLOCK + SPARE)),
+        np.empty((_TILE, n_features)),
+        np.zeros(_TILE),
     )
     homes, stack = np.empty(_TILE, np.int64), np.empty((tree.depth + 2, 2), np.int64)
     is_gaussian = window.kind == GAUSSIAN
@@ -248,11 +254,13 @@ def sum_windows(
             n_slots = min(_TILE, tasks[task, 2] - first)
             for slot in range(n_slots):
                 index = order[first + slot]
+                sums.norms[slot] = 0
                 for feature in range(n_features):
-                    value = sums.queries[slot, feature] = queries[index, feature]
-                    sums.box_queries[slot, feature] = (
-                        value / window.widths[feature] if window.widths.size else value
-                    )
+                    width = window.widths[feature] if window.widths.size else 1.0
+                    sums.queries[slot, feature] = queries[index, feature]
+                    value = sums.box_queries[slot, feature] = queries[index, feature] / width
+                    sums.factors[slot, feature] = -2 * value / width
+                    sums.norms[slot] += value * value
                 sums.excluded[slot] = excluded[index] if excluded.size else -1
                 for size in range(n_sizes):
                     store(sums.lanes, (slot * n_sizes + size) * BLOCK, splat(0.0, BLOCK))

@@ -7,14 +7,12 @@ queries, which are added until the standard error is small enough.
 from functools import partial
 from typing import Any, NamedTuple
 
-import dask
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from ..core.jit import Floats, Integers
 from ..findings import About, Finding, doubt, found
-from ..pairwise.chunked import ByRows, starts_of
+from ..pairwise.chunks import starts_of
 from ..pairwise.metrics import Space
 from ..pairwise.reduction import as_block
 from ..pairwise.voting import NeighborVotes, vote_losses
@@ -53,6 +51,9 @@ def _drawn(rates: Floats, seed: int, start: int, numbers: Integers) -> tuple[Int
 
 def draw_by_class(numbers: Any, rates: Floats, seed: int) -> tuple[Integers, Integers]:
     """Rows and their classes, each drawn at its class's rate. Only the labels are read."""
+    import dask
+    import dask.array as da
+
     lazy = da.asarray(numbers)
     blocks = zip(starts_of(lazy.chunks[0]), lazy.to_delayed(), strict=True)
     parts = dask.compute(
@@ -115,6 +116,10 @@ class SampledPlan(Plan):
         self._batches = [np.sort(order[batch::n_batches]) for batch in range(n_batches)]
 
     def _graph(self, at: int, batch: int, n_threads: int) -> Any:
+        import dask
+
+        from ..pairwise.chunked import ByRows
+
         rule, chosen, large = self.rules[at], self._batches[batch], self._large
         n_classes = len(large.class_counts)
         votes = NeighborVotes(int(rule.k), Space(rule.p), np.arange(n_classes))

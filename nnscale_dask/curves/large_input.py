@@ -4,8 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +14,7 @@ from ..io.tables.encoding import fit_encoding
 from ..io.tables.sampled import SampledSource
 from ..io.tables.table import Table, survey_table
 from ..io.tables.whole import WholeTable, encoded
-from ..pairwise.checks import class_numbers, find_classes, finite_points
+from ..pairwise.checks import class_numbers, find_classes, finite_points, is_lazy
 from ..pairwise.reduction import as_block
 from .assessment import Assessment, AssessSpec, assess_table
 from .groups import has_repeating_ids
@@ -33,14 +31,12 @@ def _numbers_among(names: NDArray[Any], labels: NDArray[Any]) -> Integers:
 
 
 def large_arrays(points: Any, labels: Any, seed: int) -> LargeTable:
+    import dask
+
     names = find_classes(labels)
     check_classes(names, len(labels))
     number = partial(_numbers_among, names)
-    numbers = (
-        labels.map_blocks(number, meta=np.zeros(0, np.int64))
-        if isinstance(labels, da.Array)
-        else number(labels)
-    )
+    numbers = labels.map_blocks(number, meta=np.zeros(0, np.int64)) if is_lazy(labels) else number(labels)
     counts = np.asarray(np.bincount(numbers, minlength=len(names)))
     rows = with_every_class(sampled_rows(len(points), points.shape[1], seed), numbers, counts, seed)
     drawn, classes = map(as_block, dask.compute(points[rows], numbers[rows]))

@@ -1,5 +1,7 @@
 """A Zarr store that one job owns: created whole or not at all, and never over other data."""
 
+from __future__ import annotations
+
 import json
 import shutil
 import tempfile
@@ -8,15 +10,18 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import xarray as xr
 import zarr
+from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
 
 from ..schema import FORMAT_VERSION, Variable
 from .lease import Lease, Writer, writers
 from .paths import Item, Location, as_path, at_once, for_zarr, is_remote, reaching, read_at_once
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _CHECKED = ZstdCodec(level=1, checksum=True)
 _TORN = RuntimeError, ValueError  # What decoding a damaged chunk raises.
@@ -90,7 +95,7 @@ class Store:
         with reaching(self.path, "read"):
             return writers(self._sibling("writer"))
 
-    def create(self, lay_out: Callable[["Store"], None]) -> None:
+    def create(self, lay_out: Callable[[Store], None]) -> None:
         """Have `lay_out` fill a new store elsewhere, then move it into place."""
         with ExitStack() as stack:
             remote = is_remote(self.path)
@@ -192,6 +197,15 @@ class Store:
         with self._trusting_metadata(name):
             return zarr.open_array(for_zarr(self.path), path=name, mode=mode, zarr_format=3)
 
+    def require_labels(self, name: str, long_name: str, labels: NDArray[Any]) -> None:
+        """A dimension's coordinate. It is written again if it is torn or lost."""
+        is_text = labels.dtype.kind in "OUT"
+        variable = Variable((name,), long_name, None)
+        self.require_array(name, variable, labels.shape, labels.shape, str if is_text else labels.dtype)
+        stored = read_intact(self.array(name), ...)
+        if stored is None or stored.tolist() != labels.tolist():
+            self.array(name)[...] = labels
+
     def holds(self, dataset: xr.Dataset, names: Iterable[Any]) -> bool:
         """Whether these variables are stored as given, and so neither torn nor lost."""
 
@@ -221,6 +235,8 @@ class Store:
 
     def open(self) -> xr.Dataset:
         """The root group, lazily."""
+        import xarray as xr
+
         if self.attributes() is None:
             raise ValueError(f"There is no store at {self}. Check the path.")
         with reaching(self.path, "read"), self._reading(), _quietly():

@@ -132,6 +132,7 @@ def _close(cluster: Any) -> None:
 
 
 def _start_cluster(settings: ClusterSettings, stack: ExitStack) -> Any:
+    import dask
     from distributed import LocalCluster
 
     kind: Any = _cluster_class(settings.cluster_class) if settings.cluster_class else LocalCluster
@@ -140,6 +141,8 @@ def _start_cluster(settings: ClusterSettings, stack: ExitStack) -> Any:
         options = _local_options(settings) | options
         options["security"] = options["security"] or None
         _own_dashboard(options, stack)
+        # Our memory is none that Dask can spill, so a paused worker would wait for ever. One near its limit restarts.
+        stack.enter_context(dask.config.set({"distributed.worker.memory.pause": False}))
     elif "shared_temp_directory" in takes:
         # dask-jobqueue's scheduler faces a network that other users share, and would run anyone's code.
         options = {"security": True, "shared_temp_directory": "~"} | options

@@ -8,12 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask
-
 from ..io.parcels import Slip, intact_slips, read_parcel, remove_folder, save_slips, write_parcels
 from ..io.paths import at_once
 from ..pairwise.by_space import FILE_QUERIES, FILE_REFERENCES, BySpace, Inbox, Post, Stage
-from ..pairwise.chunked import starts_of
+from ..pairwise.chunks import starts_of
 from ..pairwise.reduction import Arrays
 from .job import Unit
 from .workers import code_version
@@ -113,6 +111,8 @@ class Exchange:
         start = starts_of(sizes)[number]
         if start in resumed_at and number and (stage.name, number - 1) not in self._done:
             return None
+        import dask
+
         blocks = (array[start : start + sizes[number]] for array in arrays)
         return dask.delayed(partial(post, stage.work, start), name=stage.name)(*blocks)
 

@@ -6,14 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
-
-import xarray as xr
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from ..io.lease import Lease
 from ..io.paths import Location
 from ..io.store import Store
 
+Result = TypeVar("Result")
 _FILE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy", ".json", ".html", ".png")
 
 
@@ -40,7 +39,7 @@ class Progress(NamedTuple):
     has_workers: bool = True
 
 
-class Job(ABC):
+class Job(ABC, Generic[Result]):
     """Constructing a job checks its input. Entering it locks the store, then creates or resumes it."""
 
     store: Store | None = None
@@ -89,7 +88,7 @@ class Job(ABC):
             raise ValueError(f"{self.store} holds other results ({conflict}). Choose another path.")
         return False
 
-    def warm_up(self) -> None:  # noqa: B027
+    def warm_up(self) -> None:
         """Compile the kernels that workers will need, so that they find them in the cache."""
 
     def __enter__(self) -> Self:
@@ -134,5 +133,5 @@ class Job(ABC):
     def work(self) -> Work: ...
 
     @abstractmethod
-    def finish(self) -> xr.Dataset:
+    def finish(self) -> Result:
         """Aggregate the units, and write and return the result."""

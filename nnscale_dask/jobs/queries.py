@@ -4,13 +4,11 @@ import json
 import math
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import dask
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
 from .. import schema
@@ -19,8 +17,9 @@ from ..io.parcels import check_room, remove_folder
 from ..io.paths import at_once, existing_path, file_stamp, storage_faults
 from ..io.store import Store, read_intact
 from ..io.tables.survey import Rows
-from ..pairwise.chunked import ByRows, batch_rows, joined_chunks, row_chunks
+from ..pairwise.chunks import batch_rows, group_rows, joined_chunks, row_chunks
 from ..pairwise.cutting import Cut, part_rows
+from ..pairwise.held import Held
 from ..pairwise.reduction import Arrays
 from ..report.finding_text import finding_record, in_words
 from .exchange import Exchange, Pieces
@@ -28,6 +27,9 @@ from .job import Job, Unit, Work
 from .query_extras import score, write_ids
 from .query_specs import SPECS, QueryFiles
 from .question import cut_of, pose_question
+
+if TYPE_CHECKING:
+    from ..pairwise.chunked import ByRows
 
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
 _USUAL_UNITS = 32
@@ -51,14 +53,15 @@ def _write_unit(
     reference_rows: Rows,
     classes: NDArray[Any] | None,
     answered: Sequence[Rows],
-    answers: Sequence[Arrays | Callable[[], Arrays]],
+    answers: Sequence[Arrays | Callable[..., Arrays]],
+    *inputs: Held,
 ) -> None:
-    """`answers` has each set of queries' results, or gathers them. A query that is in no set keeps the blanks."""
+    """`answers` has each set of queries' results, or makes them from the `inputs`. Other queries keep the blanks."""
     results = {
         name: np.full(shape, schema.QUERIED[name].blank, dtype) for name, (shape, dtype) in blanks.items()
     }
     for rows, answer in zip(answered, answers, strict=True):
-        arrays = answer() if callable(answer) else answer
+        arrays = answer(*inputs) if callable(answer) else answer
         for (name, values), array in zip(results.items(), arrays, strict=True):
             is_renumbered = name == "row" and len(reference_rows.listed)
             values[rows.selector(len(values))] = reference_rows.in_table(array) if is_renumbered else array
@@ -74,7 +77,13 @@ def _labels(classes: NDArray[Any], posteriors: NDArray[np.float64]) -> NDArray[A
     return labels
 
 
-class QueryJob(Job):
+class Written(NamedTuple):
+    variables: list[str]
+    sizes: dict[str, int]
+    score: dict[str, float]
+
+
+class QueryJob(Job[Written]):
     store: Store
 
     def __init__(self, spec: QueryFiles) -> None:
@@ -110,12 +119,9 @@ class QueryJob(Job):
                 raise ValueError(f"{self.store} lies inside the input {path}. Choose a path outside it.")
         return super()._check_store()
 
-    def _coordinates(self) -> xr.Dataset:
-        labelled = {
-            name: (name, axis, {"long_name": schema.COORDINATES[name]})
-            for name, axis in self._question.coordinates.items()
-        }
-        return xr.Dataset(coords=labelled)
+    def _require_coordinates(self, store: Store) -> None:
+        for name, labels in self._question.coordinates.items():
+            store.require_labels(name, schema.COORDINATES[name], labels)
 
     def _layouts(self) -> dict[str, tuple[tuple[int, ...], Any]]:
         """The shape and dtype of each variable, for one query."""
@@ -132,7 +138,8 @@ class QueryJob(Job):
         )
         unit_rows = min(worthwhile, batch_rows(reduction, n_features, _CHUNK_BYTES // 4), n_queries)
         store.set_attributes(self.attributes | {"status": status})
-        store.replace_variables(self._coordinates())
+        store.remove(schema.COORDINATES)
+        self._require_coordinates(store)
         for name, (shape, dtype) in self._layouts().items():
             store.require_array(name, schema.QUERIED[name], (n_queries, *shape), (unit_rows, *shape), dtype)
         store.require_array(
@@ -150,8 +157,8 @@ class QueryJob(Job):
             self.store.create(self._lay_out)
         elif self._was_misread(stored) or stored["status"] == _REWRITING:
             self._lay_out_again()
-        elif not self.store.holds(self._coordinates(), self._question.coordinates):
-            self.store.replace_variables(self._coordinates())
+        else:
+            self._require_coordinates(self.store)
         self._done, self._unsaved = self.store.array(schema.DONE_PATH), list[int]()
         arrays = {name: self.store.array(name) for name in self._layouts()}
         self._n_units, self._unit_rows = self._done.shape[0], next(iter(arrays.values())).chunks[0]
@@ -160,14 +167,30 @@ class QueryJob(Job):
         self.try_storage = partial(_try_storage, self.store, self._question.lazy_inputs)
         question = self._question
         self._columns = [] if question.classes is None else [question.labels]
-        self._by_rows = ByRows(
-            question.reduction, question.reference, self._columns, _CHUNK_BYTES, question.resumed_at
-        )
         self._exchange: Exchange | None = None
         self._block_units = 1  # Units that are answered together.
         if self._missing and (cut := cut_of(question, _CHUNK_BYTES)):
             self._start_exchange(cut)
         self._waiting = deque(sorted({number // self._block_units for number in self._missing}))
+
+    @cached_property
+    def _by_rows(self) -> "ByRows":
+        from ..pairwise.chunked import ByRows
+
+        question = self._question
+        return ByRows(
+            question.reduction, question.reference, self._columns, _CHUNK_BYTES, question.resumed_at
+        )
+
+    @cached_property
+    def _held(self) -> Held | None:
+        """One group in memory needs no Dask graph, which would take longer to import than to search."""
+        question = self._question
+        arrays = [question.reference, *self._columns, *(queries.points for queries in question.query_sets)]
+        is_small = len(question.reference) <= group_rows(question.reference, _CHUNK_BYTES)
+        if self._exchange or not (is_small and all(isinstance(array, np.ndarray) for array in arrays)):
+            return None
+        return Held(question.reduction, np.asarray(question.reference), self._columns)
 
     @property
     def _scratch(self) -> Path:
@@ -240,6 +263,16 @@ class QueryJob(Job):
             if self._exchange and at == 0:
                 answers.append(self._exchange.gathering(block))
                 continue
+            if self._held:
+                answers.append(
+                    partial(
+                        Held.answer,
+                        queries=points[first:stop],
+                        first_row=first,
+                        leaves_one_out=leaves_one_out,
+                    )
+                )
+                continue
             answers.append(
                 self._by_rows.answer(
                     points[first:stop],
@@ -261,8 +294,14 @@ class QueryJob(Job):
             question.classes,
             answered,
         )
-        work = dask.delayed(write, name="write_results")(answers)
-        return Unit(question.reduction.name, work, partial(self._record, units))
+        name, record = question.reduction.name, partial(self._record, units)
+        if self._held:
+            return Unit(name, partial(write, answers), record, (self._held,))
+        if all(map(callable, answers)):
+            return Unit("write_results", partial(write, answers), record)
+        import dask
+
+        return Unit(name, dask.delayed(write, name="write_results")(answers), record)
 
     def _record(self, units: range, _: None) -> None:
         self._missing.difference_update(units)
@@ -286,7 +325,7 @@ class QueryJob(Job):
         done = self._exchange.n_done + n_done / self._block_units
         return Work(done, self._exchange.n_units + self._n_units / self._block_units, detail)
 
-    def finish(self) -> xr.Dataset:
+    def finish(self) -> Written:
         for path in self._question.lazy_inputs:
             if file_stamp(path) != self._question.stamps[path]:
                 raise ValueError(
@@ -294,9 +333,10 @@ class QueryJob(Job):
                     "Delete the store, and repeat the command."
                 )
         remove_folder(self._scratch)
-        write_ids(self.store, self._question)
+        ids = write_ids(self.store, self._question)
         scored = score(self.store, self._question)
         self.store.set_status(
             "finished", **self.attributes, **({"score": json.dumps(scored)} if scored else {})
         )
-        return self.store.open()
+        sizes = {name: len(labels) for name, labels in self._question.coordinates.items()}
+        return Written(sorted([*self._layouts(), *ids]), {"query": self._n_queries, **sizes}, scored or {})

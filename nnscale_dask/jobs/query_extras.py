@@ -32,8 +32,11 @@ def _id_array(store: Store, name: str, table: Table, like: str, is_text: bool) -
     return array
 
 
-def write_ids(store: Store, question: Question) -> None:
+def write_ids(store: Store, question: Question) -> list[str]:
+    """Returns the names of the variables."""
+    written = []
     if question.asked.choice.row_id:
+        written.append("query_id")
         for start, ids in question.asked.id_pieces():
             if not start:
                 array = _id_array(
@@ -42,6 +45,7 @@ def write_ids(store: Store, question: Question) -> None:
             array[start : start + len(ids)] = ids
     table = question.table
     if table.choice.row_id and "row" in question.variables:
+        written.append("neighbor_id")
         held = list(table.id_pieces()) if table.n_rows <= _HELD_IDS else None
         is_text = next(iter(held or table.id_pieces()))[1].dtype == object
         array = _id_array(store, "neighbor_id", table, "row", is_text)
@@ -51,6 +55,7 @@ def write_ids(store: Store, question: Question) -> None:
                 is_here = (rows >= start) & (rows < start + len(ids))
                 found[is_here] = ids[rows[is_here] - start]
             array[queries] = found
+    return written
 
 
 def score(store: Store, question: Question) -> dict[str, float] | None:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from ..cores import thread_count
 from ..curves.findings import check_columns
-from ..curves.scaling import choose_scale
 from ..findings import About, Finding, found
 from ..interface import ask_for, setting
 from ..io.paths import file_stamp
@@ -137,14 +136,16 @@ def _fit(spec: QueryFiles, table: Table, asked: Table, *, has_labels: bool) -> t
         order = order[: max(100, _CHECKED_VALUES // len(encoding.names))]
     sample = sample.take(order)
     points = encoding.apply(sample).astype(float, copy=False)
-    classes = class_numbers_in(table.classes, sample) if has_labels and name == "auto" else None
-    scale, about_scale = choose_scale(name, points, encoding.is_category, classes)
     if name != "none":
-        findings.append(about_scale)
-    elif spec.scale is None:
+        from ..curves.scaling import choose_scale
+
+        classes = class_numbers_in(table.classes, sample) if has_labels and name == "auto" else None
+        scale, about_scale = choose_scale(name, points, encoding.is_category, classes)
+        return replace(encoding, scale=scale), [*findings, about_scale]
+    if spec.scale is None:
         dominant = [one for one in check_columns(points, encoding.names) if one.kind is About.DOMINANT_COLUMN]
         findings += [replace(one, facts={**one.facts, "is_in_use": True}) for one in dominant]
-    return replace(encoding, scale=scale), findings
+    return encoding, findings
 
 
 def _read(spec: QueryFiles, *, needs_labels: bool) -> Question:

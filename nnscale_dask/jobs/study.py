@@ -50,7 +50,7 @@ def _run_each(works: Sequence[Callable[[], Floats]]) -> list[Floats]:
     return [work() for work in works]
 
 
-class Study(Job):
+class Study(Job[xr.Dataset]):
     def __init__(
         self,
         spec: StudySpec,

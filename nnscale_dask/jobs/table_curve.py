@@ -25,7 +25,7 @@ _METHOD_VERSION = 3  # Raise it when a unit's sums change. Units of another vers
 _ASKED_AFTERWARDS = {"target_error", "label_cost"}  # They change no unit.
 
 
-class TableCurve(Job):
+class TableCurve(Job[xr.Dataset]):
     def __init__(
         self,
         measurement: Measurement,

@@ -14,33 +14,18 @@ from typing import Any
 
 import dask
 import dask.array as da
-import numpy as np
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 from dask.utils import parse_bytes
 
 from ..cores import thread_count
+from .chunks import batch_rows, group_rows, joined_chunks, row_bytes, row_chunks, starts_of
 from .kept import kept
 from .recipes import Inputs, Recipe, chunk_key
 from .reduction import Arrays, Reduction, Searcher, active_client
 
 _MERGE_WIDTH = 4
 _INDEX_BYTES_PER_ROW = 48  # Row numbers, labels and a tree's nodes.
-
-
-def joined_chunks(chunks: Sequence[int], most_rows: int) -> tuple[int, ...]:
-    """Join neighbouring chunks up to `most_rows`, and split a chunk that is over twice that."""
-    groups = [0]
-    for size in chunks:
-        if groups[-1] and groups[-1] + size > most_rows:
-            groups.append(0)
-        groups[-1] += size
-    pieces = [max(1, size // most_rows) for size in groups]
-    return tuple(
-        size * (piece + 1) // count - size * piece // count
-        for size, count in zip(groups, pieces, strict=True)
-        for piece in range(count * bool(size))
-    )
 
 
 def with_rows(array: Any, rows: tuple[int, ...]) -> da.Array:
@@ -50,21 +35,8 @@ def with_rows(array: Any, rows: tuple[int, ...]) -> da.Array:
     return da.from_array(array, chunks, name=False)
 
 
-def row_chunks(array: Any) -> tuple[int, ...]:
-    return array.chunks[0] if isinstance(array, da.Array) else (len(array),)
-
-
-def starts_of(chunks: Sequence[int], first: int = 0) -> list[int]:
-    return np.cumsum((first, *chunks[:-1])).tolist()
-
-
 def configured_chunk_bytes() -> int:
     return parse_bytes(dask.config.get("array.chunk-size"))
-
-
-def batch_rows(reduction: Reduction, n_features: int, budget: int) -> int:
-    """How many queries, with their states, fit in `budget` bytes."""
-    return max(1, budget // (8 * n_features + 8 * reduction.values_per_query + 32))
 
 
 def _n_threads() -> int:
@@ -132,10 +104,9 @@ class ByRows:
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __post_init__(self) -> None:
-        self._row_bytes = max(self.reference.dtype.itemsize, 4) * self.reference.shape[1] + 8
         self.groups = row_chunks(self.reference)
         if not self.resumed_at:
-            self.groups = joined_chunks(self.groups, max(1, self.chunk_bytes // 2 // self._row_bytes))
+            self.groups = joined_chunks(self.groups, group_rows(self.reference, self.chunk_bytes))
 
     @functools.cached_property
     def _grouped(self) -> tuple[Inputs, list[Recipe]]:
@@ -189,7 +160,7 @@ class ByRows:
             recipe = asked.recipe(chunk_key(batched, batch))
             ends: list[Key] = []
             for group, start in enumerate(starts_of(self.groups)):
-                size = self.groups[group] * (2 * self._row_bytes + _INDEX_BYTES_PER_ROW)
+                size = self.groups[group] * (2 * row_bytes(self.reference) + _INDEX_BYTES_PER_ROW)
                 keep = (f"{self._token}-{group}", size) if more_will_follow or len(batches) > 1 else None
                 continues = group not in chain_starts
                 meeting = _Meeting(

@@ -11,8 +11,9 @@ from ..core.jit import Floats, Integers, frozen
 from ..core.screens import Screen, usable_screens
 from ..core.topk import NO_BOUNDS, NO_ROWS
 from ..core.tree_search import make_metric
+from . import costs
 from .metrics import Space
-from .routes import DirectScan, Request, Route, ScreenedScan, TreeSearch, list_cost
+from .routes import DirectScan, Request, Route, ScreenedScan, TreeSearch
 
 _FEW_FEATURES, _MANY_FEATURES = 6, 24
 _ORDINARY_EXPONENT = 300  # Squares of numbers beyond 2 to this power may need the slow, careful distance.
@@ -85,28 +86,28 @@ class NeighborIndex:
         """A query's cost, extrapolated on the low side from a tree on a sample."""
         (n_rows, n_features), k = self.reference.shape, request.rows.shape[1]
         if n_features <= _FEW_FEATURES or self.reference.size < 50_000 or "tree" in self._routes:
-            return list_cost(k)
+            return costs.filling_a_list(k)
         step = max(n_rows // max(512, min(4096, 2**17 // n_features)), 8)
         sample, sample_k = frozen(self.reference[::step], self.reference.dtype), k // step + 2
         cost = TreeSearch(sample, self._metric).cost(
             request.probe(sample_k)._replace(excluded=NO_ROWS, bounds=NO_BOUNDS)
         )
-        cost -= list_cost(sample_k)
-        share = min(1, cost / TreeSearch.visit_cost(len(sample), n_features, self._metric))
+        cost -= costs.filling_a_list(sample_k)
+        share = min(1, cost / costs.tree_visits(len(sample), n_features, self._metric))
         # The wider the data, the less a deeper tree prunes.
         cost *= step ** min(1, max(0.7, n_features / 32) * share**2)
-        n_visited = cost / TreeSearch.visit_cost(1, n_features, self._metric)
-        return list_cost(k) + cost * TreeSearch.slowdown(n_visited, self.reference)
+        n_visited = cost / costs.tree_visits(1, n_features, self._metric)
+        return costs.filling_a_list(k) + cost * costs.tree_slowdown(n_visited, self.reference.shape)
 
     def _hopeful_screen_costs(self, k: int, n_queries: int) -> dict[Screen, float]:
         n_rows, n_features = self.reference.shape
         share = self._cells.share if self._cells else 1
         return {
-            screen: share * n_rows * ScreenedScan.screening_cost(screen, n_features)
-            + ScreenedScan.shortlist_cost(k, n_features)
-            + (screen not in self._routes) * ScreenedScan.build_cost(n_rows, n_features) / n_queries
-            for screen in usable_screens(n_features)
-            if self.space.power == 2 and self.space.period is None
+            screen: share * n_rows * costs.screening(screen, n_features)
+            + costs.least_shortlisting(k, n_features)
+            + (screen not in self._routes) * costs.screen_build(n_rows, n_features) / n_queries
+            for screen in usable_screens(n_features, self.space.power)
+            if self.space.period is None
         }
 
     def _plan(self, request: Request, n_queries: int, n_threads: int) -> tuple[Route, float]:
@@ -123,7 +124,7 @@ class NeighborIndex:
             self._cells = self._cells or find_cells(self.reference, n_queries)
             hopes = self._hopeful_screen_costs(k, n_queries)
         rival = min([best_cost, *hopes.values()])
-        tree_build = ("tree" not in self._routes) * TreeSearch.build_cost(n_rows, n_features) / n_queries
+        tree_build = ("tree" not in self._routes) * costs.tree_build(n_rows, n_features) / n_queries
         if tree_build < rival and tree_build + self._hopeful_tree_cost(request) < rival:
             if "tree" not in self._routes:
                 self._routes["tree"] = TreeSearch(self.reference, self._metric, n_threads)

@@ -18,15 +18,8 @@ from dask.typing import Key
 
 from ..io.parcels import check_room, read_parcel, write_parcels
 from .by_space import FILE_QUERIES, FILE_REFERENCES, BySpace, Inbox, Post
-from .chunked import (
-    ByRows,
-    configured_chunk_bytes,
-    joined_chunks,
-    result_arrays,
-    row_chunks,
-    starts_of,
-    with_rows,
-)
+from .chunked import ByRows, configured_chunk_bytes, result_arrays, with_rows
+from .chunks import joined_chunks, row_chunks, starts_of
 from .cutting import Cut, Sample, count_parts, part_rows, plan_cut
 from .recipes import chunk_key
 from .reduction import Arrays, Reduction, active_client, as_block

@@ -46,19 +46,25 @@ class Space:
             )
         return cls(float(power), period, name == "cosine", name == "sqeuclidean")
 
-    def prepare(self, points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
+    def prepare(
+        self, points: NDArray[Any], name: str, first_row: int = 0, n_threads: int = 1
+    ) -> NDArray[Any]:
         points = finite_points(points, name, first_row)
         if self.period is not None:
             return frozen(
                 np.mod(points, self.period, out=points.astype(float), where=np.isfinite(self.period))
             )
         if self.is_cosine:
-            if not (has_direction := points.any(axis=1)).all():
+            units = unit_rows(points, n_threads)
+            if (
+                not (has_direction := units[:, 0] != 0).all()
+                and not (has_direction := units.any(axis=1)).all()
+            ):
                 raise ValueError(
                     f"Row {first_row + has_direction.argmin()} of {name} is all zeros, so it has no cosine "
                     "distance. Remove it, or use another metric."
                 )
-            return frozen(unit_rows(points))
+            return frozen(units)
         return points
 
     def report(self, distances: Floats) -> Floats:

@@ -37,8 +37,10 @@ class Neighbors(Reduction):
     def fewest_queries(self, n_rows: int, n_features: int) -> int:
         return max(8192, n_rows // 4 if n_features <= 8 else 0)
 
-    def prepare(self, points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
-        return self.space.prepare(points, name, first_row)
+    def prepare(
+        self, points: NDArray[Any], name: str, first_row: int = 0, n_threads: int = 1
+    ) -> NDArray[Any]:
+        return self.space.prepare(points, name, first_row, n_threads)
 
     def searcher(self, references: References, n_threads: int) -> Searcher:
         index = NeighborIndex(references.points, self.space)

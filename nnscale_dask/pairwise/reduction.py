@@ -95,7 +95,9 @@ class Reduction(ABC):
         """That repay reading and indexing these references."""
         return 2048
 
-    def prepare(self, points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
+    def prepare(
+        self, points: NDArray[Any], name: str, first_row: int = 0, n_threads: int = 1
+    ) -> NDArray[Any]:
         return finite_points(points, name, first_row)
 
     def prepare_columns(self, columns: Sequence[NDArray[Any]], first_row: int) -> Arrays:
@@ -134,9 +136,11 @@ class Reduction(ABC):
         """Without what `with_unseen` has counted."""
         return state
 
-    def references(self, points: NDArray[Any], columns: Sequence[NDArray[Any]], first_row: int) -> References:
+    def references(
+        self, points: NDArray[Any], columns: Sequence[NDArray[Any]], first_row: int, n_threads: int = 1
+    ) -> References:
         return References(
-            self.prepare(points, "reference", first_row),
+            self.prepare(points, "reference", first_row, n_threads),
             self.prepare_columns(columns, first_row),
             range(first_row, first_row + len(points)),
         )
@@ -158,7 +162,7 @@ class Reduction(ABC):
             return reduce_lazily(self, reference, columns, queries)
         if isinstance(reference, SparseRows) or isinstance(queries, SparseRows):
             return self._apply_in_blocks(reference, columns, queries, thread_count(n_jobs))
-        references = self.references(reference, columns, 0)
+        references = self.references(reference, columns, 0, thread_count(n_jobs))
         if queries is None:
             asked = Queries(references.points, references.rows)
         elif queries is reference:

@@ -20,6 +20,8 @@ from .own_window import OwnWindowIndex, WindowFunction
 WINDOWS = {"gaussian": GAUSSIAN, "epanechnikov": EPANECHNIKOV, "hypercube": HYPERCUBE}
 OWN = -1
 _LEAF_SIZE = 512
+_FEWEST_MULTIPLIED = 16  # Features. With fewer, the exponential takes most of the time.
+_PRODUCT_ERROR = 2e-10  # In a term's base-2 logarithm, at worst.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,19 @@ class WindowShape:
         if self.kind == EPANECHNIKOV:  # The shadow of a uniform sphere in four more dimensions.
             offsets /= np.sqrt((offsets**2).sum(axis=1) + rng.chisquare(4, count))[:, None]
         return offsets * self.bandwidth
+
+
+def _for_products(values: Floats, widths: Floats, bits_per_key: float) -> tuple[Floats, float]:
+    """The points' norms, and the largest that a query may have. Far from the origin, products lose digits."""
+    with np.errstate(over="ignore"):
+        norms = (
+            np.einsum("ij,ij,i->j", values, values, widths**-2.0)
+            if widths.size
+            else np.einsum("ij,ij->j", values, values)
+        )
+    # A key is a sum of n + 2 terms, whose magnitudes add up to at most twice both norms.
+    allowed = _PRODUCT_ERROR / (4 * (len(values) + 2) * 2.0**-53 * bits_per_key) - norms.max()
+    return (norms, float(allowed)) if allowed > 0 else (np.zeros(0), 0.0)
 
 
 class WindowIndex:
@@ -119,8 +134,12 @@ class WindowIndex:
         box = None if period is None else np.ldexp(period, -self._exponents)
         metric = make_metric(np.inf if shape.kind == HYPERCUBE else 2, box, n_features)
         self._tree = tree
+        may_multiply = shape.kind == GAUSSIAN and period is None and n_features >= _FEWEST_MULTIPLIED
+        products = (
+            _for_products(tree.points.values, widths, edges.max()) if may_multiply else (np.zeros(0), 0.0)
+        )
         self._window = Window(
-            shape.kind, edges, widths, 1 / widths, metric, tree_weights, math.log2(len(kept))
+            shape.kind, edges, widths, 1 / widths, metric, tree_weights, math.log2(len(kept)), *products
         )
 
     def _in_units(self, points: NDArray[Any]) -> Floats:

@@ -1,18 +1,22 @@
 """The answers of a query job as a table with a row per query, and its score in words."""
 
+from __future__ import annotations
+
 import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import xarray as xr
 from pyarrow import compute, csv, parquet
 
 from .export import FORMULA_SIGNS, inert
 from .numbers import percent
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _ANSWERS = ("label", "posterior", "neighbor_id", "row", "distance", "log_density")
 _FORMULA = rf"^([\t\r\n]|[\s\pZ]*[{re.escape(''.join(FORMULA_SIGNS))}])"

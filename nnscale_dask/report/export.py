@@ -1,18 +1,21 @@
 """A result's tables as CSV that a spreadsheet can open safely."""
 
+from __future__ import annotations
+
 import csv
 import io
 import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 from .. import schema
 from ..analysis.sweeps import sweep_dims
 from .words import forecast_records, records
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Rows = Sequence[dict[str, Any]]
 # Some spreadsheets also accept the full-width signs.

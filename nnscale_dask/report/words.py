@@ -1,11 +1,14 @@
 """Datasets as plain rows."""
 
-import math
-from typing import Any
+from __future__ import annotations
 
-import xarray as xr
+import math
+from typing import TYPE_CHECKING, Any
 
 from .numbers import percent
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def with_band(row: Any, name: str) -> str:

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.rows import unit_rows
 from ...findings import About, Finding, found
 from ...interface import setting
 from .categories import GAP, Categories, Name, in_order, match_names
@@ -42,7 +41,9 @@ class Scale(NamedTuple):
                 raise ValueError(
                     f"A row of zeros has no direction. Remove such rows, or change {setting('scale')}."
                 )
-            return unit_rows(points.astype(float, copy=False))
+            from ...core.rows import unit_rows  # Only this scale needs Numba.
+
+            return unit_rows(points)
         return points if self.divisors is None else points / self.divisors
 
 

@@ -1,0 +1,84 @@
+"""What the planner expects work to cost, in nanoseconds. Only speed depends on these.
+
+`python -m benchmarks costs` fits each `Linear` on the machine at hand, and prints it beside the one in use.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..core.distance import Metric
+from ..core.screens import Screen
+from ..core.tiles import IS_PAIRED, PANEL
+
+
+class Linear(NamedTuple):
+    fixed: float
+    per_feature: float
+
+    def at(self, n_features: float) -> float:
+        return self.fixed + self.per_feature * n_features
+
+
+PAIR = Linear(0.1, 0.06)  # One exact distance.
+TREE_BUILD = Linear(15, 6)  # For each row.
+SCREEN_BUILD = Linear(50, 0.7)  # For each row.
+SCREENING = Linear(0.1, 0.02)  # Of one row, by the words of its code.
+LISTED = Linear(500, 1)  # Shortlisting and rechecking, for each of a query's k neighbours.
+
+# These are rough counts of instructions and cache misses, which no timing isolates.
+_POWER_FACTOR = 14  # A general power needs a logarithm and an exponential.
+_NARROW_FACTOR, _PAIRED_FACTOR = 1.25, 1.3  # Registers of half the width, and bytes without VNNI.
+_LEAF_FETCH = (
+    0.05  # For each value: leaves are not shared among queries, so they come from farther down the cache.
+)
+_SCREENED_QUERY, _RECHECK = Linear(500, 3), Linear(20, 0.6)
+_CANDIDATE, _SHORTLIST = 30, 1000
+_TREE_SETUP, _SCREEN_SETUP = 5e4, 1e6
+_CORE_CACHE_VALUES, _SHARED_CACHE_VALUES = 120_000, 2_500_000  # Doubles in about 1 MB and 20 MB.
+
+
+def pair(n_features: int, metric: Metric) -> float:
+    return PAIR.at(n_features) * (1 if metric.power in (1, 2, math.inf) else _POWER_FACTOR)
+
+
+def filling_a_list(k: int) -> float:
+    """A short list is kept sorted, and a long one is pruned now and then."""
+    return 100 + min(70 * k, 700 + 25 * k)
+
+
+def tree_build(n_rows: int, n_features: int) -> float:
+    return _TREE_SETUP + n_rows * TREE_BUILD.at(n_features)
+
+
+def tree_visits(n_visited: float, n_features: int, metric: Metric) -> float:
+    return n_visited * (pair(n_features, metric) + _LEAF_FETCH * n_features)
+
+
+def tree_slowdown(n_visited: float, shape: tuple[int, ...]) -> float:
+    """Once a query's leaves outgrow the core's cache, the next query must fetch them again."""
+    if n_visited * shape[1] < _CORE_CACHE_VALUES:
+        return 1
+    return 2 if math.prod(shape) < _SHARED_CACHE_VALUES else 4
+
+
+def screen_build(n_rows: int, n_features: int) -> float:
+    return _SCREEN_SETUP + n_rows * SCREEN_BUILD.at(n_features)
+
+
+def screening(screen: Screen, n_features: int) -> float:
+    factor = 1 if PANEL == 64 else _NARROW_FACTOR
+    if IS_PAIRED and screen.features_per_word > 1:
+        factor *= _PAIRED_FACTOR
+    return factor * SCREENING.at(screen.n_words(n_features))
+
+
+def least_shortlisting(k: int, n_features: int) -> float:
+    """What even the sharpest screen leaves to do."""
+    return _SHORTLIST + _SCREENED_QUERY.at(n_features) + k * LISTED.at(n_features)
+
+
+def screened_query(
+    screen: Screen, n_features: int, n_screened: float, n_candidates: float, n_rechecked: float
+) -> float:
+    rechecking = _CANDIDATE * n_candidates + _RECHECK.at(n_features) * n_rechecked
+    return _SCREENED_QUERY.at(n_features) + screening(screen, n_features) * n_screened + rechecking
