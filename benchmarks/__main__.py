@@ -5,6 +5,7 @@ from cyclopts import App
 PARTS = {
     "features": ("features.run:main", "Every feature through every interface, beside its fastest peer."),
     "search": ("search.neighbors:main", "Exact neighbours, natively or held to AVX2."),
+    "embed": ("search.embedding:main", "Make real embeddings for the search."),
     "costs": ("search.costs:main", "Refit the planner's cost constants."),
     "first-call": ("features.first_call:main", "Compiling, and starting a command."),
     "large": ("scale.large:main", "Commands on tables beyond memory."),

@@ -11,8 +11,11 @@ def make_points(kind, n_rows, n_features, dtype=np.float64, seed=0):
     points = rng.standard_normal((n_rows, n_features), dtype=np.float32).astype(dtype)
     if kind == "clustered":
         points += rng.uniform(-10, 10, (40, n_features)).astype(dtype)[rng.integers(40, size=n_rows)]
-    elif kind == "integer":
-        points = np.round(1.5 * points)
+    elif kind == "embedded":  # Unit rows with a decaying spectrum, in overlapping clusters.
+        points += 0.7 * rng.standard_normal((300, n_features)).astype(dtype)[rng.integers(300, size=n_rows)]
+        points *= (np.arange(n_features) + 5) ** -0.5
+        points = points @ np.linalg.qr(rng.normal(size=(n_features, n_features)))[0].astype(dtype)
+        points /= np.linalg.norm(points, axis=1, keepdims=True)
     return points
 
 

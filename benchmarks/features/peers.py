@@ -291,7 +291,8 @@ def peers(case):
     order = ["pykdtree", "cKDTree", "FAISS", "scikit-learn"]
     if case.n_features > 12:
         order = order[2:] + order[:2]
-    searching = sorted(searchers(np.empty((0, case.n_features)), 1, "euclidean", 1), key=order.index)
+    offered = searchers(np.empty((0, case.n_features)), 1, "euclidean", 1)
+    searching = [name for name in order if name in offered]
     function, names = {
         "neighbors": (neighbors, searching),
         "vote": (vote, searching),

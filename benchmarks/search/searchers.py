@@ -1,13 +1,16 @@
 """Other libraries' exact neighbour searches. Each imports its own, so a fresh process pays for one only."""
 
+import os
+from importlib.util import find_spec
+
 import numpy as np
 
-METRICS = {"manhattan": 1, "chebyshev": np.inf, "minkowski": 3, "cosine": None, "periodic": 2}
+POWERS = {"manhattan": 1, "chebyshev": np.inf}
 
 
 def searchers(reference, k, metric, threads):
     """Each peer as build(), which returns query(queries). FAISS gives squared distances, in float32."""
-    p, period = METRICS.get(metric, 2), 1.0 if metric == "periodic" else None
+    p, n_features = POWERS.get(metric, 2), reference.shape[1]
 
     def prepared(points):
         return points / np.linalg.norm(points, axis=1, keepdims=True) if metric == "cosine" else points
@@ -15,8 +18,8 @@ def searchers(reference, k, metric, threads):
     def scipy_tree():
         from scipy.spatial import cKDTree
 
-        tree = cKDTree(prepared(reference), 32, False, balanced_tree=False, boxsize=period)
-        return lambda queries: tree.query(prepared(queries), k, p=p or 2, workers=threads)
+        tree = cKDTree(prepared(reference), 32, False, balanced_tree=False)
+        return lambda queries: tree.query(prepared(queries), k, p=p, workers=threads)
 
     def pykdtree():
         from pykdtree.kdtree import KDTree
@@ -27,22 +30,41 @@ def searchers(reference, k, metric, threads):
     def sklearn_brute():
         from sklearn.neighbors import NearestNeighbors
 
-        options = {"metric": "minkowski", "p": p or 2, "algorithm": "brute", "n_jobs": threads}
+        options = {"metric": "minkowski", "p": p, "algorithm": "brute", "n_jobs": threads}
         model = NearestNeighbors(n_neighbors=k, **options).fit(prepared(reference))
         return lambda queries: model.kneighbors(prepared(queries))
 
     def faiss_flat():
         import faiss
 
-        kinds = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2, 3: faiss.METRIC_Lp, np.inf: faiss.METRIC_Linf}
+        kinds = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2, np.inf: faiss.METRIC_Linf}
         points = prepared(reference).astype(np.float32, copy=False)
         return lambda queries: faiss.knn(
-            prepared(queries).astype(np.float32, copy=False), points, k, kinds[p or 2], p or 2
+            prepared(queries).astype(np.float32, copy=False), points, k, kinds[p], p
         )
 
-    found = {"cKDTree": scipy_tree} if reference.shape[1] <= 128 or period else {}
-    if not period and reference.shape[1] > 3:
-        found |= {"scikit-learn": sklearn_brute, "FAISS": faiss_flat}
-    return found | (
-        {"pykdtree": pykdtree} if p in (2, None) and not period and reference.shape[1] < 128 else {}
-    )
+    def intelex():
+        from sklearnex.neighbors import NearestNeighbors
+
+        algorithm = "kd_tree" if n_features <= 8 else "brute"
+        model = NearestNeighbors(n_neighbors=k, p=p, algorithm=algorithm, n_jobs=threads).fit(prepared(reference))
+        return lambda queries: model.kneighbors(prepared(queries))
+
+    def nanoflann():
+        from pynanoflann import KDTree
+
+        tree = KDTree(n_neighbors=k, metric="l2" if p == 2 else "l1", leaf_size=20)
+        tree.fit(prepared(reference))
+        return lambda queries: tree.kneighbors(prepared(queries), n_jobs=threads)
+
+    is_narrow = n_features < 64
+    offered = {
+        "cKDTree": is_narrow and scipy_tree,
+        "pykdtree": is_narrow and p == 2 and find_spec("pykdtree") and pykdtree,
+        "nanoflann": is_narrow and p <= 2 and find_spec("pynanoflann") and nanoflann,
+        "scikit-learn": n_features > 3 and sklearn_brute,
+        "FAISS": n_features > 3 and find_spec("faiss") and faiss_flat,
+        # It cannot be held to AVX2.
+        "intelex": p == 2 and "HELD_TO_AVX2" not in os.environ and find_spec("sklearnex") and intelex,
+    }
+    return {name: build for name, build in offered.items() if build}

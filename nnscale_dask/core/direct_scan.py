@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .distance import BLOCK, Columns, Metric, is_final, key_limit, offer_range
-from .jit import SPARE, Floats, Integers, aligned, inline, kernel, plain_int, subroutine
+from .jit import SPARE, Floats, Integers, aligned, constructor, inline, kernel, plain_int, subroutine
 from .simd import Lanes, bits, item, load, load_tile, magnitude, prefetch, splat, square_root, store
 from .topk import TopK, bound_of, clear, emit, new_lists, offer_batch
 
@@ -14,7 +14,7 @@ _CACHED_VALUES = 3000  # A block of this many stays in the first-level cache.
 _LIST_VALUES = 2**15
 
 
-@kernel
+@constructor
 def new_columns(n_features: int, n_points: int) -> Columns:
     """`n_points` is a whole number of blocks."""
     length = n_points + 8

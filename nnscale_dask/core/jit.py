@@ -8,9 +8,11 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import overload
 from numpy.typing import NDArray
 
 from .cache import IS_CHECKED, KernelCache
+from .helper_code import HelperCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats = NDArray[np.float64]
@@ -47,11 +49,16 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def _helper(function: Function, *, force_inline: bool) -> Function:
+def _helper(function: Function, *, force_inline: bool, allocates: bool = False) -> Function:
     # Without the runtime (_nrt), passing an array costs no atomic reference count.
-    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compile_ = numba.njit(forceinline=force_inline, **_OPTIONS, **options)
-    return cast(Function, compile_(function))
+    options: dict[str, Any] = {"_nrt": allocates, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options |= {"forceinline": force_inline, "no_rewrites": True, "pipeline_class": HelperCompiler}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def constructor(function: Function) -> Function:
+    """Compile a helper of kernels that allocates their arrays."""
+    return _helper(function, force_inline=False, allocates=True)
 
 
 def inline(function: Function) -> Function:
@@ -71,11 +78,15 @@ def frozen(array: NDArray[Any], dtype: Any = np.float64) -> NDArray[Any]:
     return view
 
 
-@kernel
 def aligned(buffer: NDArray[Any]) -> NDArray[Any]:
     """All but SPARE items of a flat buffer, from a cache line on, so that no vector load spans two."""
     skip = (64 - np.int64(buffer.ctypes.data) % 64) % 64 // buffer.itemsize
     return buffer[skip : skip + len(buffer) - SPARE]
+
+
+@overload(aligned, jit_options={"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}, strict=False)
+def _aligned_in_kernels(buffer: Any) -> Any:
+    return aligned
 
 
 plain_int: Any = np.int64  # Numba would compile a callee once more for every literal passed to it.

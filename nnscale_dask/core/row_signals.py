@@ -58,7 +58,8 @@ def _by_rank(
 
 
 @inline
-def _mean(values: Floats, start: int, stop: int) -> float:
+def _mean(values: Floats, span: tuple[int, int]) -> float:
+    start, stop = span
     total = 0.0
     for rank in range(start, stop):
         total += values[rank]
@@ -95,17 +96,17 @@ def add_signals(
         for own in range(entries.first[point], entries.first[point + 1]):
             _by_rank(entries, own, distances[index], points[index], near, losses)
             weight = entries.counts[own] * class_weights[entries.classes[own]]
-            closeness = near[0] / _mean(near, 4, 12) if near[0] > 0 else 0.0
+            closeness = near[0] / _mean(near, (4, 12)) if near[0] > 0 else 0.0
             place = 3 * (math.ceil(closeness * (N_BINS - 1)) if closeness < 1 else N_BINS - 1)
             sums[place + WEIGHT] += weight
             sums[place + NEAR_LOSS] += weight * losses[0]
-            sums[place + FAR_LOSS] += weight * _mean(losses, 4, 16)
+            sums[place + FAR_LOSS] += weight * _mean(losses, (4, 16))
             place = 3 * N_BINS
             for start, stop in RANK_SPANS:
-                sums[place] += weight * _mean(losses, start, stop)
+                sums[place] += weight * _mean(losses, (start, stop))
                 place += 1
             # The distance grows as the rank to the power of one over the dimension.
-            growth = _mean(near, 24, 32) / _mean(near, 4, 8) if near[7] > 0 else np.inf
+            growth = _mean(near, (24, 32)) / _mean(near, (4, 8)) if near[7] > 0 else np.inf
             dimension = min(max(math.log(28.5 / 6.5) / math.log(growth), 1.0), _MOST_DIMENSIONS)
             dimension = dimension if growth > 1 else _MOST_DIMENSIONS
             for k in (1, 2, 4):

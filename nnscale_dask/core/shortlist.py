@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .direct_scan import new_columns, offer_rows
 from .distance import BLOCK, Columns, Metric
-from .jit import Floats, Integers, inline, kernel, plain_int, subroutine
+from .jit import Floats, Integers, constructor, inline, plain_int, subroutine
 from .topk import TopK, clear, new_lists, offer, prune
 
 
@@ -29,7 +29,7 @@ def capacity_for(k: int) -> int:
     return 16 * k + 256
 
 
-@kernel
+@constructor
 def new_shortlists(n_slots: int, k: int, n_features: int) -> Shortlists:
     return Shortlists(
         new_lists(n_slots, k),

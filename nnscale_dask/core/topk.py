@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import SPARE, Floats, Integers, aligned, inline, kernel, subroutine
+from .jit import SPARE, Floats, Integers, aligned, constructor, inline, kernel, subroutine
 from .simd import (
     Lanes,
     bit_count,
@@ -45,7 +45,7 @@ class TopK(NamedTuple):
     stride: int
 
 
-@kernel
+@constructor
 def new_lists(n_lists: int, k: int) -> TopK:
     stride = -(-(k if k <= _LONGEST_SORTED else k + k // 2 + 2 * BATCH) // _WIDTH) * _WIDTH
     size = (n_lists + 2) * stride + BATCH + SPARE

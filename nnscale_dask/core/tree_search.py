@@ -70,7 +70,7 @@ def _search(
             start, stop = nodes[node, START], nodes[node, STOP]
             if child == COPIES:
                 stop = min(stop, start + top.k + 1)
-            limit = offer_range(tree.points, start, stop, query, excluded_row, metric, top, 0)
+            limit = offer_range(tree.points, start, stop, query, excluded_row, metric, top, plain_int(0))
             work += stop - start
         while True:
             if not height:
@@ -100,7 +100,7 @@ def search_tree(
     Query i searches root i // rows_per_root and, if `excluded` is not empty, skips row excluded[i].
     """
     n_features, k = queries.shape[1], distances.shape[1]
-    top = new_lists(1, k)
+    top = new_lists(plain_int(1), k)
     query = np.zeros(tree.boxes.shape[2])
     stack, stack_keys = np.empty(tree.depth + 1, np.int64), np.empty(tree.depth + 1)
     work = 0
@@ -114,9 +114,9 @@ def search_tree(
         for feature in range(n_features):
             query[feature] = queries[index, feature]
         excluded_row = excluded[index] if excluded.size else -1
-        clear(top, 0, bound_of(bounds, index))
+        clear(top, plain_int(0), bound_of(bounds, index))
         work += _search(tree, index // rows_per_root, query, excluded_row, metric, top, stack, stack_keys)
-        emit(top, 0, distances, rows, index)
+        emit(top, plain_int(0), distances, rows, index)
     return work
 
 

@@ -96,7 +96,7 @@ class SampledPlan(Plan):
         self._layers = np.unique(np.concatenate([self.sizes[self.sizes >= n_sampled], *self._anchors]))
         self._draw_queries(spec.seed)
         self._n_small = len(self._small.works)
-        cost = n_rows * BATCH_ROWS / 100
+        cost = n_rows * BATCH_ROWS / 1000  # On the scale of the sample's works.
         self.works = self._small.works + [
             Work("nested_votes", partial(self._graph, at, batch), cost, None)
             for batch in range(len(self._batches))

@@ -121,7 +121,9 @@ class TableCurve(Job[xr.Dataset]):
     def work(self) -> Work:
         costs = np.array([work.cost for work in self._measurement.works])
         is_done = ~np.isnan(self._sums[:, 0])
-        return Work(costs[is_done].sum(), costs.sum(), f"{is_done.sum()}/{len(is_done)} units")
+        is_known = is_done.copy()
+        is_known[[*self._started, *self._waiting]] = True
+        return Work(costs[is_done].sum(), costs[is_known].sum(), f"{is_done.sum()}/{is_known.sum()} units")
 
     def finish(self) -> xr.Dataset:
         curve, smaller = self._measurement.measured(self._sums)
