@@ -37,7 +37,9 @@ def test_the_forecasts_gradients_are_those_of_its_loss():
         misses = changes + np.sum(sizes[:, :3] * falls, axis=1) - [0 * below, -below, above]
         return np.sum(misses.T * (training.QUANTILES - (misses.T < 0))) / 50
 
-    for part, slope in zip(network, training.gradients(network, inputs, falls, spreads, changes, np.ones(50)), strict=True):
+    for part, slope in zip(
+        network, training.gradients(network, inputs, falls, spreads, changes, np.ones(50)), strict=True
+    ):
         direction, before = rng.normal(size=part.shape), loss()
         part += 1e-7 * direction
         assert (loss() - before) / 1e-7 == pytest.approx(np.sum(slope * direction), rel=1e-3, abs=1e-5)
@@ -47,7 +49,9 @@ def test_the_shipped_weights_beat_no_change_on_new_generated_tasks():
     targets = training.Targets.of([trial for seed in range(5000, 5012) for trial in trials.of_seed(seed)])
     error, low, high = extrapolation.extrapolate(targets.evidence, targets.sizes)
     assert abs(error - targets.truths).mean() < 0.7 * abs(targets.evidence.error - targets.truths).mean()
-    assert np.mean((low <= targets.truths) & (targets.truths <= high)) > 0.75  # 0.9 less 2 standard errors of 12 tasks
+    assert (
+        np.mean((low <= targets.truths) & (targets.truths <= high)) > 0.75
+    )  # 0.9 less 2 standard errors of 12 tasks
 
 
 FIRST_OF_EACH_JOB = {case.job: case for case in reversed(cases.CASES)}
@@ -74,8 +78,12 @@ def test_the_suite_keeps_its_rows_and_fails_on_a_wrong_answer(tmp_path):
 
     def run(only, sabotage="pass"):
         call = f"run.main({only!r}, ('small',), Path({str(out)!r}))"
-        script = f"from pathlib import Path; from benchmarks.features import ours, run; {sabotage}; exit({call})"
-        return subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True)
+        script = (
+            f"from pathlib import Path; from benchmarks.features import ours, run; {sabotage}; exit({call})"
+        )
+        return subprocess.run(
+            [sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True
+        )
 
     good = run("neighbours/low-d/(function|estimator)")
     assert good.returncode == 0, good.stderr
@@ -84,4 +92,7 @@ def test_the_suite_keeps_its_rows_and_fails_on_a_wrong_answer(tmp_path):
     bad = run("neighbours/low-d/function", shifted)
     assert bad.returncode == 1
     assert "WRONG ANSWER from ours" in bad.stdout
-    assert pd.read_csv(out, index_col="interface").error.notna().to_dict() == {"function": True, "estimator": False}
+    assert pd.read_csv(out, index_col="interface").error.notna().to_dict() == {
+        "function": True,
+        "estimator": False,
+    }

@@ -26,7 +26,17 @@ def test_importing_the_package_or_the_command_loads_nothing_heavy():
 def test_every_option_has_help_and_paths_complete(tmp_path):
     from nnscale_flows.cli import app
 
-    for name in ("curve", "simulate", "status", "fit", "report", "neighbors", "density", "predict"):
+    for name in (
+        "curve",
+        "compare",
+        "simulate",
+        "status",
+        "fit",
+        "report",
+        "neighbors",
+        "density",
+        "predict",
+    ):
         arguments = app[name].assemble_argument_collection(parse_docstring=True)
         assert [
             argument.name for argument in arguments if argument.show and not argument.parameter.help

@@ -3,18 +3,18 @@
 import os
 import re
 import signal
-from pathlib import Path
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import dask.system
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from llvmlite.binding import get_host_cpu_features
 from commands import finish, start, wait_until
+from llvmlite.binding import get_host_cpu_features
 
 from nnscale_dask.cores import thread_count
 
@@ -118,7 +118,9 @@ except IndexError:
 
 def test_after_compile_no_command_compiles(tmp_path):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(3000, 5))).add_prefix("x").assign(y=rng.choice(["a", "b", "c"], 3000))
+    frame = (
+        pd.DataFrame(rng.normal(size=(3000, 5))).add_prefix("x").assign(y=rng.choice(["a", "b", "c"], 3000))
+    )
     frame.assign(patient=frame.index // 7).to_csv(tmp_path / "t.csv", index=False)
     np.save(tmp_path / "wide.npy", rng.normal(size=(4000, 200)).astype(np.float32))
     table, environment = ("t.csv", "--target", "y"), os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}

@@ -16,7 +16,9 @@ BATCH = 64
 def sentences(count):
     found = {}
     for path in sorted(Path(sysconfig.get_path("purelib")).glob("[psn]*/**/*.py")):
-        found |= dict.fromkeys(re.findall(r"^ +([A-Z][a-z]+(?: [\w,'-]+){5,13})", path.read_text(errors="ignore"), re.M))
+        found |= dict.fromkeys(
+            re.findall(r"^ +([A-Z][a-z]+(?: [\w,'-]+){5,13})", path.read_text(errors="ignore"), re.M)
+        )
         if len(found) >= count:
             break
     return sorted(list(found)[:count], key=len)

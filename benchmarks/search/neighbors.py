@@ -67,12 +67,20 @@ def fastest_peer(reference, queries, k, metric, threads):
 def compare(kind, points, n_queries, k, metric, threads):
     reference, queries = points[n_queries:], points[:n_queries]
     nn.kneighbors(reference, queries, k, metric, n_jobs=threads)
-    ours, (distances, _) = best_time(lambda: nn.kneighbors(reference, queries, k, metric, n_jobs=threads), 0.5)
+    ours, (distances, _) = best_time(
+        lambda: nn.kneighbors(reference, queries, k, metric, n_jobs=threads), 0.5
+    )
     truth = cdist(queries[:4], reference, metric.replace("manhattan", "cityblock"))
     np.testing.assert_allclose(distances[:4], np.sort(truth)[:, :k], rtol=1e-9, atol=1e-14)
     with threadpool_limits(threads):
         theirs, peer = fastest_peer(reference, queries, k, metric, threads)
-    row = {"data": kind, "references": len(reference), "features": points.shape[1], "queries": n_queries, "k": k}
+    row = {
+        "data": kind,
+        "references": len(reference),
+        "features": points.shape[1],
+        "queries": n_queries,
+        "k": k,
+    }
     row |= {"metric": metric, "dtype": points.dtype.name, "threads": threads, "peer": peer}
     row |= {"peer_seconds": theirs, "seconds": ours, "ratio": theirs / ours}
     print_row(*row.values())
@@ -86,11 +94,21 @@ def _inputs(tables, embeddings):
     for k, metric in ((10, "euclidean"), (100, "euclidean"), (10, "cosine")) if embeddings else ():
         yield "MiniLM", np.load(embeddings), 2048, k, metric
     for at, (name, points, _) in enumerate(real_tables(tables)):
-        yield name, np.random.default_rng(0).permutation(points), len(points) // 3, (10, 100, 1)[at % 3], "euclidean"
+        yield (
+            name,
+            np.random.default_rng(0).permutation(points),
+            len(points) // 3,
+            (10, 100, 1)[at % 3],
+            "euclidean",
+        )
 
 
 def _measure(processor, tables, embeddings, only, out):
-    for name in ("faiss", "pykdtree.kdtree", "sklearn.neighbors"):  # threadpool_limits reaches only loaded libraries.
+    for name in (
+        "faiss",
+        "pykdtree.kdtree",
+        "sklearn.neighbors",
+    ):  # threadpool_limits reaches only loaded libraries.
         importlib.import_module(name)
     rows = [
         {"processor": processor} | compare(*case, threads)
@@ -116,7 +134,12 @@ def _settings(processor):
         return {"OPENBLAS_CORETYPE": "SkylakeX"} if "+avx512f" in features else {}
     allowed = (f"-{own[1:]}" if re.match("avx512|avx10|evex|avxvnni", own[1:]) else own for own in features)
     ours = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ",".join(allowed)}
-    return ours | {"OPENBLAS_CORETYPE": "Haswell", "FAISS_OPT_LEVEL": "avx2", "FAISS_SIMD_LEVEL": "AVX2", "HELD_TO_AVX2": "1"}
+    return ours | {
+        "OPENBLAS_CORETYPE": "Haswell",
+        "FAISS_OPT_LEVEL": "avx2",
+        "FAISS_SIMD_LEVEL": "AVX2",
+        "HELD_TO_AVX2": "1",
+    }
 
 
 def main(

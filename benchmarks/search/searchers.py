@@ -47,7 +47,9 @@ def searchers(reference, k, metric, threads):
         from sklearnex.neighbors import NearestNeighbors
 
         algorithm = "kd_tree" if n_features <= 8 else "brute"
-        model = NearestNeighbors(n_neighbors=k, p=p, algorithm=algorithm, n_jobs=threads).fit(prepared(reference))
+        model = NearestNeighbors(n_neighbors=k, p=p, algorithm=algorithm, n_jobs=threads).fit(
+            prepared(reference)
+        )
         return lambda queries: model.kneighbors(prepared(queries))
 
     def nanoflann():

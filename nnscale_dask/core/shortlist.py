@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .direct_scan import new_columns, offer_rows
-from .distance import BLOCK, Columns, Metric
+from .distance import BLOCK, Columns, Metric, key_limit
 from .jit import Floats, Integers, constructor, inline, plain_int, subroutine
+from .simd import convert, fma, lane_sum, load, prefetch, splat
 from .topk import TopK, clear, new_lists, offer, prune
 
 
@@ -20,6 +21,7 @@ class Shortlists(NamedTuple):
     counts: Integers
     bounds: Floats  # (slot, candidate, lower or upper)
     rows: Integers
+    due: Integers  # Scratch, for one slot's rows.
     block: Columns
     work: Integers  # Candidates seen, and exact distances found.
 
@@ -38,6 +40,7 @@ def new_shortlists(n_slots: int, k: int, n_features: int) -> Shortlists:
         np.empty(n_slots, np.int64),
         np.empty((n_slots, capacity_for(k), 2)),
         np.empty((n_slots, capacity_for(k)), np.int64),
+        np.empty(capacity_for(k) + 1, np.int64),
         new_columns(n_features, plain_int(BLOCK)),
         np.zeros(2, np.int64),
     )
@@ -50,6 +53,18 @@ def reset(lists: Shortlists, slot: int, bound: float) -> None:
     lists.reach[slot], lists.counts[slot] = bound, 0
 
 
+@inline
+def _may_enter(reference: NDArray[Any], row: int, next_row: int, query: Floats, reach: float) -> bool:
+    """A second, finer screen: the Euclidean sum along the row, in any order, which needs no transposing."""
+    n_features, squares = reference.shape[1], splat(0.0, 32)
+    for feature in range(0, n_features - 31, 32):
+        for line in range(0, 32, 64 // reference.itemsize):
+            prefetch(reference, next_row * n_features + feature + line)
+        gaps = convert(load(reference, row * n_features + feature, 32), np.float64) - load(query, feature, 32)
+        squares = fma(gaps, gaps, squares)
+    return lane_sum(squares) <= key_limit(reach, 2.0)
+
+
 @subroutine
 def recheck(lists: Shortlists, slot: int, reference: NDArray[Any], query: Floats, metric: Metric) -> None:
     """Empty a shortlist into the exact list. The likeliest go first, which rules out many others."""
@@ -57,18 +72,25 @@ def recheck(lists: Shortlists, slot: int, reference: NDArray[Any], query: Floats
     lists.reach[slot] = min(lists.reach[slot], lists.uppers.bounds[slot])
     likely, n_candidates = lists.reach[slot], lists.counts[slot]
     count = plain_int(0)
-    for turn in range(2 * n_candidates):
-        is_first_round = turn < n_candidates
-        index = turn if is_first_round else turn - n_candidates
-        lists.block.rows[count] = lists.rows[slot, index]
-        is_due = (lists.bounds[slot, index, 1] <= likely) == is_first_round
-        count += is_due & (lists.bounds[slot, index, 0] <= lists.reach[slot])
-        if count == BLOCK or (count and index == n_candidates - 1):
-            offer_rows(reference, count, lists.block, query, metric, lists.exact, slot)
-            prune(lists.exact, slot)
-            lists.reach[slot] = min(lists.reach[slot], lists.exact.bounds[slot])
-            lists.work[1] += count
-            count = 0
+    for is_first_round in (True, False):
+        n_due = 0
+        for index in range(n_candidates):
+            lists.due[n_due] = lists.rows[slot, index]
+            is_due = (lists.bounds[slot, index, 1] <= likely) == is_first_round
+            n_due += is_due & (lists.bounds[slot, index, 0] <= lists.reach[slot])
+        for index in range(n_due):
+            row = lists.block.rows[count] = lists.due[index]
+            count += (
+                is_first_round
+                or metric.power != 2
+                or _may_enter(reference, row, lists.due[min(index + 2, n_due - 1)], query, lists.reach[slot])
+            )
+            if count == BLOCK or (count and index == n_due - 1):
+                offer_rows(reference, count, lists.block, query, metric, lists.exact, slot)
+                prune(lists.exact, slot)
+                lists.reach[slot] = min(lists.reach[slot], lists.exact.bounds[slot])
+                count = 0
+        lists.work[1] += n_due
     lists.counts[slot] = 0
 
 

@@ -60,7 +60,9 @@ def _step(builder: Any, dtype: Any, sums: Any, references: Sequence[Any], query:
 def _joined(builder: Any, registers: Sequence[Any]) -> Any:
     while len(registers) > 1:
         lanes = range(2 * registers[0].type.count)
-        registers = [shuffle(builder, registers[at], registers[at + 1], lanes) for at in range(0, len(registers), 2)]
+        registers = [
+            shuffle(builder, registers[at], registers[at + 1], lanes) for at in range(0, len(registers), 2)
+        ]
     return registers[0]
 
 
