@@ -1,13 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
+PYTEST = $(VENV)/bin/pytest --numprocesses 2 --dist loadgroup -q -rsf
 
-.PHONY: paper test lint
+.PHONY: paper test quick lint
 
-paper: $(VENV)/installed
+paper: $(VENV)/compiled
 	$(VENV)/bin/nnscale simulate paper -o paper.zarr
 
-test: $(VENV)/installed
-	$(VENV)/bin/pytest --numprocesses 2 --dist loadgroup -q -rs
+test: $(VENV)/compiled
+	$(PYTEST)
+
+quick: $(VENV)/compiled
+	$(PYTEST) -m "not slow"
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
@@ -18,4 +22,8 @@ lint: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --editable ".[test,lint]"
+	touch $@
+
+$(VENV)/compiled: $(VENV)/installed $(wildcard nnscale_dask/core/*.py)
+	$(VENV)/bin/nnscale compile
 	touch $@

@@ -62,6 +62,17 @@ def test_every_route_equals_brute_force(kind, n_rows, n_features, k, geometry, d
 
 
 @pytest.mark.parametrize("kind", DATA_KINDS)
+@pytest.mark.parametrize("shrink", [1, 0.01], ids=["a fair sample", "a sample nearer than the rest"])
+def test_long_lists_are_exact_whatever_their_guessed_bound(kind, shrink):
+    points = awkward_points(kind, 2000, 70).astype(float)
+    points[::24] *= shrink
+    points = finite_points(points, "points")
+    expected = brute_neighbors(points, None, 80)
+    for route in every_route(points):
+        assert_equal(answer(route, None, 80), expected)
+
+
+@pytest.mark.parametrize("kind", DATA_KINDS)
 @pytest.mark.parametrize("n_features", [3, 20, 130])
 def test_the_chosen_route_on_threads(kind, n_features):
     points = awkward_points(kind, 40_000 // (1 + n_features // 50), n_features)
@@ -139,7 +150,7 @@ def test_the_route_follows_the_data_and_not_the_width():
     for points, kind in ((flat, TreeSearch), (full, ScreenedScan)):
         points = finite_points(points, "points")
         assert isinstance(
-            NeighborIndex(points, Space())._plan(Request.new(points, NO_ROWS, 1), 30_000, 1)[0], kind
+            NeighborIndex(points, Space())._plan(Request.new(points, NO_ROWS, NO_BOUNDS, 1), 30_000, 1)[0], kind
         )
 
 
@@ -147,7 +158,7 @@ def test_the_route_follows_the_data_and_not_the_width():
 def test_duplicates_and_skew_leave_the_tree_cheap(kind):
     def cost(kind):
         points = finite_points(awkward_points(kind, 100_000, 2), "points")
-        return TreeSearch(points, make_metric(2, None, 2)).cost(Request.new(points, NO_ROWS, 3))
+        return TreeSearch(points, make_metric(2, None, 2)).cost(Request.new(points, NO_ROWS, NO_BOUNDS, 3))
 
     assert cost(kind) < 3 * cost("normal")
 

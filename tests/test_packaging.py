@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import tomllib
@@ -47,3 +48,17 @@ def test_every_option_has_help_and_paths_complete(tmp_path):
         script = f"""source completion; COMP_LINE='{line}'; COMP_POINT={len(line)}; COMP_WORDS=({line})
             COMP_CWORD={line.count(" ")}; _nnscale 2>/dev/null; echo ${{COMPREPLY[@]}}"""
         assert subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True) == "cells.csv\n"
+
+
+def test_the_manual_names_every_variable():
+    from nnscale_dask import schema
+
+    manual = (ROOT / "docs/store.md").read_text() + (ROOT / "docs/advice.md").read_text()
+    named = set(re.findall(r"`(\w+)`", manual))
+    named |= {f"{name}_se" for name in re.findall(r"`(\w+)` ±", manual)}
+    named |= {f"{name}_{end}" for name in re.findall(r"`(\w+)` ↔", manual) for end in ("low", "high")}
+    not_stored = schema.EXTRAPOLATED, schema.NEEDED
+    tables = [table for table in vars(schema).values() if isinstance(table, dict) and table not in not_stored]
+    variables = {name for table in tables for name in table if isinstance(table[name], schema.Variable)}
+    assert len(variables) > 100
+    assert variables - named == set()

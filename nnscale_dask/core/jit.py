@@ -84,7 +84,10 @@ def aligned(buffer: NDArray[Any]) -> NDArray[Any]:
     return buffer[skip : skip + len(buffer) - SPARE]
 
 
-@overload(aligned, jit_options={"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}, strict=False)
+_OVERLOAD_OPTIONS: Any = {"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}
+
+
+@overload(aligned, jit_options=_OVERLOAD_OPTIONS, strict=False)
 def _aligned_in_kernels(buffer: Any) -> Any:
     return aligned
 

@@ -1,6 +1,8 @@
 """Three routes to the same neighbours, each with a model of its cost in nanoseconds."""
 
+import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +15,14 @@ from ..core.jit import Floats, Integers, frozen
 from ..core.screened_scan import scan_screened
 from ..core.screens import Screen
 from ..core.threads import in_parts
+from ..core.topk import NO_BOUNDS, NO_ROWS
 from ..core.tree import build_tree
 from ..core.tree_search import leaf_order, leaf_size_for, search_tree
 from . import costs
 
 _PROBES = 12
+# Measured on 384 to 1,024 features: a guess costs a twentieth of the scan, and pays from about this k.
+_SAMPLE_STEP, _LEAST_GUESSED_K = 24, 30
 
 
 class Request(NamedTuple):
@@ -33,7 +38,9 @@ class Request(NamedTuple):
         return cls(queries, excluded, bounds, np.empty(shape), np.empty(shape, np.int64))
 
     def probe(self, k: int | None = None) -> "Request":
-        chosen = np.arange(_PROBES) * (len(self.queries) - 1) // (_PROBES - 1)
+        return self.only(np.arange(_PROBES) * (len(self.queries) - 1) // (_PROBES - 1), k)
+
+    def only(self, chosen: Integers, k: int | None = None) -> "Request":
         excluded = self.excluded[chosen] if self.excluded.size else self.excluded
         bounds = self.bounds[chosen] if self.bounds.size else self.bounds
         queries = frozen(self.queries[chosen], self.queries.dtype)
@@ -121,9 +128,33 @@ class ScreenedScan(Route):
         self.screen, self.cells = screen, cells
         self.panels = build_panels(reference, cells, cells.assign(reference, n_threads), screen, n_threads)
 
+    @cached_property
+    def _sample(self) -> "ScreenedScan":
+        rows = frozen(self.reference[::_SAMPLE_STEP], self.reference.dtype)
+        return ScreenedScan(rows, self.metric, self.screen, self.cells)
+
     def answer(self, request: Request, n_threads: int, cost: float) -> float:
+        """A long list starts from a guess at its last distance. Where that was too short, the query is repeated."""
+        n_queries, k = request.rows.shape
+        owners = self.cells.assign(request.queries, n_threads)
+        if k < _LEAST_GUESSED_K or len(self.reference) < _SAMPLE_STEP * k or request.bounds.size:
+            return self._scan(request, owners, n_threads, cost)
+        # The sample holds a Poisson number of the k nearest. This is three deviations above its mean.
+        expected = k / _SAMPLE_STEP
+        trial = Request.new(request.queries, NO_ROWS, NO_BOUNDS, int(expected + 3 * math.sqrt(expected) + 1.5))
+        spent = self._sample._scan(trial, owners, n_threads, cost / _SAMPLE_STEP)
+        guesses = trial.distances[:, -1].copy()
+        spent += self._scan(request._replace(bounds=guesses), owners, n_threads, cost)
+        missed = np.flatnonzero(request.distances[:, -1] > guesses)
+        if missed.size:
+            again = request.only(missed)
+            spent += self._scan(again, owners[missed], n_threads, cost) * len(missed) / n_queries
+            request.distances[missed], request.rows[missed] = again.distances, again.rows
+        return spent
+
+    def _scan(self, request: Request, owners: Integers, n_threads: int, cost: float) -> float:
         n_queries, n_features = request.queries.shape
-        order = np.argsort(self.cells.assign(request.queries, n_threads), kind="stable")
+        order = np.argsort(owners, kind="stable")
 
         def scan(start: int, stop: int) -> tuple[int, int, int]:
             part = order[start:stop]
