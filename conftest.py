@@ -52,6 +52,17 @@ def client():
 
 
 @pytest.fixture
+def scheduler():
+    """The address of a cluster that someone else started."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
 def nnscale(capsys, tmp_path, monkeypatch):
     """Run the command in this process, in an empty folder. Returns (exit code, stdout, stderr)."""
     from nnscale_flows.cli import main

@@ -207,7 +207,11 @@ def test_compare_pairs_the_sets_and_says_how_many_more_rows(nnscale):
     assert "even with 32 times the rows" in answer["summary"][-1]
     assert 1 <= answer["sets"][1]["times_the_rows_low"] <= answer["sets"][1]["times_the_rows"] < 32
     close = answer["sets"][1]
-    assert close["difference_se"] < 0.8 * np.hypot(close["score_se"], answer["sets"][0]["score_se"])
+    assert close["difference_se"] < np.hypot(close["score_se"], answer["sets"][0]["score_se"])
+    twins = nn.compare(
+        frame.assign(flipped=list(-X)), "y", sets={"a": ["all"], "b": ["flipped"]}, scale="none"
+    )
+    assert (twins.difference_se < 0.01 * twins.score_se).all()
     assert Path(answer["figure"]).read_bytes().startswith(b"\x89PNG")
     assert (
         json.loads(

@@ -199,12 +199,12 @@ problem = { name = "GaussianPair" }
 """
 
 
-def test_a_spec_with_a_sweep_and_a_rule_whose_file_the_workers_lack(nnscale, client, monkeypatch):
+def test_a_spec_with_a_sweep_and_a_rule_whose_file_the_workers_lack(nnscale, scheduler, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("own").mkdir()
     Path("own/my_rules.py").write_text(OWN_RULE)
     Path("own/spec.toml").write_text(SPEC)
-    command = "simulate", "own/spec.toml", "--no-prefect", "--scheduler", client.scheduler.address
+    command = "simulate", "own/spec.toml", "--no-prefect", "--scheduler", scheduler
     _, out, err = nnscale(*command, "--json")
     cells = pd.DataFrame(json.loads(out or err)["cells"]).query("n_samples == 100 and rule != 'nearest'")
     assert (cells.error - stats.norm.sf(cells.mu)).between(0, 0.02).all()
@@ -254,7 +254,7 @@ def test_studies_join_in_xarray_and_in_a_store(tmp_path, dim, first, second):
         return nn.simulate(Torus(0.8), **grid | {"rules" if dim == "rule" else dim: values}, store=store)
 
     whole, names = run(first + second), ["error", "exponent", "coefficient", "error_limit", "bayes_error"]
-    joined = xr.concat([run(first, tmp_path / "a.zarr"), run(second)], dim)
+    joined = xr.concat([run(first, tmp_path / "a.zarr"), run(second)], dim, data_vars="all")
     xr.testing.assert_allclose(nn.fit_power_law(joined)[names], whole[names])
     assert nn.plot_curve(joined).containers
     assert nn.forecast(joined, 5000).error.notnull().all()

@@ -2,18 +2,19 @@
 
 import html
 import json
+import re
 from pathlib import Path
 
-import answers
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from answers import blobs, frame_of, people
 from oracles import all_distances
 from sklearn.neighbors import KNeighborsClassifier
 
 import nnscale_dask as nn
+from benchmarks.tables import answers
+from benchmarks.tables.answers import blobs, frame_of, people
 from nnscale_dask.analysis.verdict import judge
 from nnscale_dask.report.answer import Wording
 
@@ -242,7 +243,9 @@ def test_every_interface_gives_one_answer(nnscale, rng):
     command = "curve", "a.parquet", "--target", "y", "--target-error", "20%", "-o", "a.zarr"
     printed, as_json = nnscale(*command)[1], json.loads(nnscale(*command, "--json")[1])
     page = html.unescape(Path("a.zarr.html").read_text())
-    assert all(line in printed and line.removesuffix(".") in page for line in as_json["summary"])
+    for line in as_json["summary"]:
+        assert line in printed
+        assert re.sub(r"^Next, \d: |\.$", "", line) in page
     answer = nn.assess("a.parquet", "y", target_error=0.2)
     xr.testing.assert_identical(
         xr.Dataset(answer.data_vars, attrs=answer.attrs), xr.open_zarr("a.zarr").load()

@@ -116,7 +116,7 @@ def test_a_worker_that_cannot_write_the_store_is_refused_before_computing(points
         cluster.start_scheduler()
         cluster.add_worker(env=os.environ | {"PYTHONPATH": str(tmp_path)})
         code, _, err = nnscale(*points, "--scheduler", cluster.address)
-    assert (code, "needs the same paths and keys" in err, "Read-only" in err) == (2, True, True)
+    assert (code, "needs the same paths and keys" in err, "Read-only" in err) == (2, True, True), err
     assert not xr.open_zarr("cluster.zarr", group="units").done.any()
 
 

@@ -150,7 +150,8 @@ def test_the_route_follows_the_data_and_not_the_width():
     for points, kind in ((flat, TreeSearch), (full, ScreenedScan)):
         points = finite_points(points, "points")
         assert isinstance(
-            NeighborIndex(points, Space())._plan(Request.new(points, NO_ROWS, NO_BOUNDS, 1), 30_000, 1)[0], kind
+            NeighborIndex(points, Space())._plan(Request.new(points, NO_ROWS, NO_BOUNDS, 1), 30_000, 1)[0],
+            kind,
         )
 
 

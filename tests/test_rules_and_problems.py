@@ -181,16 +181,14 @@ class Ramp(Problem):
 """
 
 
-def test_a_users_problem_reaches_workers_that_lack_its_file(nnscale, client, monkeypatch):
+def test_a_users_problem_reaches_workers_that_lack_its_file(nnscale, scheduler, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("own").mkdir()
     Path("own/my_problems.py").write_text(OWN_PROBLEM)
     Path("own/spec.toml").write_text(
         'n_features = [1]\nn_samples = [10]\n[problem]\nname = "my_problems:Ramp"\nslope = 1'
     )
-    _, out, err = nnscale(
-        "simulate", "own/spec.toml", "--no-prefect", "--scheduler", client.scheduler.address, "--json"
-    )
+    _, out, err = nnscale("simulate", "own/spec.toml", "--no-prefect", "--scheduler", scheduler, "--json")
     (cell,) = json.loads(out or err)["cells"]
     assert abs(cell["error"] - (1 / 3 + 35 / (2 * 11 * 12 * 13))) < 4 * cell["error_se"]
     assert cell["error_se"] > cell["excess_se"]

@@ -11,6 +11,7 @@ from scipy import stats
 
 import nnscale_dask as nn
 from nnscale_dask.io.store import Store
+from nnscale_dask.jobs import segment_queue
 from nnscale_dask.jobs import study as study_job
 from nnscale_dask.jobs.cluster import ClusterSettings, connect
 from nnscale_dask.problems import GaussianPair, IdenticalClasses, Problem, Torus
@@ -112,6 +113,8 @@ def blocks_run(monkeypatch):
 
     monkeypatch.setattr(units, "run_segment", counted)
     monkeypatch.setattr(study_job, "_run_each", limited)
+    monkeypatch.setattr(segment_queue, "_USUAL_SECONDS_PER_THREAD", 1e-9)
+    monkeypatch.setattr(segment_queue, "_SHORTEST_UNIT", 0)
     return counter
 
 
@@ -184,7 +187,7 @@ def test_a_large_cluster_gets_longer_units_and_the_same_result(monkeypatch):
     )
     results, counts = [], []
     for n_threads, seconds_per_thread in ((1, 0), (20, 0.02)):
-        monkeypatch.setattr(study_job, "_UNIT_SECONDS_PER_THREAD", seconds_per_thread)
+        monkeypatch.setattr(segment_queue, "_USUAL_SECONDS_PER_THREAD", seconds_per_thread)
         with study_job.Study(spec) as job:
             counts.append(0)
             while unit := job.next_unit(n_threads):

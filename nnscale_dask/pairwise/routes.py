@@ -141,7 +141,9 @@ class ScreenedScan(Route):
             return self._scan(request, owners, n_threads, cost)
         # The sample holds a Poisson number of the k nearest. This is three deviations above its mean.
         expected = k / _SAMPLE_STEP
-        trial = Request.new(request.queries, NO_ROWS, NO_BOUNDS, int(expected + 3 * math.sqrt(expected) + 1.5))
+        trial = Request.new(
+            request.queries, NO_ROWS, NO_BOUNDS, int(expected + 3 * math.sqrt(expected) + 1.5)
+        )
         spent = self._sample._scan(trial, owners, n_threads, cost / _SAMPLE_STEP)
         guesses = trial.distances[:, -1].copy()
         spent += self._scan(request._replace(bounds=guesses), owners, n_threads, cost)
