@@ -66,6 +66,7 @@ def test_a_model_respects_groups_and_sees_nothing_of_the_tested_rows():
     assert curve.full_error.item() == pytest.approx(np.mean(frame.y == "well"))
 
 
+@pytest.mark.slow
 def test_the_command_answers_for_a_model_and_resumes_it(nnscale):
     frame_of(*PAIR.sample(np.random.default_rng(0), 1000, 4)).to_csv("t.csv", index=False)
     command = "curve", "t.csv", "--target", "y", "--n-samples", 50, 999, "--json", "--model"
@@ -112,6 +113,7 @@ def noisy_digits(rate=0.12):
     return X, y, np.where(is_wrong, (y + rng.integers(1, 10, len(y))) % 10, y), is_wrong
 
 
+@pytest.mark.slow
 def test_wrong_labels_are_suspected_mended_and_worth_little(nnscale):
     X, truths, labels, is_wrong = noisy_digits()
     scores = nn.row_scores(X, labels)
@@ -148,6 +150,7 @@ def test_wrong_labels_are_suspected_mended_and_worth_little(nnscale):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_on_noise_nothing_is_recommended(seed):
     rng = np.random.default_rng(seed)
     shares = [[0.5, 0.5], [0.7, 0.3], [0.9, 0.1], [0.4, 0.3, 0.2, 0.1]][seed % 4]
@@ -188,6 +191,7 @@ def test_more_of_a_rare_class_gains_what_it_says():
     assert action["gain_low"] < errors[0] - errors[1] < action["gain_high"]
 
 
+@pytest.mark.slow
 def test_compare_pairs_the_sets_and_says_how_many_more_rows(nnscale):
     X, y = load_digits(return_X_y=True)
     frame = pd.DataFrame({"all": list(X), "most": list(X[:, 8:]), "top": list(X[:, :32]), "y": y})

@@ -63,6 +63,7 @@ def after(sampler):
         ("quantized-1-NN(prototypes=2)", after(nn.VectorQuantizer(2))),
     ],
 )
+@pytest.mark.slow
 def test_fitted_rules_agree_with_a_plain_loop(rule, by_hand):
     problem = GaussianMixture([[1, 0], [-1, 1], [0, -1.5]], weights=[2, 1, 1])
     study = nn.simulate(problem, 2, 50, rule, n_trials=80).squeeze()
@@ -70,6 +71,7 @@ def test_fitted_rules_agree_with_a_plain_loop(rule, by_hand):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_every_way_of_measuring_agrees_with_plain_trials_on_a_random_mixture(seed):
     rng, n = np.random.default_rng(seed), (1, 2, 2, 5)[seed]
     factors = np.eye(n) + 0.4 * rng.normal(size=(4, n, n))
@@ -104,6 +106,7 @@ def test_plain_trials_give_every_rule_the_same_sets_and_queries():
 
 
 @pytest.mark.parametrize("stop", [{"n_trials": 400}, {"target_rse": 0.05}])
+@pytest.mark.slow
 def test_a_difference_scatters_as_its_own_standard_error_says(stop):
     rules = ["parzen(h1=0.3)", "parzen(h1=0.35)"]
     studies = [nn.simulate(Torus(0.8), 1, 100, rules, rng=seed, **stop).isel(rule=1) for seed in range(40)]
@@ -127,6 +130,7 @@ def test_a_fixed_number_of_trials_can_grow(tmp_path):
         nn.simulate(PAIR, 2, 5, n_trials=10, target_se=0.1)
 
 
+@pytest.mark.slow
 def test_a_random_estimator_is_seeded_on_a_cluster_and_its_store_notices_a_change(client, tmp_path):
     def run(tree, **more):
         rules = {"tree": make_pipeline(StandardScaler(copy=False), tree)}
@@ -199,6 +203,7 @@ problem = { name = "GaussianPair" }
 """
 
 
+@pytest.mark.slow
 def test_a_spec_with_a_sweep_and_a_rule_whose_file_the_workers_lack(nnscale, scheduler, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("own").mkdir()
@@ -220,6 +225,7 @@ def test_a_spec_with_a_sweep_and_a_rule_whose_file_the_workers_lack(nnscale, sch
     assert len(pd.read_csv("spec.zarr.fits.csv").groupby(["mu", "rule", "n_features"])) == 8
 
 
+@pytest.mark.slow
 def test_each_point_of_a_sweep_is_that_problems_own_study(tmp_path):
     grid = {"n_features": 3, "n_samples": [20, 50, 150, 400], "target_rse": 0.05}
     problem, store = LabelNoise(PAIR), tmp_path / "a.zarr"
@@ -248,6 +254,7 @@ def test_each_point_of_a_sweep_is_that_problems_own_study(tmp_path):
         ("rule", ["1-NN"], ["3-NN"]),
     ],
 )
+@pytest.mark.slow
 def test_studies_join_in_xarray_and_in_a_store(tmp_path, dim, first, second):
     def run(values, store=None):
         grid = {"n_features": 2, "n_samples": [20, 40, 80, 160, 320], "target_rse": 0.03}
@@ -269,6 +276,7 @@ def test_studies_join_in_xarray_and_in_a_store(tmp_path, dim, first, second):
         ("best-parzen-density", [f"parzen-density(h1={h})" for h in (0.1, 0.2, 0.3, 0.5)], "bandwidth"),
     ],
 )
+@pytest.mark.slow
 def test_no_fixed_choice_beats_the_best_one(best, rivals, chosen):
     problem = GaussianMixture([[0.0], [0.5]], [[[0.3**2]], [[0.1**2]]])
     study = nn.simulate(problem, 1, 100, [best, *rivals], n_trials=3000, unit_seconds=0.2).squeeze()

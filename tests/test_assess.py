@@ -34,6 +34,7 @@ def rng():
 
 
 @pytest.mark.parametrize("name", [*answers.TROUBLED, *answers.CLEAN])
+@pytest.mark.slow
 def test_the_interval_holds_the_truth_or_the_verdict_declines(name):
     trials = [answers.trial((answers.TROUBLED | answers.CLEAN)[name], seed) for seed in range(4)]
     # At 95 in 100, two misses of four have a chance of 1.4%. Its benchmark runs 100 seeds.
@@ -135,6 +136,7 @@ def test_rows_of_one_moment_never_train_on_each_other(rng):
         nn.assess(frame_of(points, labels, week=1), "y", time="week")
 
 
+@pytest.mark.slow
 def test_copies_count_once_and_natural_repeats_stay(rng):
     frame = frame_of(*blobs(rng, 400))
     copied = nn.assess(pd.concat([frame, frame[:150], frame[:20]]), "y")
@@ -161,6 +163,7 @@ def test_a_rule_that_learns_nothing_of_a_rare_class_reaches_nothing(rng):
 
 
 @pytest.mark.parametrize("leak", ["text", "number", "gap"])
+@pytest.mark.slow
 def test_a_leak_is_named_with_the_figure_without_it(rng, leak):
     points, labels = blobs(rng, 600)
     column = {

@@ -45,6 +45,7 @@ def test_the_forecasts_gradients_are_those_of_its_loss():
         assert (loss() - before) / 1e-7 == pytest.approx(np.sum(slope * direction), rel=1e-3, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_shipped_weights_beat_no_change_on_new_generated_tasks():
     targets = training.Targets.of([trial for seed in range(5000, 5012) for trial in trials.of_seed(seed)])
     error, low, high = extrapolation.extrapolate(targets.evidence, targets.sizes)
@@ -58,6 +59,7 @@ FIRST_OF_EACH_JOB = {case.job: case for case in reversed(cases.CASES)}
 
 
 @pytest.mark.parametrize("job", FIRST_OF_EACH_JOB)
+@pytest.mark.slow
 def test_the_suite_tells_right_answers_from_wrong(job, tmp_path):
     case = FIRST_OF_EACH_JOB[job].at("small")
     inputs = make_inputs(case, tmp_path)

@@ -65,6 +65,7 @@ def in_parts(n_parts, compute):
     p=st.sampled_from([1, 2, np.inf]),
     period=st.sampled_from([None, 4]),
 )
+@pytest.mark.slow
 def test_neighbours_equal_brute_force(kind, n_features, chunk, n_parts, queries, k, p, period):
     reference, asked = tables(kind, n_features, queries)
     if period:
@@ -76,6 +77,7 @@ def test_neighbours_equal_brute_force(kind, n_features, chunk, n_parts, queries,
 
 @PROPERTY
 @given(**LAYOUTS, k=st.sampled_from([1, 4, 60]), weights=st.sampled_from(["uniform", "distance", "samworth"]))
+@pytest.mark.slow
 def test_votes_keep_their_bits(kind, n_features, chunk, n_parts, queries, k, weights):
     reference, asked = tables(kind, n_features, queries)
     labels = np.random.default_rng(1).integers(3, size=len(reference))
@@ -90,6 +92,7 @@ def test_votes_keep_their_bits(kind, n_features, chunk, n_parts, queries, k, wei
     window=st.sampled_from(["gaussian", "hypercube", "epanechnikov"]),
     width=st.sampled_from([0.05, 2]),
 )
+@pytest.mark.slow
 def test_densities_keep_their_tolerance(kind, n_features, chunk, n_parts, queries, window, width):
     reference, asked = tables(kind, n_features, queries)
     weights, labels = np.arange(300) % 4, reference[:, 0] > np.median(reference[:, 0])
@@ -124,6 +127,7 @@ def test_the_planner_cuts_a_large_dask_array_and_removes_its_scratch(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_parts_and_shuffled_inputs_on_a_cluster(client):
     points = awkward_points("ties", 600, 3) + np.arange(600)[:, None] * [1e-6, 0, 0]
     found = in_parts(5, lambda: nn.kneighbors(da.from_array(points, 100), None, 3))
@@ -161,6 +165,7 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(cutting, "FEWEST_ROWS", 0)
 
 
+@pytest.mark.slow
 def test_the_commands_cut_space_and_keep_row_numbers(nnscale, small_parts):
     points = awkward_points("normal", 4000, 2).round(2)
     frame = pd.DataFrame(points, columns=["u", "v"]).assign(y=np.where(points[:, 0] > 0.1, "a", "b"))
@@ -210,6 +215,7 @@ main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 def test_a_job_killed_in_each_stage_resumes_to_the_same_bits(nnscale, small_parts):
     np.save("r.npy", awkward_points("normal", 4000, 2))
     np.save("q.npy", awkward_points("normal", 3000, 2, seed=1))

@@ -27,6 +27,7 @@ from nnscale_dask.jobs.job import Progress
 from nnscale_dask.jobs.study import Study
 from nnscale_dask.spec import load_spec
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent
 SBATCH = """#!/bin/sh
 cp "$1" "$JOBS/script$$"

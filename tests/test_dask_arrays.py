@@ -27,6 +27,7 @@ def refuse_to_compute(*_, **__):
     metric=st.sampled_from(["euclidean", "manhattan", "chebyshev"]),
     queries=st.sampled_from([None, "numpy", "dask", "only dask"]),
 )
+@pytest.mark.slow
 def test_chunking_changes_nothing(kind, cuts, budget, k, metric, queries):
     points = awkward_points(kind, 110, 3)
     reference, plain = points[:90], None if queries is None else points[90:]
@@ -47,6 +48,7 @@ def test_chunking_changes_nothing(kind, cuts, budget, k, metric, queries):
     )
 
 
+@pytest.mark.slow
 def test_zarr_generated_derived_and_persisted_arrays_on_a_cluster(client, tmp_path):
     generated = da.random.default_rng(0).normal(size=(900, 4), chunks=(100, 4))
     generated.to_zarr(tmp_path / "x.zarr")

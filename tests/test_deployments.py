@@ -20,7 +20,7 @@ from prefect.client.base import PrefectHttpxSyncClient
 
 from nnscale_dask.io.store import Store
 
-pytestmark = pytest.mark.xdist_group("deployments")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("deployments")]
 
 
 PASSWORD = {"PREFECT_API_AUTH_STRING": "tester:secret"}

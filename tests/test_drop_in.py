@@ -29,6 +29,7 @@ QUERIES = X[:60] + 0.3
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_tests_fail_only_where_the_manual_says(tmp_path):
     modules = [
         f"sklearn.neighbors.tests.test_{name}" for name in ("neighbors", "graph", "neighbors_pipeline")
@@ -121,6 +122,7 @@ def merged_frame():
 
 
 @pytest.mark.parametrize("where", ["threads", "cluster"])
+@pytest.mark.slow
 def test_rows_and_labels_of_a_merged_frame_stay_together(where, request):
     if where == "cluster":
         request.getfixturevalue("client")
@@ -177,6 +179,7 @@ def test_editing_spares_a_class_that_would_vanish(nnscale):
     )
 
 
+@pytest.mark.slow
 def test_a_density_fits_on_more_lazy_rows_than_it_samples():
     column = np.random.default_rng(0).random((1_000_000, 1), np.float32)
 
@@ -296,6 +299,7 @@ LAWS = {
 
 @pytest.mark.parametrize("n_rows", [500, 2000])
 @pytest.mark.parametrize("name", LAWS)
+@pytest.mark.slow
 def test_the_default_width_is_near_the_best_in_l1(name, n_rows):
     shares, laws = zip(*LAWS[name], strict=True)
     # L1 is twice the mass that the estimate lacks, here summed over quantiles of each part.

@@ -27,6 +27,7 @@ QUERIES = X[:60] + 0.3
 
 
 @parametrize_with_checks([*CLASSIFIERS, *DENSITIES, nn.KNeighborsTransformer()])
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

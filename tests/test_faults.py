@@ -18,6 +18,7 @@ from nnscale_dask.io.store import Store
 from nnscale_dask.jobs import queries
 from nnscale_dask.jobs.query_specs import NeighborsSpec
 
+pytestmark = pytest.mark.slow
 POINTS = np.random.default_rng(0).standard_normal((300, 3))
 DAMAGE = {
     "cut": lambda file: file.write_bytes(file.read_bytes()[:-5]),

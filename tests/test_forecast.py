@@ -12,6 +12,7 @@ def curve_of(problem, n_rows, n_features, seed=0):
 
 
 @pytest.mark.parametrize("n_features", [2, 16])
+@pytest.mark.slow
 def test_intervals_hold_the_exact_error_of_eight_times_the_data(n_features):
     truth = nn.theory.exact_error(GaussianPair(), n_features, 4000)
     bands = [nn.forecast(curve_of(GaussianPair(), 500, n_features, seed), 4000) for seed in range(30)]

@@ -47,6 +47,7 @@ def test_nested_votes_equal_brute_force_on_each_training_set(kind, k):
         np.testing.assert_allclose(found[:, at], votes @ np.eye(3)[labels] / k, atol=1e-11)
 
 
+@pytest.mark.slow
 def test_it_agrees_with_theory_whatever_holds_the_rows(tmp_path):
     X, y = PAIR.sample(np.random.default_rng(0), 40_000, 6)
     curve = nn.learning_curve(da.from_array(X, (3000, 4)), da.from_array(y, 7000), ["1-NN", "5-NN"])
@@ -73,6 +74,7 @@ def frame_of(X, y):
     return pd.DataFrame(X).add_prefix("x").assign(y=np.array(["no", "yes", "odd"])[y])
 
 
+@pytest.mark.slow
 def test_the_command_on_parquet_with_gaps_a_rare_class_and_a_resumed_store(nnscale):
     X, y = PAIR.sample(np.random.default_rng(0), 40_000, 3)
     frame = frame_of(X, np.where(np.arange(40_000) == 31_234, 2, y)).assign(row_id=np.arange(40_000))
@@ -94,6 +96,7 @@ def test_the_command_on_parquet_with_gaps_a_rare_class_and_a_resumed_store(nnsca
     assert_same_stores("a.zarr", "b.zarr")
 
 
+@pytest.mark.slow
 def test_dependence_that_a_thin_sample_hides_is_still_found():
     rng = np.random.default_rng(0)
     X, y = PAIR.sample(rng, 8000, 8)

@@ -41,6 +41,7 @@ def gaussian_table(n_rows, n_features=2, seed=0):
     return nn.problems.GaussianPair().sample(np.random.default_rng(seed), n_rows, n_features)
 
 
+@pytest.mark.slow
 def test_the_worked_example():
     curve = nn.learning_curve(
         [0, 0, 1, 2, 2, 3, 5, 6], list("AAABABCC"), ["1-NN", "2-NN", "3-NN"], range(1, 8)
@@ -82,6 +83,7 @@ def test_votes_split_among_many_classes_equal_enumeration(k, seed):
 
 
 @pytest.mark.parametrize("kind", ["normal", "ties", "copies"])
+@pytest.mark.slow
 def test_short_rank_lists_equal_whole_ones(kind, monkeypatch):
     points = awkward_points(kind, 900, 3)
     labels = np.random.default_rng(1).integers(3, size=900) * (points[:, 0] > -0.5)
@@ -105,6 +107,7 @@ def test_the_jackknife_drops_rows_from_both_roles(rule):
     )
 
 
+@pytest.mark.slow
 def test_curves_are_unbiased_and_their_intervals_cover():
     sizes = [3, 30, 200, 2000]
     curves = [nn.learning_curve(*gaussian_table(2500, seed=seed), n_samples=sizes) for seed in range(60)]
@@ -117,6 +120,7 @@ def test_curves_are_unbiased_and_their_intervals_cover():
     assert (ses.mean(axis=0) < 1.7 * errors.std(axis=0)).all()
 
 
+@pytest.mark.slow
 def test_row_order_class_names_containers_and_workers_change_no_bit(client):
     points, labels = awkward_points("ties", 3000, 3), np.random.default_rng(0).integers(3, size=3000)
     expected = nn.learning_curve(points, labels)
@@ -198,6 +202,7 @@ def enumerated_by_group(points, labels, groups, size, k=1):
 @pytest.mark.parametrize("route", ["scan", "lists"])
 @pytest.mark.parametrize("span", [2, 4, 1000])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_grouped_curves_equal_enumeration(monkeypatch, route, span, seed):
     if route == "lists":
         monkeypatch.setattr(subsets, "_SCANNED_SHARE", 0)
@@ -256,6 +261,7 @@ def test_class_errors_equal_brute_force_for_exact_and_drawn_votes():
 
 
 @pytest.mark.parametrize("kind", ["normal", "ties", "copies"])
+@pytest.mark.slow
 def test_drawn_votes_are_unbiased_and_add_little_noise(monkeypatch, kind):
     points = awkward_points(kind, 300, 2)
     labels = (points[:, 0] >= np.median(points[:, 0])) * np.random.default_rng(1).integers(3, size=300)
@@ -284,6 +290,7 @@ def test_drawn_votes_on_groups_are_unbiased():
     assert (abs(drawn.mean(axis=0) - exact) <= 3.5 * drawn.std(axis=0) / 20**0.5 + 1e-12).all()
 
 
+@pytest.mark.slow
 def test_the_intervals_of_drawn_votes_cover():
     sizes = [40, 200, 799]
     curves = [nn.learning_curve(*gaussian_table(800, seed=seed), "31-NN", sizes) for seed in range(80)]

@@ -74,6 +74,7 @@ def test_long_lists_are_exact_whatever_their_guessed_bound(kind, shrink):
 
 @pytest.mark.parametrize("kind", DATA_KINDS)
 @pytest.mark.parametrize("n_features", [3, 20, 130])
+@pytest.mark.slow
 def test_the_chosen_route_on_threads(kind, n_features):
     points = awkward_points(kind, 40_000 // (1 + n_features // 50), n_features)
     distances, rows = nn.kneighbors(points[600:], points[:600], 5, n_jobs=3)
@@ -164,6 +165,7 @@ def test_duplicates_and_skew_leave_the_tree_cheap(kind):
     assert cost(kind) < 3 * cost("normal")
 
 
+@pytest.mark.slow
 def test_a_processor_without_avx512():
     script = (
         "from test_neighbors import *\n"

@@ -107,6 +107,7 @@ def in_pieces(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_every_command_sees_the_same_rows_in_every_format(nnscale, request, name, seed):
     if seed % 2:
         request.getfixturevalue("in_pieces")

@@ -35,6 +35,7 @@ def covers(fit, name, truth):
 
 
 @pytest.mark.parametrize("n_features", [2, 4])
+@pytest.mark.slow
 def test_the_torus_is_recovered_and_the_intervals_cover(n_features):
     problem = Torus(0.8)
     truths = {"exponent": -2 / n_features, "coefficient": nn.theory.coefficient(problem, n_features)}
@@ -57,6 +58,7 @@ def test_no_law_is_claimed_for_gaussians_at_the_extremes(n_features, last_decade
 
 @pytest.mark.parametrize("problem", [GaussianPair(), GaussianPair(0.5, 1, 0.3)])
 @pytest.mark.parametrize("n_features", [3, 5, 8, 16])
+@pytest.mark.slow
 def test_gaussian_intervals_hold_the_asymptotic_truth(problem, n_features):
     fits = [nn.fit_power_law(c) for c in noisy_curves(problem, n_features, quarter_decades(0, 4), 0.007, 30)]
     assert np.mean([covers(fit, "exponent", -2 / n_features) for fit in fits]) >= 0.85

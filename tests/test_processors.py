@@ -146,6 +146,7 @@ def test_neighbors_imports_only_what_it_uses(tmp_path):
 import sys
 from nnscale_flows.cli import main
 main(["neighbors", "{tmp_path}/r.npy", "-o", "{tmp_path}/a.zarr"])
-print(sorted({{"xarray", "pandas", "dask.array", "distributed", "sklearn", "matplotlib", "prefect"}} & set(sys.modules)))
+heavy = {{"xarray", "pandas", "dask.array", "distributed", "sklearn", "matplotlib", "prefect"}}
+print(sorted(heavy & set(sys.modules)))
 """
     assert python(script).endswith("[]")

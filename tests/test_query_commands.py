@@ -87,6 +87,7 @@ def test_one_column_files_and_empty_rows(nnscale):
     assert xr.open_zarr("gap-neighbors.zarr").row.values.ravel().tolist() == [0, -1, 0]
 
 
+@pytest.mark.slow
 def test_the_flow_writes_the_same_store(nnscale):
     files = save("r.npy", REFERENCE), save("q.npy", QUERIES)
     nnscale("neighbors", *files, "-o", "plain.zarr")

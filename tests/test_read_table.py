@@ -174,6 +174,7 @@ def test_the_command_reports_what_it_found(nnscale):
     assert Path("a-curve.zarr.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_json_and_the_flow_agree_with_the_function(nnscale):
     Path("a.csv").write_text(CSV, "utf-8")
     command = (

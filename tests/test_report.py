@@ -81,6 +81,7 @@ def exact_study(template, exponents):
 
 
 @pytest.mark.parametrize(("kind", "n_charts"), [("study", 4), ("curve", 2)])
+@pytest.mark.slow
 def test_a_browser_shows_it_offline_and_on_a_phone(browser, stores, nnscale, tmp_path, kind, n_charts):
     code, _, err = nnscale("report", stores[kind], "-o", "page.html", "--csv", "tables")
     assert code == 0, err
@@ -111,6 +112,7 @@ def test_a_browser_shows_it_offline_and_on_a_phone(browser, stores, nnscale, tmp
 
 
 @pytest.mark.parametrize("kind", ["study", "curve"])
+@pytest.mark.slow
 def test_the_command_on_the_page_reproduces_the_result(stores, tmp_path, kind):
     first = Store(stores[kind]).load()
     command = command_of(render_page(first, str(stores[kind])))

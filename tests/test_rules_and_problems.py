@@ -61,6 +61,7 @@ def z_scores(first, second):
 
 
 @pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: type(problem).__name__)
+@pytest.mark.slow
 def test_every_rule_agrees_with_plain_trials(problem):
     rules = CLASSIFIERS + DENSITIES * (problem.intrinsic_dimension(2) == 2)
     fast = nn.simulate(problem, 2, 24, rules, **BRIEF)
@@ -74,6 +75,7 @@ def test_every_rule_agrees_with_plain_trials(problem):
     assert (abs(fast.error - fast.error_exact).fillna(0) <= 4.2 * fast.error_se + 1e-5).all()
 
 
+@pytest.mark.slow
 def test_votes_too_many_to_list_are_drawn():
     problem = Torus(0.9, n_classes=6)
     study = nn.simulate(problem, 1, 60, "12-NN", **BRIEF | {"max_units": 5}).squeeze()
@@ -145,6 +147,7 @@ def test_a_broken_schedule_is_named_and_measured():
     assert study.slope.item() == pytest.approx(0.5, abs=0.02)
 
 
+@pytest.mark.slow
 def test_large_sets_run_in_chunks_on_any_scheduler():
     from nnscale_dask.jobs.cluster import ClusterSettings, connect
 
@@ -181,6 +184,7 @@ class Ramp(Problem):
 """
 
 
+@pytest.mark.slow
 def test_a_users_problem_reaches_workers_that_lack_its_file(nnscale, scheduler, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("own").mkdir()

@@ -19,7 +19,7 @@ from oracles import awkward_points, brute_neighbors
 import nnscale_dask as nn
 from nnscale_dask.io.store import Store
 
-pytestmark = pytest.mark.xdist_group("s3")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("s3")]
 KEY, SECRET = "dummy-key-id", "dummy-secret-7f3a"
 POINTS = awkward_points("normal", 300, 3)
 

@@ -45,6 +45,7 @@ def test_cells_scatter_around_the_exact_errors_as_their_standard_errors_say():
     assert study.coefficient.sel(n_features=[1, 2]).isnull().all()
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_the_stopping_rule_adds_no_bias():
     exact = np.array([GAUSSIAN[1.0, 0.5, 1, 1][size] for size in (20, 200)])
     studies = [nn.simulate(GaussianPair(), 1, [20, 200], target_rse=0.05, rng=seed) for seed in range(200)]
@@ -78,6 +79,7 @@ def test_sizes_below_k_stay_empty():
     assert study.error.isnull().values.ravel().tolist() == [True, False]
 
 
+@pytest.mark.slow
 def test_threads_workers_and_grid_position_change_nothing():
     with connect(ClusterSettings(workers=2)):
         on_cluster = nn.simulate(GaussianPair(), **SMALL)
@@ -148,6 +150,7 @@ def test_extending_redoes_nothing_and_equals_a_fresh_run(tmp_path, blocks_run):
 
 @pytest.mark.parametrize("step", ["replace_variables", "consolidate"])
 @pytest.mark.parametrize("is_extension", [False, True])
+@pytest.mark.slow
 def test_dying_while_laying_out_a_store_loses_nothing(tmp_path, monkeypatch, step, is_extension):
     path = tmp_path / "a.zarr"
     if is_extension:

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from commands import assert_same_stores, finish, is_gone, listeners, start, wait_until
 
+pytestmark = pytest.mark.slow
 SPEC = """
 n_features = [1, 3]
 n_samples = [10, 30, 100, 300, 1000]

@@ -282,6 +282,7 @@ def test_zarr_chunked_by_column_is_read_in_pieces(nnscale, pieces):
     assert_searches(nnscale, POINTS, "a.zarr")
 
 
+@pytest.mark.slow
 def test_limits_hold_under_a_memory_cap():
     zarr.create_array("huge.zarr", shape=(3 * 10**7, 50), chunks=(10**5, 50), dtype="f4", fill_value=0.5)
     Path("huge.svm").write_text("1 1:1 900000000:1\n0 1:2\n")

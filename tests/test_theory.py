@@ -60,6 +60,7 @@ def test_elections_against_enumeration(k, n_classes):
     )
 
 
+@pytest.mark.slow
 def test_a_large_election_tends_to_the_bayes_rule():
     problem = Torus(0.8, n_classes=3)
     limits = [theory.error_limit(problem, n_neighbors=k) for k in (1, 10, 150)]
@@ -70,6 +71,7 @@ def test_a_large_election_tends_to_the_bayes_rule():
 
 
 @pytest.mark.parametrize(("key", "errors"), GAUSSIAN.items())
+@pytest.mark.slow
 def test_exact_gaussian_errors(key, errors):
     mu, prior, n_features, k = key
     found = theory.exact_error(GaussianPair(3 * mu, 3, prior), n_features, list(errors), k)
