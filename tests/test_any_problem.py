@@ -5,13 +5,13 @@ import pytest
 from scipy import stats
 
 import nnscale_dask as nn
+from benchmarks.studies.fits import Own
 from nnscale_dask import theory
 from nnscale_dask.problems import (
     Cube,
     GaussianMixture,
     GaussianPair,
     LabelNoise,
-    Problem,
     Step,
     StudentPair,
     Torus,
@@ -20,22 +20,6 @@ from nnscale_dask.problems.agreement import check_agreement
 from nnscale_dask.theory.coefficients import find_coefficient
 from nnscale_dask.theory.limits import find_limit
 from nnscale_dask.theory.shape import shape_of
-
-
-class Own(Problem):
-    """Hides a built-in problem behind the three methods that a user writes."""
-
-    def __init__(self, hidden):
-        self.hidden, self.period = hidden, hidden.period
-
-    def sample(self, rng, n_samples, n_features):
-        return self.hidden.sample(rng, n_samples, n_features)
-
-    def posterior(self, points):
-        return self.hidden.posterior(points)
-
-    def density(self, points):
-        return self.hidden.density(points)
 
 
 @pytest.mark.parametrize("seed", range(6))
