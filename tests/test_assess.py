@@ -360,3 +360,18 @@ def test_trees_that_meet_the_target_are_named_where_the_rule_guesses(rng):
     answer = nn.assess(frame, "y", scale="none", keep=[frame.columns[0]], target_error=0.1)
     assert answer.verdict == "no better than guessing"
     assert "Boosted trees meet it" in Wording(answer, 0.1).target_answer()[0]
+
+
+def test_a_target_is_not_promised_within_the_allowance_for_drift(rng):
+    points = rng.random((3000, 4))
+    steady = nn.assess(frame_of(points, points.sum(axis=1) > 2), "y")
+    today = steady.full_error.item()
+    drifting = steady.assign(drift_allowance=today)
+    for share, verdicts in {
+        0.9: ["likely reachable", "cannot tell"],
+        1.5: ["already reached", "cannot tell"],
+        2.1: ["already reached", "already reached"],
+    }.items():
+        assert [
+            nn.samples_needed(own, share * today).verdict.item() for own in (steady, drifting)
+        ] == verdicts

@@ -192,6 +192,11 @@ def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBR
     return result.assign_attrs(confidence=confidence)
 
 
+def drift_of(curve: xr.Dataset) -> float:
+    """What a slight drift may add to a later case's score."""
+    return float(curve.get("drift_allowance", 0))
+
+
 def _first_reaching(sizes: Floats, errors: Floats, target: float) -> float:
     return float(sizes[(errors <= target).argmax()]) if (errors <= target).any() else np.inf
 
@@ -205,7 +210,7 @@ def _target_verdict(row: xr.Dataset, target: float, counts: tuple[float, float, 
     if reason is Reason.GUESSING:
         return GUESSING
     if today <= target:
-        return "already reached"
+        return "already reached" if today + drift_of(row) <= target else "cannot tell"
     if reason is Reason.BACK_TEST:
         return "cannot tell"
     if most <= size * (_FARTHEST if has_own_law(row) else CALIBRATED_GROWTHS[-1]):
@@ -235,6 +240,7 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
         sizes = np.union1d(measured, np.ceil(np.geomspace(measured[0], _FARTHEST * measured[-1], 2000)))
         band = _band(row, sizes, confidence)
         band[1] = np.fmin(band[1], band[0])
+        band[2] += drift_of(row)
         best, fewest, most = (_first_reaching(sizes, values, error) for values in band)
         verdict = _target_verdict(row, error, (best, fewest, most))
         if verdict == GUESSING or row.get("is_in_doubt", False):

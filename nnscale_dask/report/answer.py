@@ -10,7 +10,7 @@ import xarray as xr
 
 from .. import schema
 from ..analysis.floor import MOST_BOOSTED_CLASSES
-from ..analysis.forecast import samples_needed
+from ..analysis.forecast import drift_of, samples_needed
 from ..analysis.verdict import (
     FEWEST,
     GUESSING,
@@ -26,7 +26,7 @@ from ..findings import About, Finding, found
 from ..interface import speaking_to
 from .advice import action_records
 from .finding_text import finding_record, in_words
-from .numbers import counted, percent, rounded
+from .numbers import counted, percent, points, rounded
 from .words import forecast_records, records, with_band
 
 _IN_HEADLINE = (
@@ -63,10 +63,6 @@ def check_notes(attributes: Mapping[str, Any]) -> list[str]:
     if findings := stored_findings(attributes):
         return list(map(in_words, findings))
     return json.loads(attributes.get("data_check", "{}")).get("notes", [])
-
-
-def _drift(curve: xr.Dataset) -> float:
-    return float(curve.get("drift_allowance", 0))
 
 
 class Figure(NamedTuple):
@@ -125,7 +121,7 @@ class Wording:
 
     def standard_error(self) -> float:
         """Of the score, widened so that 1.96 of them reach the interval's upper end."""
-        return (self._margin(self._first) + _drift(self._first)) / _Z_95
+        return (self._margin(self._first) + drift_of(self._first)) / _Z_95
 
     def interval(self, row: xr.Dataset | None = None) -> tuple[float, float]:
         """95%, of the score."""
@@ -133,7 +129,7 @@ class Wording:
         error, margin = float(row.anchor_error[-1]), self._margin(row)
         if math.isnan(margin):
             return 0, 1
-        return max(0, error - margin), min(1, error + margin + _drift(row))
+        return max(0, error - margin), min(1, error + margin + drift_of(row))
 
     def _tested_on(self) -> str:
         has_too_few_groups = any("error_as_rows" in one.facts for one in self.doubts)
@@ -264,6 +260,8 @@ class Wording:
         parts: list[str | None]
         if verdict == GUESSING:
             parts = [f"{asked} not met in any useful sense, since the rule is {GUESSING}."]
+        elif verdict == "cannot tell" and (drift := drift_of(self._first)):
+            parts = [f"{asked} {verdict}.", f"A later case may add {points(drift)} points to any forecast."]
         else:
             parts = [f"{asked} {verdict}.", self._how_much(needed)]
         if self._trees_meet(self._target):
