@@ -19,9 +19,11 @@ from .display import note
 _START_SECONDS = 180  # A first start builds its database.
 
 
-def _start_temporary_server(password: str, while_waiting: Callable[[], Any]) -> str:
+def _start_temporary_server(while_waiting: Callable[[], Any]) -> tuple[str, str]:
+    """Its address and password."""
     import httpx
 
+    password = f"nnscale:{secrets.token_urlsafe()}"
     # In a session of its own: if Ctrl-C reached it, the flow could not report its end.
     server = subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.temporary_server"],
@@ -38,7 +40,7 @@ def _start_temporary_server(password: str, while_waiting: Callable[[], Any]) -> 
         httpx.get(f"{url}/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
     except httpx.HTTPError:
         raise ValueError("The temporary Prefect server did not start. Pass --no-prefect.") from None
-    return url
+    return url, password
 
 
 def prepare_temporary_server() -> None:
@@ -46,7 +48,7 @@ def prepare_temporary_server() -> None:
     from prefect.settings import PREFECT_API_URL
 
     if not PREFECT_API_URL.value():
-        _start_temporary_server(f"nnscale:{secrets.token_urlsafe()}", lambda: None)
+        _start_temporary_server(lambda: None)
 
 
 @contextmanager
@@ -65,8 +67,7 @@ def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
         yield
         return
     note("Starting a temporary Prefect server (--no-prefect skips it) ...")
-    password = f"nnscale:{secrets.token_urlsafe()}"
-    url = _start_temporary_server(password, while_waiting)
+    url, password = _start_temporary_server(while_waiting)
     with temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password}):
         yield
 

@@ -17,12 +17,11 @@ from .extrapolation import CALIBRATED_GROWTHS, CALIBRATED_LEVEL, extrapolate
 from .floor import bayes_error_bounds
 from .signals import Curve, read
 from .sweeps import over_sweep, sweep_dims, tidied
-from .verdict import GUESSING, Reason, has_missed_back_test, is_balanced, judge
+from .verdict import BACK_TEST_GROWTH, GUESSING, Reason, has_missed_back_test, is_balanced, judge
 
 _FARTHEST = 1000  # Times the measured size. Nothing is claimed beyond it.
 # With no law, a slope may yet move by this share. That of Gaussians at n = 1 moves by 11% in three decades.
 _SLOPE_DRIFT = 0.15
-_BACK_TEST_GROWTH = 8
 _K_OF_OTHER_MODELS = 9  # Like a vote, and unlike 1-NN, most models average their noise away.
 
 
@@ -135,7 +134,7 @@ def _by_model(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     band, today = extrapolate(evidence, sizes, confidence), evidence.error
     if has_missed_back_test(row):
         miss = np.log((today + evidence.cushion) / (row.back_test_error.item() + evidence.cushion))
-        widening = np.exp(abs(miss) * np.log(sizes / evidence.n_samples) / np.log(_BACK_TEST_GROWTH))
+        widening = np.exp(abs(miss) * np.log(sizes / evidence.n_samples) / np.log(BACK_TEST_GROWTH))
         band[1] /= widening
         band[2] = np.maximum(band[2], np.minimum(band[2] * widening, today))
     floor = row.bayes_error_low.item() if "bayes_error_low" in row else 0
@@ -201,8 +200,7 @@ def _first_reaching(sizes: Floats, errors: Floats, target: float) -> float:
     return float(sizes[(errors <= target).argmax()]) if (errors <= target).any() else np.inf
 
 
-def _target_verdict(row: xr.Dataset, target: float, counts: tuple[float, float, float]) -> str:
-    best, _, most = counts
+def _target_verdict(row: xr.Dataset, target: float, best: float, most: float) -> str:
     size, today, _ = _measured(row)[:, -1]
     reason = judge(row).reason if "forecast_error" in row and "anchor_error" in row else None
     if reason in (Reason.IN_DOUBT, Reason.TOO_FEW, Reason.TOO_NOISY):
@@ -242,7 +240,7 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
         band[1] = np.fmin(band[1], band[0])
         band[2] += drift_of(row)
         best, fewest, most = (_first_reaching(sizes, values, error) for values in band)
-        verdict = _target_verdict(row, error, (best, fewest, most))
+        verdict = _target_verdict(row, error, best, most)
         if verdict == GUESSING or row.get("is_in_doubt", False):
             best = fewest = most = np.nan
         elif verdict == "cannot tell":

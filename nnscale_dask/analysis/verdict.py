@@ -9,6 +9,8 @@ from .. import schema
 
 HELPS, HELPS_LITTLE, CANNOT_TELL, GUESSING = "helps", "helps little", "cannot tell", "no better than guessing"
 # Below these, a standard error is too rough for its interval to hold.
+Z_95 = 1.96
+BACK_TEST_GROWTH = 8  # From the back-test's sample to the whole table.
 FEWEST = {"rows": 30, "groups": 15, "periods": 5}
 _HORIZON = schema.FORECAST_FACTORS.index(8)
 _WORTHWHILE_GAIN = 0.15  # Of the error, at eight times the data.

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from ..analysis.verdict import Z_95
 from ..core.all_keys import NO_NEIGHBOR
 from ..core.jit import Floats, Integers
 from ..findings import Action, Remedy
@@ -16,7 +17,6 @@ from .rivals import Tested
 from .row_scores import voter_weights
 from .rows import LabelledPoints
 
-_Z_95 = 1.96
 _Z_OVER_CONSTANT = 3  # Several actions are tried, and on noise none may pass.
 _FEWEST_ROWS, _FEWEST_OF_A_CLASS = 100, 10
 _SMALLEST_GAIN = 0.02  # Of today's score.
@@ -63,7 +63,7 @@ class Adviser:
         """Only if it surely gains, and then surely beats the constant answer."""
         gain = self._probe.estimate(trial.before - trial.after, trial.queries)
         after = self._probe.estimate(trial.after, trial.queries)
-        margin = _Z_95 * gain.standard_error
+        margin = Z_95 * gain.standard_error
         is_learnt = after.value + _Z_OVER_CONSTANT * after.standard_error < self._constant
         if is_learnt and gain.value > max(margin, _SMALLEST_GAIN * (gain.value + after.value)):
             low, high = gain.value - np.hypot(margin, below), gain.value + np.hypot(margin, above)

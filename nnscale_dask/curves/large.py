@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..analysis.verdict import BACK_TEST_GROWTH
 from ..core.jit import Floats, Integers
 from ..findings import About, Finding, doubt, found
 from ..pairwise.chunks import starts_of
@@ -92,7 +93,7 @@ class SampledPlan(Plan):
         self._large = large
         small = self.sizes[self.sizes < n_sampled].tolist() or [n_sampled - 1]
         self._small = SubsetPlan(large.sample, spec.model_copy(update={"n_samples": small}), score)
-        self._anchors = anchor_sizes(n_rows - 1), anchor_sizes(n_rows // 8 - 1)
+        self._anchors = anchor_sizes(n_rows - 1), anchor_sizes(n_rows // BACK_TEST_GROWTH - 1)
         self._layers = np.unique(np.concatenate([self.sizes[self.sizes >= n_sampled], *self._anchors]))
         self._draw_queries(spec.seed)
         self._n_small = len(self._small.works)
@@ -171,6 +172,9 @@ class SampledPlan(Plan):
             by_class=by_class[np.argsort(self.table.class_places)],
         )
 
+    def _is_coarse(self, sums: Floats) -> bool:
+        return bool(self._small.measured(sums[: self._n_small])[0].twin_share > _COARSE_TWINS)
+
     def findings(self, sums: Floats) -> list[Finding]:
         """A small sample cannot show scattered copies, but the search among all the rows does."""
         batches, counts = self._batch_rows(sums)[:, 0], self._large.class_counts
@@ -185,9 +189,8 @@ class SampledPlan(Plan):
         others = (total[:n_losses].reshape(len(counts), -1)[:, -1].sum() - twin_losses) / max(
             1, n_scored - n_twins
         )
-        is_coarse = self._small.measured(sums[: self._n_small])[0].twin_share > _COARSE_TWINS
         are_copies = n_twins >= _FEWEST_TWINS * n_scored and 3 * twin_losses < others * n_twins
-        if are_copies and not is_coarse and not getattr(self._spec, "independent", False):
+        if are_copies and not getattr(self._spec, "independent", False) and not self._is_coarse(sums):
             notes.append(doubt(About.SCATTERED_COPIES, share=n_twins / n_scored, error=others))
         return notes
 

@@ -9,6 +9,7 @@ import cloudpickle
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..analysis.verdict import BACK_TEST_GROWTH
 from ..core.jit import Floats, Integers
 from ..estimators import own
 from ..rules import OwnRule
@@ -24,7 +25,6 @@ _ENOUGH_TESTED, _MOST_TESTED = 4000, 20_000  # Rows, over the folds and in one.
 _FEWEST_ROWS = 10
 _TINY_ROWS = 100  # A model may fail on fewer, which leaves that size without a score.
 _FAILED = -1.0
-BACK_TEST_SHRINK = 8
 
 
 def named_model(name: str, score: Score) -> own.Classifier:
@@ -111,7 +111,7 @@ class Models:
         self._asked = (
             sizes,
             anchor_sizes(largest),
-            anchor_sizes(max(1, (largest + 1) // BACK_TEST_SHRINK - 1)),
+            anchor_sizes(max(1, (largest + 1) // BACK_TEST_GROWTH - 1)),
         )
         self._sizes = np.unique(np.concatenate(self._asked))
         shapes = [(size, table.points.shape[1]) for size in self._sizes.tolist() if size >= _FEWEST_ROWS]

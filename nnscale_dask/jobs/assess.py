@@ -49,10 +49,11 @@ def _assessed(
     n_values = sum(column.row_bytes for column in source.columns) / 4  # At most, for floats of either width.
     if not needs_all and is_large(source.n_rows, int(n_values)):
         table = open_table(source, spec, title_of(data), needs_labels=True)
-        if is_large(table.survey.n_rows, sum(field.width for field in table.choice.features)):
+        n_features = sum(field.width for field in table.choice.features)
+        if is_large(table.survey.n_rows, n_features):
             if found := assess_large(table, spec):
                 return found
-            if table.n_rows * sum(field.width for field in table.choice.features) > MOST_VALUES:
+            if table.n_rows * n_features > MOST_VALUES:
                 raise ValueError(
                     f"Rows of {table.title} belong together or are copies, and allowing for that needs them all in "
                     f"memory. Take a sample of whole groups, or use {setting('independent', True)}."

@@ -46,7 +46,7 @@ def compared(curves: Mapping[str, xr.Dataset]) -> xr.Dataset:
     for curve in (curves[name] for name in names):
         error, least = (float(own.anchor_error[0, -1]) for own in (curve, best))
         replicates = (curve.fold_error - best.fold_error).dropna("fold").values.ravel()
-        needed = samples_needed(curve, min(least, 1 - 1e-9)).squeeze()
+        needed = None if curve is best else samples_needed(curve, min(least, 1 - 1e-9)).squeeze()
         in_hand = int(curve.anchor_samples[-1])
         values["score"].append(error)
         values["score_se"].append(float(curve.anchor_error_se[0, -1]))
@@ -57,7 +57,7 @@ def compared(curves: Mapping[str, xr.Dataset]) -> xr.Dataset:
         values["set_features"].append(curve.n_features.item())
         for end in ("", "_low", "_high"):
             values[f"times_the_rows{end}"].append(
-                1.0 if curve is best else max(needed[f"n_samples{end}"].item() / in_hand, 1)
+                1.0 if needed is None else max(needed[f"n_samples{end}"].item() / in_hand, 1)
             )
     drawn = [
         "error",

@@ -16,6 +16,7 @@ from ..analysis.verdict import (
     GUESSING,
     HELPS,
     NO_ERROR,
+    Z_95,
     Reason,
     constant_error,
     has_missed_back_test,
@@ -38,7 +39,6 @@ _IN_HEADLINE = (
     About.MANY_NUMBERS,
     About.SAMPLED,
 )
-_Z_95 = 1.96
 _UNSEEN_ERRORS = 3  # The rule of three: so many are still likely, at 95%, where none was seen.
 _CASES = {"rows": "new cases", "groups": "cases from a new group", "periods": "later cases"}
 
@@ -111,7 +111,7 @@ class Wording:
 
     def _margin(self, row: xr.Dataset) -> float:
         """Half of the 95% interval. Where every case went one way, the standard error is zero and says nothing."""
-        error, margin = float(row.anchor_error[-1]), _Z_95 * float(row.anchor_error_se[-1])
+        error, margin = float(row.anchor_error[-1]), Z_95 * float(row.anchor_error_se[-1])
         if math.isnan(margin) or NO_ERROR <= error <= 1 - NO_ERROR:
             return margin
         n_tested = self._in_hand
@@ -121,7 +121,7 @@ class Wording:
 
     def standard_error(self) -> float:
         """Of the score, widened so that 1.96 of them reach the interval's upper end."""
-        return (self._margin(self._first) + drift_of(self._first)) / _Z_95
+        return (self._margin(self._first) + drift_of(self._first)) / Z_95
 
     def interval(self, row: xr.Dataset | None = None) -> tuple[float, float]:
         """95%, of the score."""

@@ -7,9 +7,8 @@ import xarray as xr
 
 from .. import schema
 from ..analysis.extrapolation import CALIBRATED_GROWTHS
+from ..analysis.verdict import Z_95
 from .numbers import percent, points
-
-_Z_95 = 1.96
 
 
 def _times(row: xr.Dataset, unit: str) -> str:
@@ -29,7 +28,7 @@ def sentences(comparison: xr.Dataset) -> list[str]:
     unit = "groups" if comparison.attrs["left_out"] == "groups" else "rows"
     lines = [f"{best.rule.item()} has the least {score}, {percent(best['score'].item())}."]
     for row in others:
-        gap, margin = row.difference.item(), _Z_95 * row.difference_se.item()
+        gap, margin = row.difference.item(), Z_95 * row.difference_se.item()
         lines.append(
             f"{row.rule.item()} has {percent(row['score'].item())}, which is {points(gap)} points more "
             f"(95% interval {points(gap - margin)} to {points(gap + margin)}). "
