@@ -24,6 +24,6 @@ $(VENV)/installed: pyproject.toml
 	$(VENV)/bin/pip install --quiet --editable ".[test,lint]"
 	touch $@
 
-$(VENV)/compiled: $(VENV)/installed $(wildcard nnscale_dask/core/*.py)
+$(VENV)/compiled: $(VENV)/installed $(wildcard nnscale_dask/kernels/*/*.py)
 	$(VENV)/bin/nnscale compile
 	touch $@

@@ -14,7 +14,7 @@ os.environ.setdefault("MPLBACKEND", "agg")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest_collect_file = (
     Sybil([PythonCodeBlockParser(), SkipParser()], patterns=["*.md"], fixtures=["example_folder"])
-    + Sybil([DocTestParser()], patterns=["nnscale_dask/*.py", "nnscale_dask/*/*.py"])
+    + Sybil([DocTestParser()], patterns=["nnscale_dask/*.py", "nnscale_dask/*/*.py", "nnscale_dask/*/*/*.py"])
 ).pytest()
 
 
@@ -45,7 +45,8 @@ def example_folder(request, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def client():
-    from nnscale_dask.jobs.cluster import ClusterSettings, connect
+    from nnscale_dask.jobs.cluster import connect
+    from nnscale_dask.specs.cluster import ClusterSettings
 
     with connect(ClusterSettings(workers=2)) as client:
         yield client

@@ -22,7 +22,8 @@ import httpx
 import psutil
 
 import nnscale_flows  # noqa: F401  (It turns Prefect's telemetry off.)
-from nnscale_dask.jobs.cluster import DEFAULT_VARIABLE, ClusterSettings, connect
+from nnscale_dask.jobs.cluster import connect
+from nnscale_dask.specs.cluster import DEFAULT_VARIABLE, ClusterSettings
 
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 START_SECONDS = 180

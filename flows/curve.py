@@ -1,11 +1,12 @@
 """The flow of a table's learning curve."""
 
+from nnscale_dask.api.assess import assessment_job
 from nnscale_dask.interface import speaking_to
-from nnscale_dask.io.store import Store
-from nnscale_dask.jobs.assess import FileCurveSpec, assessment_job
-from nnscale_dask.jobs.cluster import ClusterSettings
-from nnscale_dask.report.answer import Wording, forecast_table
+from nnscale_dask.io.store.zarr_store import Store
 from nnscale_dask.report.finding_text import in_words
+from nnscale_dask.report.table.wording import Wording, forecast_table
+from nnscale_dask.specs.cluster import ClusterSettings
+from nnscale_dask.specs.curve import FileCurveSpec
 
 from .artifacts import publish_table, publish_text
 from .cli.outputs import write_beside

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import PurePath
 
-from nnscale_dask.jobs.cluster import ClusterSettings, connect
+from nnscale_dask.jobs.cluster import connect
 from nnscale_dask.jobs.job import Job, Progress
 from nnscale_dask.jobs.runner import run_units
+from nnscale_dask.specs.cluster import ClusterSettings
 
 from .display import note, progress_display
 

@@ -1,8 +1,8 @@
 """The flows that answer a file of queries. Running one again resumes it."""
 
-from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.queries import QueryJob
-from nnscale_dask.jobs.query_specs import DensitySpec, NeighborsSpec, PredictSpec
+from nnscale_dask.specs.cluster import ClusterSettings
+from nnscale_dask.specs.queries import DensitySpec, NeighborsSpec, PredictSpec
 
 from .tasks import job_flow, run_stages
 

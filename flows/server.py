@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.job import Job, Result
+from nnscale_dask.specs.cluster import ClusterSettings
 
 from .display import note
 

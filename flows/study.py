@@ -1,9 +1,9 @@
 """The flow of a Monte Carlo study."""
 
-from nnscale_dask.jobs.cluster import ClusterSettings
 from nnscale_dask.jobs.study import Study
-from nnscale_dask.report.study_text import fit_table
-from nnscale_dask.spec import StudySpec, load_spec
+from nnscale_dask.report.study.terminal import fit_table
+from nnscale_dask.specs.cluster import ClusterSettings
+from nnscale_dask.specs.study import StudySpec, load_spec
 
 from .artifacts import publish_table
 from .tasks import job_flow, run_stages

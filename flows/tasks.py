@@ -14,9 +14,9 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled
 
 from nnscale_dask.interface import speaking_to
-from nnscale_dask.io.paths import storage_faults
-from nnscale_dask.jobs.cluster import ClusterSettings, load_cluster
 from nnscale_dask.jobs.job import Job, Result
+from nnscale_dask.paths import storage_faults
+from nnscale_dask.specs.cluster import ClusterSettings, load_cluster
 
 from . import execution
 from .artifacts import ProgressArtifact, publish_link

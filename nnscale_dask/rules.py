@@ -4,8 +4,6 @@ import math
 import re
 from dataclasses import dataclass, field, fields, replace
 
-from .core.vote_weights import samworth_inflation
-
 _SYNTAX = re.compile(r"(?P<stem>[\w-]+?)(?P<density>-density)?(?:\((?P<options>.*)\))?")
 _NEIGHBORS = re.compile(r"(0*[1-9]\d*|sqrt|optimal|best)-nn")
 _REDUCED = re.compile(r"(edited|condensed|quantized)-1-nn")
@@ -279,3 +277,14 @@ def unweighted(rule: Rule) -> NeighborRule | None:
     if isinstance(rule, NeighborRule) and rule.weights != "uniform":
         return replace(rule, weights="uniform")
     return None
+
+
+def samworth_inflation(dimension: int) -> float:
+    """How many times the neighbours of a plain vote the weighted one takes."""
+    return (2 * (dimension + 4) / (dimension + 2)) ** (dimension / (dimension + 4))
+
+
+def samworth_gain(dimension: int) -> float:
+    """The share of the plain vote's excess over the Bayes error that it then saves, as M grows."""
+    variance = 2 * (dimension + 2) / (dimension + 4)
+    return 1 - variance / samworth_inflation(dimension)

@@ -6,12 +6,12 @@ import numpy as np
 
 import nnscale_dask as nn
 
-from .core.cells import find_cells
-from .core.jit import frozen
-from .core.screens import usable_screens
-from .core.topk import NO_BOUNDS, NO_ROWS, merge_lists
-from .core.tree_search import make_metric
-from .pairwise.cutting import Sample, plan_cut
+from .kernels.runtime.jit import frozen
+from .kernels.search.cells import find_cells
+from .kernels.search.screens import usable_screens
+from .kernels.search.topk import NO_BOUNDS, NO_ROWS, merge_lists
+from .kernels.search.tree_search import make_metric
+from .pairwise.dask.cutting import Sample, plan_cut
 from .pairwise.metrics import Space
 from .pairwise.neighbors import Neighbors
 from .pairwise.routes import DirectScan, Request, ScreenedScan, TreeSearch

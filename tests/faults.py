@@ -20,7 +20,7 @@ import pandas as pd
 import xarray as xr
 from commands import DASK, assert_same_stores, finish, free_port, start, wait_until
 
-from nnscale_dask.io.store import Store
+from nnscale_dask.io.store.zarr_store import Store
 
 STUDY = """
 n_features = [2, 3, 5]

@@ -211,7 +211,8 @@ def _on_fresh_cluster(case, inputs, rival, small):
     import dask.array as da
     import zarr
 
-    from nnscale_dask.jobs.cluster import ClusterSettings, connect
+    from nnscale_dask.jobs.cluster import connect
+    from nnscale_dask.specs.cluster import ClusterSettings
 
     def stored(name, array, n_chunks):
         path, chunks = inputs.folder / f"{name}.zarr", (-(-len(array) // n_chunks), array.shape[1])

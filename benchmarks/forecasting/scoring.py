@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nnscale_dask.analysis import extrapolation
-from nnscale_dask.analysis.signals import KINDS
+from nnscale_dask.forecasting import network as extrapolation
+from nnscale_dask.forecasting.signals import KINDS
 
 from ..harness import print_header, print_row
 from . import training, trials

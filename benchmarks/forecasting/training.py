@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from nnscale_dask.analysis import extrapolation as model
-from nnscale_dask.analysis.extrapolation import Model, Network
-from nnscale_dask.analysis.signals import KINDS, N_INPUTS, Evidence, read, stretched
+from nnscale_dask.forecasting import network as model
+from nnscale_dask.forecasting.network import Model, Network
+from nnscale_dask.forecasting.signals import KINDS, N_INPUTS, Evidence, read, stretched
 
 from .corpus import N_FOLDS, fold_of
 

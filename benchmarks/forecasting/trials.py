@@ -10,14 +10,14 @@ from unittest import mock
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nnscale_dask.analysis.forecast import top_of
-from nnscale_dask.analysis.signals import Curve
+from nnscale_dask.api.neighbors import kneighbors
 from nnscale_dask.curves import levels
 from nnscale_dask.curves.rows import labelled_points
+from nnscale_dask.forecasting.bands import top_of
+from nnscale_dask.forecasting.signals import Curve
 from nnscale_dask.pairwise.metrics import Space
-from nnscale_dask.pairwise.neighbors import kneighbors
 from nnscale_dask.pairwise.voting import NeighborVotes, vote_losses
-from nnscale_dask.spec import CurveSpec
+from nnscale_dask.specs.curve import CurveSpec
 
 from . import corpus, tasks
 

@@ -21,12 +21,13 @@ from distributed import Worker
 import nnscale_dask as nn
 from nnscale_dask.jobs import segment_queue
 from nnscale_dask.jobs import study as study_job
-from nnscale_dask.jobs.cluster import ClusterSettings, connect
+from nnscale_dask.jobs.cluster import connect
 from nnscale_dask.jobs.runner import run_units
 from nnscale_dask.jobs.study import Study
 from nnscale_dask.jobs.workers import code_version
 from nnscale_dask.simulation.sums import N_BATCHES
-from nnscale_dask.spec import load_spec
+from nnscale_dask.specs.cluster import ClusterSettings
+from nnscale_dask.specs.study import load_spec
 
 from ..harness import best_time, print_header, print_row
 

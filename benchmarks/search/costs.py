@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 from scipy import optimize
 
-from nnscale_dask.core.cells import find_cells
-from nnscale_dask.core.jit import frozen
-from nnscale_dask.core.screens import usable_screens
-from nnscale_dask.core.topk import NO_BOUNDS, NO_ROWS
-from nnscale_dask.core.tree_search import make_metric
+from nnscale_dask.kernels.runtime.jit import frozen
+from nnscale_dask.kernels.search.cells import find_cells
+from nnscale_dask.kernels.search.screens import usable_screens
+from nnscale_dask.kernels.search.topk import NO_BOUNDS, NO_ROWS
+from nnscale_dask.kernels.search.tree_search import make_metric
 from nnscale_dask.pairwise import costs
 from nnscale_dask.pairwise.routes import DirectScan, Request, ScreenedScan, TreeSearch
 

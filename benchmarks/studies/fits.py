@@ -16,7 +16,7 @@ import nnscale_dask as nn
 from nnscale_dask import schema
 from nnscale_dask.problems import Cube, GaussianMixture, GaussianPair, Problem, StudentPair, Torus
 from nnscale_dask.simulation.expectations import with_theory
-from nnscale_dask.spec import StudySpec
+from nnscale_dask.specs.study import StudySpec
 
 KINDS = ("Gaussians", "tori", "own classes", "cubes", "power laws", "Gaussians", "tori")
 

@@ -1,15 +1,23 @@
 """nnscale compare"""
 
 from pathlib import PurePath
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from nnscale_dask.specs.base import validated
+from nnscale_dask.specs.curve import AssessSpec, FileCurveSpec
+from nnscale_dask.specs.reading import FileOptions
+
 from ..display import say, show_paths
-from .curve import RowOptions
-from .files import FileOptions
+from .options import Output, Place, Reading, given, options_of, own_fields
 from .outputs import write_figure
-from .running import Output, Place, RunOptions, print_json, run
+from .running import RunOptions, print_json, run
+
+_OF_ONE_CURVE = ("rules", "n_samples", "target_error", "target_score", "label_cost")
+_Settings: Any = options_of(
+    AssessSpec, [name for name in own_fields(AssessSpec, FileOptions) if name not in _OF_ONE_CURVE]
+)
 
 
 def _parsed(texts: list[str]) -> dict[str, list[str | int]]:
@@ -31,10 +39,9 @@ def compare(
     sets: Annotated[list[str], Parameter(name="--set", metavar="NAME=COLUMNS")],
     output: Output = None,
     rule: str = "1-NN",
-    scale: Literal["auto", "none", "standard", "unit"] = "auto",
     json: bool = False,
-    rows: RowOptions = RowOptions(),
-    file: FileOptions = FileOptions(),
+    settings: _Settings = _Settings(),
+    reading: Reading = Reading(),
     options: RunOptions = RunOptions(),
 ) -> None:
     """Which features, or which embedding, classify the same rows best, and by how much?
@@ -51,20 +58,16 @@ def compare(
         A folder for each set's store and for the figure. By default it is named after the table.
     rule
         For example 5-NN.
-    scale
-        Of each set. auto uses the better of raw and standardised features, and unit gives cosine distance.
     json
         Print one JSON object.
     """
-    from nnscale_dask.io.paths import as_path
-    from nnscale_dask.jobs.assess import FileCurveSpec
-    from nnscale_dask.jobs.compare import compared, comparison_jobs
-    from nnscale_dask.report import answer, comparison
+    from nnscale_dask.api.compare import compared, comparison_jobs
+    from nnscale_dask.paths import as_path
     from nnscale_dask.report.finding_text import in_words
-    from nnscale_dask.spec import validated
+    from nnscale_dask.report.table import comparison
+    from nnscale_dask.report.table import wording as answer
 
-    given = vars(file) | vars(rows) | {"table": table, "rules": [rule], "scale": scale}
-    spec = validated(FileCurveSpec, {key: value for key, value in given.items() if value is not None})
+    spec = validated(FileCurveSpec, given(settings, reading) | {"table": table, "rules": [rule]})
     jobs = comparison_jobs(spec.table, spec, _parsed(sets))
     folder = as_path(output or PurePath(table).name.partition(".")[0] + "-compare")
     curves, cautions = {}, dict[str, None]()

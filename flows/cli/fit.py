@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from .running import Place
+from .options import Place
 from .simulate import show_study
 
 
@@ -39,10 +39,10 @@ def fit(
     json
         Print one JSON object.
     """
-    from nnscale_dask.analysis.power_law import fit_power_law
-    from nnscale_dask.analysis.sweeps import sweep_dims
-    from nnscale_dask.io.paths import as_path, reaching
-    from nnscale_dask.io.store import Store
+    from nnscale_dask.io.store.zarr_store import Store
+    from nnscale_dask.law.power_law import fit_power_law
+    from nnscale_dask.law.sweeps import sweep_dims
+    from nnscale_dask.paths import as_path, reaching
 
     path = as_path(store)
     with reaching(path, "read"):

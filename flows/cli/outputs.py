@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import xarray as xr
 
-    from nnscale_dask.curves.assessment import Assessment
-    from nnscale_dask.io.store import Store
+    from nnscale_dask.diagnostics.assessment import Assessment
+    from nnscale_dask.io.store.zarr_store import Store
 
 
 def write_file(path: Path, pieces: Iterable[bytes]) -> None:
-    from nnscale_dask.io.paths import make_folder, reaching
+    from nnscale_dask.paths import make_folder, reaching
 
     with reaching(path, "write"):
         make_folder(path.parent)
@@ -22,7 +22,7 @@ def write_file(path: Path, pieces: Iterable[bytes]) -> None:
 
 
 def write_page(path: Path, page: str, remedy: str) -> None:
-    from nnscale_dask.io.paths import reaching
+    from nnscale_dask.paths import reaching
     from nnscale_dask.report.page import SIGNATURE
 
     with reaching(path, "write"):
@@ -36,7 +36,7 @@ def write_page(path: Path, page: str, remedy: str) -> None:
 
 def figure_path(location: str) -> Path:
     """A picture cannot be told to be ours, so none is overwritten."""
-    from nnscale_dask.io.paths import as_path, reaching
+    from nnscale_dask.paths import as_path, reaching
 
     path = as_path(location)
     if path.suffix.lower() not in (".svg", ".pdf", ".png"):
@@ -50,7 +50,7 @@ def figure_path(location: str) -> Path:
 
 
 def write_figure(path: Path, result: "xr.Dataset") -> None:
-    from nnscale_dask.report.curves import save_curves
+    from nnscale_dask.report.figures import save_curves
 
     picture = io.BytesIO()
     save_curves(result, picture, path.suffix[1:].lower())
@@ -75,7 +75,7 @@ def _free_path(
     is_ours: Callable[[Path], bool],
 ) -> Path:
     """Checked before the work starts."""
-    from nnscale_dask.io.paths import as_path, reaching
+    from nnscale_dask.paths import as_path, reaching
 
     path = as_path(location)
     if path.suffix.lower() not in suffixes:
@@ -91,7 +91,7 @@ def _free_path(
 
 
 def export_path(location: str, inputs: Iterable[str | None]) -> Path:
-    from nnscale_dask.report.answers import WRITERS, is_export
+    from nnscale_dask.report.query_results import WRITERS, is_export
 
     return _free_path(location, "--export", WRITERS, inputs, is_export)
 
@@ -103,7 +103,7 @@ def rows_path(location: str, inputs: Iterable[str | None]) -> Path:
 
 
 def write_rows(path: Path, assessment: "Assessment") -> str:
-    from nnscale_dask.jobs.assess import row_table
+    from nnscale_dask.api.assess import row_table
     from nnscale_dask.report.export import to_csv
 
     write_file(path, [to_csv(row_table(assessment))])
@@ -112,8 +112,8 @@ def write_rows(path: Path, assessment: "Assessment") -> str:
 
 def write_answers(path: Path, store: "Store", answers: "xr.Dataset") -> None:
     """On a disk the file appears whole or not at all."""
-    from nnscale_dask.io.paths import is_remote, make_folder, reaching
-    from nnscale_dask.report.answers import WRITERS, answer_tables
+    from nnscale_dask.paths import is_remote, make_folder, reaching
+    from nnscale_dask.report.query_results import WRITERS, answer_tables
 
     draft = path if is_remote(path) else path.with_name(f".{path.name}.draft")
     with reaching(path, "write"):

@@ -3,16 +3,23 @@
 import json
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..display import note, say
-from .files import FileOptions
-from .outputs import export_path, write_answers
-from .running import Output, Place, RunOptions, print_json, run
+from nnscale_dask.specs.base import validated
+from nnscale_dask.specs.queries import SPECS, DensitySpec, NeighborsSpec, PredictSpec, QueryFiles
 
-Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True)]
+from ..display import note, say
+from .options import Output, Place, Reading, given, options_of, own_fields
+from .outputs import export_path, write_answers
+from .running import RunOptions, print_json, run
+
+_Columns: Any = options_of(QueryFiles, ("target", "scale"))
+_Search: Any = options_of(NeighborsSpec, own_fields(NeighborsSpec, QueryFiles), "Neighbours")
+_Windows: Any = options_of(DensitySpec, ("bandwidth", "window"), "Parzen windows")
+_Labels: Any = options_of(DensitySpec, ("labels", "reduce"))
+_Method: Any = options_of(PredictSpec, own_fields(PredictSpec, DensitySpec, NeighborsSpec))
 
 
 @Parameter(name="*")
@@ -21,103 +28,31 @@ class Files:
     """
     Parameters
     ----------
-    reference
-        The reference rows: Zarr, Parquet or .npy of any size, or another table that fits in memory.
-    queries
-        The queries. Without them, each reference row is one and leaves itself out.
     output
         The Zarr store, by default named after the queries. Repeating the command resumes it.
-    target
-        The reference's label column (a name, a position from 1, or last), or label array in a Zarr group.
-    scale
-        Learnt on the reference: none, standard, unit (length one), or auto, which takes the better of the first two.
-        By default none, but predict takes auto for a table with text or dates.
     export
         Also write the answers, with the input's ids, to this .csv or .parquet file.
     json
         Print one JSON object.
     """
 
-    reference: Place
-    queries: Place | None = None
+    reference: Annotated[Place, Parameter(help=QueryFiles.model_fields["reference"].description)]
+    queries: Annotated[Place | None, Parameter(help=QueryFiles.model_fields["queries"].description)] = None
     _: KW_ONLY
     output: Output = None
-    target: str | None = None
-    scale: Literal["auto", "none", "standard", "unit"] | None = None
+    columns: _Columns = _Columns()
     export: Place | None = None
-    reading: FileOptions = FileOptions()
+    reading: Reading = Reading()
     json: bool = False
-
-
-@Parameter(name="*", group="Neighbours")
-@dataclass(frozen=True)
-class NeighborOptions:
-    """
-    Parameters
-    ----------
-    n_neighbors
-        How many neighbours.
-    metric
-        The distance.
-    p
-        The Minkowski power.
-    period
-        Wrap distances around a box of this size, or of one size per feature.
-    """
-
-    n_neighbors: Annotated[int, Parameter(alias="-k")] = 1
-    metric: Literal["euclidean", "manhattan", "chebyshev", "minkowski", "cosine"] = "euclidean"
-    p: Annotated[float | None, Parameter(alias="-p")] = None
-    period: Numbers = None
-
-
-@Parameter(name="*", group="Parzen windows")
-@dataclass(frozen=True)
-class WindowOptions:
-    """
-    Parameters
-    ----------
-    bandwidth
-        The Gaussian's standard deviation, the hypercube's side or the Epanechnikov radius; or one per feature;
-        or a method: cv (the default), scott, silverman, volume or width.
-    window
-        The window's shape.
-    """
-
-    bandwidth: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
-    window: Literal["gaussian", "hypercube", "epanechnikov"] = "gaussian"
-
-    def settings(self) -> dict[str, Any]:
-        if not self.bandwidth:
-            return {"window": self.window}
-        is_method = self.bandwidth[0].isalpha()
-        return {"bandwidth": self.bandwidth[0] if is_method else self.bandwidth, "window": self.window}
-
-
-@Parameter(name="*")
-@dataclass(frozen=True)
-class LabelOptions:
-    """
-    Parameters
-    ----------
-    labels
-        A file with the reference's labels, in place of --target.
-    reduce
-        Shrink the labelled reference first, in memory: Wilson's editing, Hart's condensing, or prototypes.
-    """
-
-    labels: Place | None = None
-    reduce: Literal["edit", "condense", "quantize"] | None = None
 
 
 def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptions) -> None:
     from nnscale_dask.jobs.queries import QueryJob
-    from nnscale_dask.jobs.query_specs import SPECS
-    from nnscale_dask.spec import validated
 
-    inputs = {key: value for key, value in vars(files.reading).items() if value is not None}
-    inputs |= {"reference": files.reference, "queries": files.queries, "target": files.target}
-    spec = validated(SPECS[kind], inputs | {"scale": files.scale} | settings)
+    if (words := settings.get("bandwidth")) and words[0].isalpha():  # A method, and not numbers.
+        settings = settings | {"bandwidth": words[0]}
+    inputs = {"reference": files.reference, "queries": files.queries}
+    spec = validated(SPECS[kind], inputs | given(files.columns, files.reading) | settings)
     export = files.export and export_path(
         files.export, [spec.reference, spec.queries, settings.get("labels")]
     )
@@ -136,7 +71,7 @@ def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptio
         return
     say(f"Wrote {', '.join(variables)} for {sizes['query']:,} queries to {store}")
     if score:
-        from nnscale_dask.report.answers import score_sentence
+        from nnscale_dask.report.query_results import score_sentence
 
         say(score_sentence(score, leaves_one_out=spec.queries is None))
     if export:
@@ -145,56 +80,39 @@ def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptio
         say("For a CSV or Parquet file, repeat the command with --export FILE.csv")
 
 
-def neighbors(
-    files: Files, *, search: NeighborOptions = NeighborOptions(), options: RunOptions = RunOptions()
-) -> None:
+def neighbors(files: Files, *, search: _Search = _Search(), options: RunOptions = RunOptions()) -> None:
     """Find each query's exact nearest reference rows.
 
     Example: nnscale neighbors reference.parquet queries.parquet -k 10 -o found.zarr
     """
-    _answer("neighbors", files, vars(search), options)
+    _answer("neighbors", files, given(search), options)
 
 
 def density(
     files: Files,
     *,
-    parzen: WindowOptions = WindowOptions(),
-    labelled: LabelOptions = LabelOptions(),
+    parzen: _Windows = _Windows(),
+    labelled: _Labels = _Labels(),
     options: RunOptions = RunOptions(),
 ) -> None:
     """Estimate the log density at each query with a Parzen window.
 
     Example: nnscale density reference.npy queries.npy --bandwidth 0.3
     """
-    _answer("density", files, parzen.settings() | vars(labelled), options)
+    _answer("density", files, given(parzen, labelled), options)
 
 
 def predict(
     files: Files,
     *,
-    method: Literal["knn", "parzen"] | None = None,
-    search: NeighborOptions = NeighborOptions(),
-    weights: Annotated[
-        Literal["uniform", "distance", "samworth"] | None, Parameter(group="Neighbours")
-    ] = None,
-    parzen: WindowOptions = WindowOptions(),
-    labelled: LabelOptions = LabelOptions(),
+    method: _Method = _Method(),
+    search: _Search = _Search(),
+    parzen: _Windows = _Windows(),
+    labelled: _Labels = _Labels(),
     options: RunOptions = RunOptions(),
 ) -> None:
     """Classify each query, with the posterior of every class.
 
     Example: nnscale predict train.csv test.csv --target label -k 5
-
-    Parameters
-    ----------
-    method
-        By default knn, or parzen if a bandwidth or window is given.
-    weights
-        Of the votes: equal (the default), by inverse distance, or Samworth's optimal weights by rank.
     """
-    _answer(
-        "predict",
-        files,
-        {"method": method, "weights": weights} | vars(search) | parzen.settings() | vars(labelled),
-        options,
-    )
+    _answer("predict", files, given(method, search, parzen, labelled), options)

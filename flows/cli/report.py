@@ -1,8 +1,9 @@
 """nnscale report"""
 
 from ..display import note, say
+from .options import Output, Place
 from .outputs import figure_path, write_answers, write_figure, write_file, write_page
-from .running import Output, Place, print_json
+from .running import print_json
 
 
 def report(
@@ -32,10 +33,10 @@ def report(
     json
         Print one JSON object.
     """
-    from nnscale_dask.analysis.forecast import as_error_rate
-    from nnscale_dask.io.paths import as_path
-    from nnscale_dask.io.store import Store
+    from nnscale_dask.io.store.zarr_store import Store
+    from nnscale_dask.paths import as_path
     from nnscale_dask.report.page import build_report, check_kind
+    from nnscale_dask.specs.curve import as_error_rate
 
     wanted, source = as_error_rate(target_error), Store(store)
     stored, path, wants_page = source.open(), None, output is not None or csv is None

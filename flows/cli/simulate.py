@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..display import say, show_paths, show_table
+from .options import Output, Place
 from .outputs import write_beside
-from .running import Output, Place, RunOptions, print_json, run
+from .running import RunOptions, print_json, run
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def show_study(study: "xr.Dataset", paths: dict[str, str], *, as_json: bool) -> None:
-    from nnscale_dask.report.study_text import curve_dims, difference_table, fit_table, records, remarks
+    from nnscale_dask.report.study.terminal import curve_dims, difference_table, fit_table, records, remarks
 
     if as_json:
         dims = curve_dims(study)
@@ -77,7 +78,7 @@ def simulate(
     """
     from nnscale_dask.jobs.study import Study
     from nnscale_dask.simulation.budget import estimate_budget
-    from nnscale_dask.spec import load_spec
+    from nnscale_dask.specs.study import load_spec
 
     grid = load_spec(spec, quick=quick, seed=seed)
     study = Study(grid)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..display import say, time_left
-from .running import Place, print_json
+from .options import Place
+from .running import print_json
 
 
 def _precision(status: dict[str, Any]) -> str:
@@ -34,7 +35,7 @@ def status(store: Place, /, *, json: bool = False) -> None:
     json
         Print one JSON object.
     """
-    from nnscale_dask.io.store import Store
+    from nnscale_dask.io.store.zarr_store import Store
     from nnscale_dask.jobs.status import read_status
 
     found = read_status(Store(store))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.jit import Floats, Integers
-from ..core.rank_losses import N_FOLDS
+from ..kernels.losses.rank_losses import N_FOLDS
+from ..kernels.runtime.jit import Floats, Integers
 from .scores import Scores, count_by_fold, loss_weights, n_sums, scores_from, sums_in
 
 

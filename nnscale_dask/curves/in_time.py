@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from ..core.jit import Floats, Integers, frozen
 from ..interface import setting
+from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.metrics import Space
 from ..pairwise.voting import NeighborVotes, vote_losses
 from ..rules import NeighborRule
-from ..spec import CurveSpec, Score
+from ..specs.curve import CurveSpec, Score
 from .folds import scores_by_fold
 from .plan import Plan, Work, anchor_sizes, pick
 from .rows import LabelledPoints

@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..analysis.verdict import BACK_TEST_GROWTH
-from ..core.jit import Floats, Integers
+from ..diagnostics.probe import sample_size
 from ..findings import About, Finding, doubt, found
-from ..pairwise.chunks import starts_of
+from ..forecasting.verdict import BACK_TEST_GROWTH
+from ..kernels.runtime.jit import Floats, Integers
+from ..pairwise.dask.chunks import starts_of
 from ..pairwise.metrics import Space
 from ..pairwise.reduction import as_block
 from ..pairwise.voting import NeighborVotes, vote_losses
-from ..spec import CurveSpec, Score
+from ..specs.curve import CurveSpec, Score
 from .folds import counting_errors
 from .layers import NestedVotes, lots
 from .levels import SubsetPlan
 from .plan import Plan, Work, anchor_sizes, pick
-from .probe import sample_size
 from .rows import LabelledPoints
 from .scores import Scores
 
@@ -119,7 +119,7 @@ class SampledPlan(Plan):
     def _graph(self, at: int, batch: int, n_threads: int) -> Any:
         import dask
 
-        from ..pairwise.chunked import ByRows
+        from ..pairwise.dask.by_rows import ByRows
 
         rule, chosen, large = self.rules[at], self._batches[batch], self._large
         n_classes = len(large.class_counts)

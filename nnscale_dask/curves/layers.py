@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.jit import Floats, Integers, frozen
-from ..core.table_traits import row_hashes
+from ..kernels.losses.table_traits import row_hashes
+from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
 from ..pairwise.voting import NeighborVotes
 

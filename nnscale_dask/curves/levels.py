@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.jit import Floats, Integers
-from ..core.rank_losses import N_FOLDS
-from ..core.table_traits import N_TRAITS
+from ..kernels.losses.rank_losses import N_FOLDS
+from ..kernels.losses.table_traits import N_TRAITS
+from ..kernels.runtime.jit import Floats, Integers
 from ..rules import NeighborRule
-from ..spec import CurveSpec, Score
+from ..specs.curve import CurveSpec, Score
 from .plan import Plan, Work, anchor_sizes, pick
 from .rows import LabelledPoints
 from .scores import Scores, count_by_fold, loss_weights, n_sums, scores_from, sums_in

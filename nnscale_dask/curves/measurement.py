@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from ..core.jit import Floats, Integers
+from ..kernels.runtime.jit import Floats, Integers
 from ..rules import OwnRule, parse_rule
-from ..spec import NAMED_MODELS, CurveSpec, Score
+from ..specs.curve import NAMED_MODELS, CurveSpec, Score
 from .in_time import TimePlan
 from .large import LargeTable, SampledPlan
 from .levels import SubsetPlan

@@ -9,11 +9,11 @@ import cloudpickle
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..analysis.verdict import BACK_TEST_GROWTH
-from ..core.jit import Floats, Integers
 from ..estimators import own
+from ..forecasting.verdict import BACK_TEST_GROWTH
+from ..kernels.runtime.jit import Floats, Integers
 from ..rules import OwnRule
-from ..spec import Score
+from ..specs.curve import Score
 from .folds import counting_errors, scores_by_fold
 from .in_time import period_edges, tested_rows
 from .plan import Work, anchor_sizes, pick

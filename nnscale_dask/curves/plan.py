@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
-from ..core.jit import Floats, Integers
 from ..findings import Finding
 from ..interface import setting
+from ..kernels.runtime.jit import Floats, Integers
 from ..rules import NeighborRule, parse_rule
-from ..spec import CurveSpec, Score
+from ..specs.curve import CurveSpec, Score
 from .rows import LabelledPoints
 from .scores import BALANCED, PLAIN, Scores
 from .traits import describe_traits

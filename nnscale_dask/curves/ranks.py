@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.all_keys import fill_keys
-from ..core.distance import padded_length
-from ..core.jit import Floats, Integers, frozen
-from ..core.rank_losses import TIE_TOLERANCE
-from ..core.tree_search import make_metric
+from ..kernels.losses.rank_losses import TIE_TOLERANCE
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..kernels.search.all_keys import fill_keys
+from ..kernels.search.distance import padded_length
+from ..kernels.search.tree_search import make_metric
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space
 

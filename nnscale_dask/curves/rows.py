@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.jit import Floats, Integers, frozen
-from ..core.table_traits import point_hashes
+from ..kernels.losses.table_traits import point_hashes
+from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, finite_points
-from ..pairwise.lazy_sources import in_one_order
+from ..pairwise.row_order import in_one_order
 
 _FEW_CLASSES = 20
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Floats, Integers
-from ..core.rank_losses import N_FOLDS
-from ..core.sampled_votes import SampledSums
+from ..kernels.losses.rank_losses import N_FOLDS
+from ..kernels.losses.sampled_votes import SampledSums
+from ..kernels.runtime.jit import Floats, Integers
 
 PLAIN, BALANCED = range(2)
 

@@ -4,10 +4,10 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
-from ..analysis.signals import ROW_SIGNALS, row_signals
-from ..core import table_traits as traits_of
-from ..core.jit import Floats, Integers
-from ..spec import Score
+from ..forecasting.signals import ROW_SIGNALS, row_signals
+from ..kernels.losses import table_traits as traits_of
+from ..kernels.runtime.jit import Floats, Integers
+from ..specs.curve import Score
 
 
 def _from_neighbors(traits: Floats, n_rows: float) -> dict[str, float]:

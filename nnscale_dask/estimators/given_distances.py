@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_non_negative, validate_data
 
-from ..core.jit import Floats, Integers
-from ..core.topk import NO_ROW
+from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.search.topk import NO_ROW
 
 
 def checked_distances(estimator: Any, X: Any, *, fitting: bool) -> Any:

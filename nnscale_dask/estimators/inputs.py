@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from ..core.jit import Integers
+from ..kernels.runtime.jit import Integers
 from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, is_lazy, unmasked
-from ..pairwise.lazy_sources import in_one_order
+from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows
 
 _DTYPES = [np.float64, np.float32]

@@ -9,16 +9,16 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from ..analysis.bandwidth import sample_rows
-from ..core.jit import Floats, Integers, frozen
-from ..core.table_traits import point_hashes
-from ..core.votes import win_shares
 from ..cores import thread_count
+from ..kernels.losses.expected_votes import win_shares
+from ..kernels.losses.table_traits import point_hashes
+from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.checks import check_n_neighbors, positive_per_feature
+from ..pairwise.dispatch import reduce
 from ..pairwise.index import NeighborIndex
-from ..pairwise.lazy_sources import in_one_order
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
+from ..pairwise.row_order import in_one_order
 from ..pairwise.voting import (
     Ballots,
     NeighborVotes,
@@ -28,6 +28,7 @@ from ..pairwise.voting import (
     distinct_rows,
     listed_ballots,
 )
+from .bandwidth import sample_rows
 from .inputs import ArgmaxMixin, features, is_held, label_columns, like_queries, likeliest, numbered
 from .search import DropInSearch, NeighborSearch
 
@@ -165,7 +166,7 @@ class KNeighborsClassifier(ArgmaxMixin, DropInSearch, neighbors.KNeighborsClassi
         posteriors = []
         for classes, numbers in self._outputs:
             votes = NeighborVotes(k, self._space, np.arange(len(classes)), weighting)
-            (shares,) = votes.apply(self._points, [numbers], queries, self.n_jobs)
+            (shares,) = reduce(votes, self._points, [numbers], queries, self.n_jobs)
             posteriors.append(shares if queries is None else like_queries(shares, queries))
         return posteriors
 
@@ -248,7 +249,7 @@ class KNeighborsDensity(DensityMixin, NeighborSearch, BaseEstimator):
         sample = self._space.prepare(sample[:: len(sample) // _TRIAL_QUERIES + 1], "X")
         distinct, self.resolution_ = sample[distinct_rows(sample)[0]], 0.0
         if len(distinct) > 1:
-            gaps = Neighbors(1, self._space).apply(distinct, (), None, self.n_jobs)[0]
+            gaps = reduce(Neighbors(1, self._space), distinct, (), None, self.n_jobs)[0]
             self.resolution_ = float(np.median(gaps)) / 2
         elif len(points) > 1:
             raise ValueError("The rows are all copies of one, and have no density. Give distinct rows.")

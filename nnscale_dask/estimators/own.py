@@ -12,7 +12,7 @@ import sklearn
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 
-from ..core.jit import Floats, Integers
+from ..kernels.runtime.jit import Floats, Integers
 from ..problems.description import is_users_own, send_by_value
 from ..rules import OwnRule
 

@@ -9,17 +9,18 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..analysis.bandwidth import choose_bandwidth
-from ..core.jit import Floats
 from ..cores import thread_count
+from ..kernels.runtime.jit import Floats
 from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points, is_lazy
-from ..pairwise.lazy_sources import in_one_order
+from ..pairwise.dispatch import reduce
 from ..pairwise.metrics import unit_rows
 from ..pairwise.own_window import WindowFunction, check_integral
 from ..pairwise.parzen import Density
+from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows
 from ..pairwise.voting import window_posteriors
 from ..pairwise.window_index import WindowShape, index_windows
+from .bandwidth import choose_bandwidth
 from .inputs import ArgmaxMixin, TakesSparse, by_rows, features, is_held, labelled, like_queries
 
 
@@ -44,8 +45,12 @@ class _Windows(TakesSparse, BaseEstimator):
         if not (is_held(self._points) and is_held(queries)):
             columns = [column for column in (self._numbers, self._weights) if column is not None]
             classes = None if self._numbers is None else np.arange(self._n_classes)
-            (logs,) = Density(self._shape, False, classes, self._weights is not None).apply(
-                self._points, columns, queries, self.n_jobs
+            (logs,) = reduce(
+                Density(self._shape, False, classes, self._weights is not None),
+                self._points,
+                columns,
+                queries,
+                self.n_jobs,
             )
             return like_queries(logs if logs.ndim == 2 else logs[:, None], queries)
         total = len(self._points) if self._weights is None else self._weights.sum()

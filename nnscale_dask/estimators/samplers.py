@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_random_state
 
-from ..core.condensing import condense
-from ..core.distance import BLOCK
-from ..core.jit import Floats, Integers, frozen
-from ..core.prototypes import gather_pulls
-from ..core.threads import in_parts
-from ..core.tree_search import make_metric
 from ..cores import thread_count
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..kernels.runtime.threads import in_parts
+from ..kernels.search.condensing import condense
+from ..kernels.search.distance import BLOCK
+from ..kernels.search.prototypes import gather_pulls
+from ..kernels.search.tree_search import make_metric
 from ..pairwise.checks import check_n_neighbors, finite_points
-from ..pairwise.lazy_sources import in_one_order
 from ..pairwise.metrics import Space
+from ..pairwise.row_order import in_one_order
 from ..pairwise.voting import NeighborVotes, distinct_rows
 from .inputs import TakesSparse, expanded, labelled
 

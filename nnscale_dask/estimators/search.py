@@ -8,10 +8,12 @@ import sklearn
 from scipy import sparse
 from sklearn import neighbors
 
-from ..core.jit import Floats, Integers
-from ..core.topk import NO_ROWS
 from ..cores import thread_count
+from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.search.topk import NO_ROWS
+from ..metric_names import name_of_power
 from ..pairwise.checks import check_n_neighbors, is_lazy
+from ..pairwise.dispatch import reduce
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
@@ -19,7 +21,6 @@ from .given_distances import checked_distances, sorted_lists
 from .inputs import TakesSparse, features, is_held, require_fit
 
 _TREES = ("kd_tree", "ball_tree")
-_POWER_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
 class NeighborSearch(TakesSparse):
@@ -61,7 +62,7 @@ class NeighborSearch(TakesSparse):
             points, own = self._prepared(queries)
             distances, rows = self._index.search(points, k, own, thread_count(self.n_jobs))
             return self._space.report(distances), rows
-        distances, rows = Neighbors(k, self._space).apply(self._points, (), queries, self.n_jobs)
+        distances, rows = reduce(Neighbors(k, self._space), self._points, (), queries, self.n_jobs)
         return (distances, rows) if queries is None or is_lazy(queries) else _computed(distances, rows)
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -136,7 +137,7 @@ class DropInSearch(NeighborSearch):
         points = features(self, X, fitting=True)
         self._keep(points, Space.named(self.metric, self._power(), None, points.shape[1]))
         power, is_minkowski = self._space.power, self.metric == "minkowski"
-        self.effective_metric_ = _POWER_NAMES.get(power, "minkowski") if is_minkowski else self.metric
+        self.effective_metric_ = name_of_power(power) if is_minkowski else self.metric
         self.effective_metric_params_ = {"p": power} if self.effective_metric_ == "minkowski" else {}
 
     def _queries(self, X: Any) -> Any:

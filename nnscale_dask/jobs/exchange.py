@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..io.parcels import Slip, intact_slips, read_parcel, remove_folder, save_slips, write_parcels
-from ..io.paths import at_once
-from ..pairwise.by_space import FILE_QUERIES, FILE_REFERENCES, BySpace, Inbox, Post, Stage
-from ..pairwise.chunks import starts_of
+from ..io.store.parcels import Slip, intact_slips, read_parcel, remove_folder, save_slips, write_parcels
+from ..pairwise.dask.by_space import FILE_QUERIES, FILE_REFERENCES, BySpace, Inbox, Post, Stage
+from ..pairwise.dask.chunks import starts_of
 from ..pairwise.reduction import Arrays
+from ..paths import at_once
 from .job import Unit
 from .workers import code_version
 

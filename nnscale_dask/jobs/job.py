@@ -8,9 +8,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from ..io.lease import Lease
-from ..io.paths import Location
-from ..io.store import Store
+from ..io.store.lease import Lease
+from ..io.store.zarr_store import Store
+from ..paths import Location
 
 Result = TypeVar("Result")
 _FILE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".npy", ".json", ".html", ".png")

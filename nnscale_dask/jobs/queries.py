@@ -12,31 +12,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import schema
-from ..findings import About
-from ..io.parcels import check_room, remove_folder
-from ..io.paths import at_once, existing_path, file_stamp, storage_faults
-from ..io.store import Store, read_intact
+from ..io.store.parcels import check_room, remove_folder
+from ..io.store.zarr_store import Store, read_intact
 from ..io.tables.survey import Rows
-from ..pairwise.chunks import batch_rows, group_rows, joined_chunks, row_chunks
-from ..pairwise.cutting import Cut, part_rows
+from ..pairwise.dask.chunks import batch_rows, group_rows, joined_chunks, row_chunks
+from ..pairwise.dask.cutting import Cut, part_rows
 from ..pairwise.held import Held
 from ..pairwise.reduction import Arrays
+from ..paths import at_once, existing_path, file_stamp, storage_faults
 from ..report.finding_text import finding_record, in_words
+from ..specs.queries import SPECS, QueryFiles
 from .exchange import Exchange, Pieces
 from .job import Job, Unit, Work
 from .query_extras import score, write_ids
-from .query_specs import SPECS, QueryFiles
-from .question import cut_of, pose_question
+from .query_inputs import cut_of, pose_question
 
 if TYPE_CHECKING:
-    from ..pairwise.chunked import ByRows
+    from ..pairwise.dask.by_rows import ByRows
 
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
 _USUAL_UNITS = 32
 _REWRITING = "rewriting"
 _READER_VERSION = 2  # Raise it when the same files come to give other points.
-_PLAIN_FILES = (".csv", ".tsv", ".txt", ".data", ".gz", ".npy", ".parquet", ".pq")
-_PLAIN_FINDINGS = (About.LAYOUT, About.FEATURES, About.DOMINANT_COLUMN, About.BANDWIDTH, About.BY_POSITION)
 
 
 @storage_faults()
@@ -105,13 +102,8 @@ class QueryJob(Job[Written]):
         return super()._conflict(stored) or (None if is_alike else "its bandwidth was chosen differently")
 
     def _was_misread(self, stored: dict[str, Any]) -> bool:
-        """Whether an earlier reader may have seen other rows or columns. It was right about plain numbers in a file."""
-        if stored.get("reader_version") == _READER_VERSION:
-            return False
-        question = self._question
-        are_files = all(existing_path(path).suffix.lower() in _PLAIN_FILES for path in question.stamps)
-        is_plain = are_files and not any(existing_path(path).is_dir() for path in question.stamps)
-        return not (is_plain and all(finding.kind in _PLAIN_FINDINGS for finding in question.findings))
+        """Whether an earlier reader may have seen other rows or columns."""
+        return stored.get("reader_version") != _READER_VERSION
 
     def _check_store(self) -> bool:
         for path in self._question.stamps:
@@ -175,7 +167,7 @@ class QueryJob(Job[Written]):
 
     @cached_property
     def _by_rows(self) -> "ByRows":
-        from ..pairwise.chunked import ByRows
+        from ..pairwise.dask.by_rows import ByRows
 
         question = self._question
         return ByRows(

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import schema
-from ..io.store import Store
+from ..io.store.zarr_store import Store
 from ..io.tables.table import NO_CLASS, Table
-from .question import Question
+from .query_inputs import Question
 
 _HELD_IDS = 2**24  # More of the reference's are read again for each unit.
 

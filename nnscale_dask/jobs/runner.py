@@ -8,8 +8,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ..cores import thread_count
-from ..io.paths import storage_faults
 from ..pairwise.reduction import active_client
+from ..paths import storage_faults
 from .executors import Cluster, Threads
 from .job import Job, Progress, Unit
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..core.jit import Floats
+from ..kernels.runtime.jit import Floats
 from ..simulation.cell import Cell
 from ..simulation.grid import Index
 from ..simulation.stopping import PILOT, Plan, Segment

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..io.lease import LAPSE_SECONDS
-from ..io.ledger import Ledger
-from ..io.paths import at_once
-from ..io.store import Store, read_intact
+from ..io.store.lease import LAPSE_SECONDS
+from ..io.store.ledger import Ledger
+from ..io.store.zarr_store import Store, read_intact
+from ..paths import at_once
 from ..schema import DONE_PATH, LOSSES_PATH
 
 

@@ -13,10 +13,10 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from .. import schema
-from ..analysis.power_law import fit_power_law
-from ..io.ledger import Ledger
-from ..io.paths import Location
-from ..io.store import Store
+from ..io.store.ledger import Ledger
+from ..io.store.zarr_store import Store
+from ..law.power_law import fit_power_law
+from ..paths import Location
 from ..problems.base import Floats, Problem
 from ..problems.description import build_problem, describe_problem
 from ..rules import FittedRule
@@ -27,7 +27,7 @@ from ..simulation.search import warm_up
 from ..simulation.stopping import MAIN, PILOT, STREAMS, TUNING, Plan, Segment
 from ..simulation.sums import N_SUMS
 from ..simulation.units import segment_work
-from ..spec import StudySpec
+from ..specs.study import StudySpec
 from . import study_store
 from .job import Job, Unit, Work
 from .segment_queue import CellState, Part, SegmentQueue

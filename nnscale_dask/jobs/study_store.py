@@ -7,12 +7,13 @@ from typing import Any
 import xarray as xr
 
 from .. import schema
-from ..io.ledger import Ledger
-from ..io.store import Store
+from ..io.store.ledger import Ledger
+from ..io.store.zarr_store import Store
 from ..simulation.grid import Grid
 from ..simulation.stopping import STREAMS, most_slots
 from ..simulation.sums import SUMS
-from ..spec import StudySpec, validated
+from ..specs.base import validated
+from ..specs.study import StudySpec
 
 _AXES = ("rules", "n_features", "n_samples")
 

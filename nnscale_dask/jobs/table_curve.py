@@ -10,14 +10,14 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from .. import schema
-from ..analysis.forecast import with_forecast
-from ..analysis.verdict import judge
-from ..core.jit import Floats
 from ..curves.measurement import Measurement
 from ..findings import Finding
-from ..io.paths import Location, at_once
-from ..io.store import Store, read_intact
-from ..report.answer import data_check
+from ..forecasting.bands import with_forecast
+from ..forecasting.verdict import judge
+from ..io.store.zarr_store import Store, read_intact
+from ..kernels.runtime.jit import Floats
+from ..paths import Location, at_once
+from ..report.table.wording import data_check
 from .job import Job, Unit, Work
 from .runner import run_units
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.distance import all_finite
-from ..core.jit import frozen
-from .lazy_sources import in_one_order
+from ..kernels.runtime.jit import frozen
+from ..kernels.search.distance import all_finite
+from .row_order import in_one_order
 from .sparse_rows import expandable
 
 

@@ -6,9 +6,9 @@
 import math
 from typing import NamedTuple
 
-from ..core.distance import Metric
-from ..core.screens import Screen
-from ..core.tiles import IS_PAIRED, PANEL
+from ..kernels.search.distance import Metric
+from ..kernels.search.screens import Screen
+from ..kernels.search.tiles import IS_PAIRED, PANEL
 
 
 class Linear(NamedTuple):

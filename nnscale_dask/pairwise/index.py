@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.cells import Cells, find_cells
-from ..core.jit import Floats, Integers, frozen
-from ..core.screens import Screen, usable_screens
-from ..core.topk import NO_BOUNDS, NO_ROWS
-from ..core.tree_search import make_metric
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..kernels.search.cells import Cells, find_cells
+from ..kernels.search.screens import Screen, usable_screens
+from ..kernels.search.topk import NO_BOUNDS, NO_ROWS
+from ..kernels.search.tree_search import make_metric
 from . import costs
 from .metrics import Space
 from .routes import DirectScan, Request, Route, ScreenedScan, TreeSearch

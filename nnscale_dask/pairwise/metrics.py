@@ -6,18 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.jit import Floats, frozen
-from ..core.rows import unit_rows
+from ..kernels.runtime.jit import Floats, frozen
+from ..kernels.search.unit_length import unit_rows
+from ..metric_names import METRIC_POWERS
 from .checks import finite_points, positive_per_feature
 
-_POWERS = {
-    "euclidean": 2.0,
-    "sqeuclidean": 2.0,
-    "manhattan": 1.0,
-    "chebyshev": np.inf,
-    "cosine": 2.0,
-    "minkowski": None,
-}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
 
@@ -31,9 +24,9 @@ class Space:
     @classmethod
     def named(cls, metric: str, p: float | None, period: Any, n_features: int) -> "Space":
         name = _ALIASES.get(metric, metric) if isinstance(metric, str) else None
-        if name not in _POWERS:
-            raise ValueError(f"Unknown metric {metric!r}. Use one of {', '.join(_POWERS)}.")
-        power = _POWERS[name] or (2.0 if p is None else p)
+        if name not in METRIC_POWERS:
+            raise ValueError(f"Unknown metric {metric!r}. Use one of {', '.join(METRIC_POWERS)}.")
+        power = METRIC_POWERS[name] or (2.0 if p is None else p)
         if p is not None and p != power and name != "minkowski":
             raise ValueError(f"p = {p} does not go with the {name} metric. Pass metric='minkowski'.")
         if not (isinstance(power, int | float | np.number) and power >= 1):

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from ..core.jit import Floats, frozen
-from ..core.topk import NO_ROW, merge_lists
-from ..core.tree_search import make_metric
-from .checks import as_pair, check_n_neighbors
+from ..kernels.runtime.jit import Floats, frozen
+from ..kernels.search.topk import NO_ROW, merge_lists
+from ..kernels.search.tree_search import make_metric
 from .index import NeighborIndex
 from .metrics import Space
 from .reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
@@ -66,50 +65,3 @@ class Neighbors(Reduction):
 
     def finalize(self, state: Arrays) -> Arrays:
         return self.space.report(state[0]), state[1]
-
-
-def kneighbors(
-    reference: ArrayLike,
-    queries: ArrayLike | None = None,
-    n_neighbors: int = 1,
-    metric: str = "euclidean",
-    *,
-    p: float | None = None,
-    period: ArrayLike | None = None,
-    n_jobs: int | None = None,
-) -> tuple[Any, Any]:
-    """The exact nearest reference rows of each query.
-
-    The answer is that of float64 differences summed in feature order, with ties going to the
-    lowest row, whatever the dtype, offset, scale, chunking or threads.
-
-    Parameters
-    ----------
-    reference : (n_references, n_features) NumPy, sparse or Dask array
-    queries : (n_queries, n_features) NumPy or Dask array, or None
-        None queries each reference row against all the others.
-    n_neighbors : int
-    metric : "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski" or "cosine"
-    p : float, optional
-        The Minkowski power, from 1 to infinity.
-    period : float or (n_features,), optional
-        Wrap distances around a box of this size. Infinity leaves a feature unwrapped.
-    n_jobs : int, optional
-        Threads for NumPy input. By default, all cores.
-
-    Returns
-    -------
-    distances, rows : (n_queries, n_neighbors) float64 and int64, nearest first
-        Lazy Dask arrays if either input is one. Compute them together, with `dask.compute`.
-
-    Examples
-    --------
-    >>> kneighbors([[0.0], [3.0], [7.0]], [[6.0]], n_neighbors=2)
-    (array([[1., 3.]]), array([[2, 1]]))
-    """
-    table, queries = as_pair(reference, queries)
-    k = check_n_neighbors(n_neighbors, len(table), leaves_one_out=queries is None)
-    distances, rows = Neighbors(k, Space.named(metric, p, period, table.shape[1])).apply(
-        table, (), queries, n_jobs
-    )
-    return distances, rows

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.jit import Floats, Integers
-from ..core.topk import NO_ROWS
+from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.search.topk import NO_ROWS
 
 WindowFunction = Callable[[Floats], Any]
 _BLOCK_VALUES = 2**18

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from ..core.jit import Floats, Integers
-from ..core.tree_search import make_metric
-from ..core.window_sums import GAUSSIAN, HYPERCUBE
-from .checks import as_column, as_pair, checked_weights, class_numbers, find_classes
-from .lazy_sources import in_one_order
-from .own_window import WindowFunction, check_integral
+from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.search.tree_search import make_metric
+from ..kernels.search.window_sums import GAUSSIAN, HYPERCUBE
+from .checks import checked_weights, class_numbers
 from .reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
 from .window_index import WindowShape, index_windows
 
@@ -117,67 +115,3 @@ class Density(Reduction):
             )
         log_densities = log_sums - log_weights[:, None, None] - self.shape.log_volumes()[:, None]
         return (log_densities.reshape(-1, *self.outputs[0][0]),)
-
-
-def parzen_log_density(
-    reference: ArrayLike,
-    queries: ArrayLike | None = None,
-    bandwidth: ArrayLike = 0.3,
-    window: str | WindowFunction = "gaussian",
-    *,
-    weights: ArrayLike | None = None,
-    labels: ArrayLike | None = None,
-    classes: ArrayLike | None = None,
-    scales: ArrayLike | None = None,
-    n_jobs: int | None = None,
-) -> Any:
-    """The log of the Parzen estimate at each query, right to 1e-9 + 1e-12 |log p|.
-
-    Parameters
-    ----------
-    reference : (n_references, n_features) NumPy, sparse or Dask array
-    queries : (n_queries, n_features) NumPy or Dask array, or None
-        None estimates the density at each reference row from all the others.
-    bandwidth : float or (n_features,)
-        The Gaussian's standard deviation, the hypercube's side (its faces count as inside), or
-        the Epanechnikov window's radius, in the units of the data.
-    window : "gaussian", "hypercube", "epanechnikov" or callable
-        A function takes (query - reference) / bandwidth as (pairs, n_features), and integrates to one.
-    weights : (n_references,), optional
-        Zero or more; only their ratios matter.
-    labels : (n_references,), optional
-        Split the sum by class. Each part is prior times class density, so they add up to the whole.
-    classes : optional
-        The order of those parts; by default the sorted labels, which for Dask labels are computed at once.
-    scales : (n_scales,), optional
-        Evaluate several bandwidths in one pass: `bandwidth` times each of these.
-    n_jobs : int, optional
-        Threads for NumPy input. By default, all cores.
-
-    Returns
-    -------
-    (n_queries[, n_scales][, n_classes]) float64
-        Minus infinity outside every window. A lazy Dask array if any input is one.
-
-    Examples
-    --------
-    >>> parzen_log_density([[0.0], [1.0]], [[60.0]], bandwidth=1).round(6)
-    array([-1742.112086])
-    """
-    reference, labels, weights = in_one_order(reference=reference, labels=labels, weights=weights)
-    table, queries = as_pair(reference, queries)
-    if queries is None and len(table) < 2:
-        raise ValueError("Leaving one row out needs at least two. Pass queries.")
-    shape = WindowShape.named(window, bandwidth, scales, table.shape[1])
-    if shape.function:
-        check_integral(shape.function, shape.n_features)
-    given = {"labels": labels, "weights": weights}
-    columns = [as_column(column, name, len(table)) for name, column in given.items() if column is not None]
-    if labels is not None and classes is None:
-        classes = find_classes(columns[0])
-    elif labels is None and classes is not None:
-        raise ValueError("classes needs labels. Pass both, or neither.")
-    known = None if classes is None else np.asarray(classes)
-    return Density(shape, scales is not None, known, weights is not None).apply(
-        table, columns, queries, n_jobs
-    )[0]

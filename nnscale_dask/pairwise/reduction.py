@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.distance import Metric
-from ..core.jit import Floats, Integers
-from ..core.topk import NO_BOUNDS, NO_ROW, NO_ROWS
 from ..cores import thread_count
-from .checks import finite_points, is_lazy
+from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.search.distance import Metric
+from ..kernels.search.topk import NO_BOUNDS, NO_ROW, NO_ROWS
+from .checks import finite_points
 from .sparse_rows import SparseRows, block_rows
 
 Arrays = tuple[NDArray[Any], ...]
@@ -155,11 +155,7 @@ class Reduction(ABC):
     def apply(
         self, reference: Any, columns: Sequence[Any], queries: Any, n_jobs: int | None = None
     ) -> tuple[Any, ...]:
-        """Lazy if any input is. Without queries, each row is one and leaves itself out."""
-        if any(map(is_lazy, (reference, queries, *columns))):
-            from .lazily import reduce_lazily
-
-            return reduce_lazily(self, reference, columns, queries)
+        """On arrays in memory. Without queries, each row is one and leaves itself out."""
         if isinstance(reference, SparseRows) or isinstance(queries, SparseRows):
             return self._apply_in_blocks(reference, columns, queries, thread_count(n_jobs))
         references = self.references(reference, columns, 0, thread_count(n_jobs))

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.cells import Cells, build_panels
-from ..core.direct_scan import scan_directly
-from ..core.distance import Metric
-from ..core.jit import Floats, Integers, frozen
-from ..core.screened_scan import scan_screened
-from ..core.screens import Screen
-from ..core.threads import in_parts
-from ..core.topk import NO_BOUNDS, NO_ROWS
-from ..core.tree import build_tree
-from ..core.tree_search import leaf_order, leaf_size_for, search_tree
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..kernels.runtime.threads import in_parts
+from ..kernels.search.cells import Cells, build_panels
+from ..kernels.search.direct_scan import scan_directly
+from ..kernels.search.distance import Metric
+from ..kernels.search.screened_scan import scan_screened
+from ..kernels.search.screens import Screen
+from ..kernels.search.topk import NO_BOUNDS, NO_ROWS
+from ..kernels.search.tree import build_tree
+from ..kernels.search.tree_search import leaf_order, leaf_size_for, search_tree
 from . import costs
 
 _PROBES = 12

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.ballots import count_at, tally
-from ..core.jit import Floats, Integers, frozen
-from ..core.topk import NO_ROW, NO_ROWS
-from ..core.vote_weights import samworth_weights
+from ..kernels.losses.ballots import count_at, tally
+from ..kernels.losses.vote_weights import samworth_weights
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..kernels.search.topk import NO_ROW, NO_ROWS
 from .checks import class_numbers
 from .index import NeighborIndex
 from .metrics import Space

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.distance import all_finite
-from ..core.jit import Floats, Integers, frozen
-from ..core.threads import in_parts
-from ..core.topk import NO_ROWS
-from ..core.tree import build_tree
-from ..core.tree_search import leaf_order, make_metric
-from ..core.window_sums import EPANECHNIKOV, GAUSSIAN, HYPERCUBE, Window, sum_windows
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..kernels.runtime.threads import in_parts
+from ..kernels.search.distance import all_finite
+from ..kernels.search.topk import NO_ROWS
+from ..kernels.search.tree import build_tree
+from ..kernels.search.tree_search import leaf_order, make_metric
+from ..kernels.search.window_sums import EPANECHNIKOV, GAUSSIAN, HYPERCUBE, Window, sum_windows
 from .checks import positive_per_feature
 from .own_window import OwnWindowIndex, WindowFunction
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from .curves import COLOURS, axes_or_new
+from .figures import COLOURS, axes_or_new
 
 
 def _on_grid(evaluate: Callable[[Any], Any], limits: Any, resolution: int) -> tuple[Sequence[Any], Any]:

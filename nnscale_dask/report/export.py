@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import schema
-from ..analysis.sweeps import sweep_dims
-from .words import forecast_records, records
+from ..law.sweeps import sweep_dims
+from .records import forecast_records, records
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from ..findings import About, Finding
 from ..interface import setting
-from ..io.tables.options import grouped, listing
+from ..io.formats.names import grouped, listing
 from .numbers import counted, percent
 
 Facts = SimpleNamespace  # A finding's facts, its column, and whether it is about the queries.

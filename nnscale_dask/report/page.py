@@ -11,10 +11,14 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
-from ..analysis.power_law import fit_power_law
-from ..analysis.sweeps import sweep_as_rules
-from ..io.tables.options import grouped
-from . import answer, export, reproduce, study_answer, study_page, table_page
+from ..io.formats.names import grouped
+from ..law.power_law import fit_power_law
+from ..law.sweeps import sweep_as_rules
+from . import export, reproduce
+from .study import charts as study_page
+from .study import conclusions as study_answer
+from .table import charts as table_page
+from .table import wording as answer
 
 # Near the top of every page, so that one can be told from a user's own file.
 SIGNATURE = '<meta name="generator" content="nnscale-dask">'

@@ -16,7 +16,7 @@ import numpy as np
 from ..problems import Problem
 from ..problems.description import pack_problem, unpack_problem
 from ..rules import FittedRule, NeighborRule, NetworkRule, ParzenRule, Rule
-from ..spec import StudySpec
+from ..specs.study import StudySpec
 
 _BLOCK_VALUES = 2**15
 _SLOWEST_WHOLE_SET = 0.5e9  # Nanoseconds; a slower set has only some of its points queried.

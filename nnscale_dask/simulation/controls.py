@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.jit import Floats
+from ..kernels.runtime.jit import Floats
 
 _MOST_KURTOSIS = 20  # The controls of smooth densities have 3 to 10, and those of a thin ridge 60 and more.
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..core.jit import Floats
-from ..core.topk import NO_ROWS
+from ..kernels.runtime.jit import Floats
+from ..kernels.search.topk import NO_ROWS
 from ..rules import NeighborRule, ParzenRule
 from ..theory.coefficients import log_ball_volume
 from ..theory.mise import window_overlap

@@ -11,7 +11,7 @@ from .. import schema
 from ..problems import Problem
 from ..problems.base import Floats
 from ..rules import FittedRule, NeighborRule, ParzenRule, Rule, parse_rule
-from ..spec import StudySpec
+from ..specs.study import StudySpec
 from ..theory import parzen_mise
 from ..theory.coefficients import NoCoefficientError, find_coefficient, is_unbiased_at_the_boundary, roughness
 from ..theory.exact import exact_excess

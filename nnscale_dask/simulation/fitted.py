@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..core.jit import Floats, Integers, frozen
-from ..core.votes import can_enumerate, class_totals, expected_wins, win_shares
 from ..estimators import own
 from ..estimators.parzen import PNNClassifier
 from ..estimators.samplers import CondensedNearestNeighbors, EditedNearestNeighbors, VectorQuantizer
+from ..kernels.losses.expected_votes import can_enumerate, class_totals, expected_wins, win_shares
+from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space
 from ..rules import NetworkRule, OwnRule, ReducedRule

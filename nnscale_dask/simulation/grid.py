@@ -12,7 +12,7 @@ from ..problems.agreement import check_agreement
 from ..problems.description import fingerprint
 from ..problems.sweeps import spell_point, sweep_points, varied
 from ..rules import FittedRule, OwnRule, Rule, parse_rule
-from ..spec import StudySpec
+from ..specs.study import StudySpec
 from .cell import Cell
 from .draws import Draws
 from .expectations import with_theory

@@ -9,8 +9,8 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ..core.jit import Floats
-from ..pairwise.chunked import ByRows
+from ..kernels.runtime.jit import Floats
+from ..pairwise.dask.by_rows import ByRows
 from ..pairwise.neighbors import Neighbors, merge_with_payload
 from ..pairwise.parzen import Density
 from ..pairwise.reduction import Arrays, Queries, Reduction, References, Searcher

@@ -6,9 +6,9 @@ limiting loss is subtracted, and each neighbour is averaged with its mirror imag
 
 import numpy as np
 
-from ..core.jit import Floats
-from ..core.vote_weights import samworth_weights
-from ..core.votes import can_enumerate, class_totals, expected_wins, win_shares
+from ..kernels.losses.expected_votes import can_enumerate, class_totals, expected_wins, win_shares
+from ..kernels.losses.vote_weights import samworth_weights
+from ..kernels.runtime.jit import Floats
 from ..problems.base import draw_classes
 from ..rules import unweighted
 from .cell import Cell

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.jit import Floats
-from ..core.vote_weights import samworth_gain
-from ..rules import NeighborRule, NetworkRule, ParzenRule, Rule, unweighted
+from ..kernels.runtime.jit import Floats
+from ..rules import NeighborRule, NetworkRule, ParzenRule, Rule, samworth_gain, unweighted
 from . import stopping
 from .cell import Cell
 from .grid import Grid, Index

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..core.distance import all_finite
-from ..core.jit import Floats, Integers, frozen
-from ..core.topk import NO_BOUNDS
-from ..core.tree import build_tree
-from ..core.tree_search import leaf_size_for, make_metric, search_tree
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..kernels.search.distance import all_finite
+from ..kernels.search.topk import NO_BOUNDS
+from ..kernels.search.tree import build_tree
+from ..kernels.search.tree_search import leaf_size_for, make_metric, search_tree
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space
 from .cell import Cell

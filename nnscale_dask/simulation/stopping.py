@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problems.base import Floats
-from ..spec import StudySpec
+from ..specs.study import StudySpec
 from .cell import Cell
 from .sums import N_SUMS
 

@@ -6,7 +6,7 @@ the standard error of a difference between rules, however many replicates each h
 
 import numpy as np
 
-from ..core.jit import Floats
+from ..kernels.runtime.jit import Floats
 
 N_BATCHES = 32
 POWER_SUMS = ("blocks", "sum", "sum_of_squares", "sum_of_cubes", "sum_of_fourth_powers")

@@ -5,7 +5,7 @@ It is the independent check, so it uses direct distances and none of the search 
 
 import numpy as np
 
-from ..core.votes import class_totals, win_shares
+from ..kernels.losses.expected_votes import class_totals, win_shares
 from ..problems.base import Floats
 from ..rules import ParzenRule
 from .cell import Cell

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.jit import Floats
+from ..kernels.runtime.jit import Floats
 from ..rules import FittedRule, NeighborRule, ParzenRule
 from .cell import Cell
 from .controls import is_light_tailed, regress

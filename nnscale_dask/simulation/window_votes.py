@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..core.jit import Floats
-from ..core.votes import win_shares
+from ..kernels.losses.expected_votes import win_shares
+from ..kernels.runtime.jit import Floats
 from ..pairwise.window_index import WindowIndex, WindowShape
 from ..rules import ParzenRule
 from .cell import Cell

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from ..core.votes import can_enumerate, expected_wins
+from ..kernels.losses.expected_votes import can_enumerate, expected_wins
 from ..problems.base import Floats
 
 _BATCH_VALUES = 2**18

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from ...findings import About, Finding, found
-from .numbers import (
+from ..formats.numbers import (
     BLANK,
     NO_CATEGORY,
     TRUTHS,

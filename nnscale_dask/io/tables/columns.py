@@ -9,13 +9,14 @@ from pyarrow import compute
 
 from ...findings import About, Finding, found
 from ...interface import ask_for, setting
+from ...specs.reading import ReadOptions
+from ..formats.names import column_position, listing, named_positions
+from ..formats.numbers import TRUTHS, are_numbers, looks_numeric, sample_cells
+from ..formats.source import Kind, Raw, Role, Source, is_text, rows_of
 from . import guesses
 from .dates import proven_order
 from .guesses import IdSign
-from .numbers import TRUTHS, are_numbers, looks_numeric, sample_cells
-from .options import ReadOptions, column_position, listing, named_positions
 from .pieces import Choice, Field, as_arrow, number_chunks
-from .source import Kind, Raw, Role, Source, is_text, rows_of
 from .vectors import read_vectors
 
 _HEAD_ROWS, _FEWEST_HEAD_ROWS, _HEAD_BYTES = 2**16, 2**10, 2**24

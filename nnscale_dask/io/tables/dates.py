@@ -10,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...interface import ask_for, setting
-from .numbers import bad_cell, is_gap, spellings_of, stray_cell
-from .options import DateOrder
+from ...specs.reading import DateOrder
+from ..formats.numbers import bad_cell, is_gap, spellings_of, stray_cell
 
 UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 _CLOCK = r"(,?[ T]\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)?)?"

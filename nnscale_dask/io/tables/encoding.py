@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from ...findings import About, Finding, found
 from ...interface import setting
+from ...specs.reading import ScaleName
+from ..formats.source import Kind
 from .categories import GAP, Categories, Name, in_order, match_names
 from .pieces import Choice, Piece
-from .source import Kind
 from .survey import Survey
 
 Floats = NDArray[np.float64]
-ScaleName = Literal["auto", "none", "standard", "unit"]
 _DUST = 1e-20  # Of the median spread, as in an embedding's dead dimension.
 _TELLING_CHANCE = 1e-3  # Of 20 columns with gaps at random, one gets a flag in one table out of 50.
 
@@ -41,7 +41,7 @@ class Scale(NamedTuple):
                 raise ValueError(
                     f"A row of zeros has no direction. Remove such rows, or change {setting('scale')}."
                 )
-            from ...core.rows import unit_rows  # Only this scale needs Numba.
+            from ...kernels.search.unit_length import unit_rows  # Only this scale needs Numba.
 
             return unit_rows(points)
         return points if self.divisors is None else points / self.divisors

@@ -10,10 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
+from ..formats.numbers import TRUTHS, are_numbers, filled_cells, looks_numeric, sample_cells
+from ..formats.source import Kind, Raw, is_text
 from .categories import MOST_CATEGORIES
 from .dates import are_dates
-from .numbers import TRUTHS, are_numbers, filled_cells, looks_numeric, sample_cells
-from .source import Kind, Raw, is_text
 from .vectors import are_vectors
 
 _UNNAMED = re.compile(r"unnamed: \d+|__index.*|__null_dask_index__", re.IGNORECASE)

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from ...specs.reading import ReadOptions
+from ..formats.opener import open_source, reading, title_of
+from ..formats.source import Column, Kind, Raw, Reader, Role, Source
 from .columns import Columns
-from .formats import open_source, reading, title_of
-from .options import ReadOptions
-from .source import Column, Kind, Raw, Reader, Role, Source
 
 _NAME = "the labels file"
 

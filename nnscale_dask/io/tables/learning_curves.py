@@ -5,11 +5,12 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from ...specs.reading import ReadOptions
+from ..formats.names import listing
+from ..formats.opener import open_source, reading, title_of
+from ..formats.source import Kind
 from .columns import Columns, Slot
-from .formats import open_source, reading, title_of
-from .options import ReadOptions, listing
 from .pieces import as_arrow, number_chunks
-from .source import Kind
 
 _SPELLINGS = {
     "n_samples": (

@@ -10,15 +10,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from ...core.threads import in_parts
 from ...cores import thread_count
 from ...findings import Finding
 from ...interface import setting
+from ...kernels.runtime.threads import in_parts
+from ...specs.reading import DateOrder
+from ..formats.numbers import read_numbers
+from ..formats.source import Kind, Raw, is_text, kind_of
 from .categories import Categories, declared_categories, spelt_categories, spelt_labels
 from .dates import arrow_days, declared_days, read_days
-from .numbers import read_numbers
-from .options import DateOrder
-from .source import Kind, Raw, is_text, kind_of
 from .vectors import read_vectors, unequal_lengths
 
 _SECONDS_PER_COPIED_VALUE = 2e-9

@@ -9,16 +9,17 @@ import numpy as np
 
 from ...findings import About, Finding, found
 from ...interface import setting
+from ...specs.reading import ReadOptions
+from ..formats.names import listing
+from ..formats.numbers import NO_CATEGORY
+from ..formats.opener import reading
+from ..formats.source import Kind, Source
 from .categories import GAP, Name, match_names
 from .columns import Chosen, Columns, Slot, choose_columns, join_parts
 from .dates import UNITS_PER_DAY
 from .encoding import median_of
-from .formats import reading
 from .guesses import IdSign
-from .numbers import NO_CATEGORY
-from .options import ReadOptions, listing
 from .pieces import Choice, Field
-from .source import Kind, Source
 from .table import Table, survey_table
 
 _LISTED_VALUES = 5

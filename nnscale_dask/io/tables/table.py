@@ -12,13 +12,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from ...findings import About, Finding, found
 from ...interface import setting
+from ...specs.reading import ReadOptions
+from ..formats.opener import reading
+from ..formats.source import Reader, Source, check_size
 from .categories import GAP, MOST_CATEGORIES, Name, in_order, match_names
 from .columns import Chosen, Columns, choose_columns
 from .encoding import Encoding
-from .formats import reading
-from .options import ReadOptions
 from .pieces import Choice, Field, Piece, read_ids
-from .source import Reader, Source, check_size
 from .survey import Rows, Survey, survey_pieces
 
 if TYPE_CHECKING:

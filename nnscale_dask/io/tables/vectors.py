@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from ...interface import setting
-from .numbers import MISSING_SPELLINGS
-from .source import is_list, is_text
+from ..formats.numbers import MISSING_SPELLINGS
+from ..formats.source import is_list, is_text
 
 _NUMPY_SCALAR = r"np\.\w+\(([^()]*)\)"
 _ITEMS = r"\s*([-+]?([\d.]+(e[-+]?\d+)?|nan|inf|none|null)([,\s]+|(?=[\])}])))+"

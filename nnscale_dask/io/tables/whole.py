@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...findings import Finding
+from ...specs.reading import ReadOptions
+from ..formats.opener import open_source, title_of
+from ..formats.source import Source
 from .categories import as_array
 from .columns import Slot
 from .encoding import Encoding, fit_encoding
-from .formats import open_source, title_of
 from .labels import WithLabels
-from .options import ReadOptions
-from .source import Source
 from .table import Table, open_table
 
 

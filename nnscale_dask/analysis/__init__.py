@@ -1,1 +1,0 @@
-"""What measured curves say."""

@@ -1,0 +1,1 @@
+"""The public functions and their documentation. The work is done elsewhere."""

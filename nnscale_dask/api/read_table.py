@@ -1,0 +1,52 @@
+"""`read_table`, which gives Python the features and labels that the commands would use."""
+
+import logging
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..interface import printable
+from ..io.tables.whole import read_whole
+from ..report.finding_text import in_words, is_warning
+from ..specs.base import validated
+from ..specs.reading import ReadOptions
+
+
+def read_table(
+    path: object, target: str | int | None = None, **options: Any
+) -> tuple[NDArray[np.float64], NDArray[Any]]:
+    """Features and labels from a table file or a data frame.
+
+    Id columns and unlabelled rows are left out, gaps are filled in, text is one-hot encoded and dates become
+    numbers. The logger `nnscale_dask` warns of what was left out or changed, and reports other guesses as info.
+
+    Parameters
+    ----------
+    path : str, path or data frame
+        CSV or other delimited text, Excel, Parquet, JSON Lines, ARFF, LIBSVM, .npy, .npz or Zarr; or a
+        pandas, Polars, Dask or Arrow frame, or an xarray Dataset.
+    target : str or int
+        The label column: a name in any case, a position counted from 1, or "last". LIBSVM needs none.
+    **options
+        In place of guesses: features, ignore, keep, delimiter, decimal, dates, header, skip_rows, sheet.
+
+    Returns
+    -------
+    X : (n_rows, n_features) float64
+    y : (n_rows,) integers, floats or strings
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"size": [1.5, None, 2.5], "wet": ["no", "yes", "no"], "kind": list("aab")})
+    >>> read_table(frame, "kind")[0]
+    array([[1.5, 0. ],
+           [2. , 1. ],
+           [2.5, 0. ]])
+    """
+    table = read_whole(path, validated(ReadOptions, options | {"target": target}))
+    for finding in table.findings:
+        level = logging.WARNING if is_warning(finding) else logging.INFO
+        logging.getLogger("nnscale_dask").log(level, "%s", printable(in_words(finding)))
+    return table.points, table.labels

@@ -1,0 +1,1 @@
+"""What a table's rows say beyond their curve: checks, advice and suspect rows."""

@@ -1,0 +1,214 @@
+"""Choosing a Parzen window's width. Every choice is in the units of the data."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..kernels.losses.table_traits import point_hashes
+from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..pairwise.checks import finite_points, positive_per_feature
+from ..pairwise.own_window import WindowFunction, measure
+from ..pairwise.window_index import WindowIndex, WindowShape
+
+METHODS = ("cv", "scott", "silverman", "volume", "width")
+_TRIAL_ROWS = 30_000
+_TRIAL_QUERIES = 2000
+_LAZY_VALUES, _FEWEST_ROWS = 2**23, 64
+_FACTORS = 2 ** np.arange(-6, 2.1, 0.5)  # Times Scott's width.
+_NORMAL_QUARTILE_RANGE = 1.349
+# A density's width. No density is best served by one above 1.08 times Scott's (Terrell, 1990).
+_WIDEST = 1.1
+_DENSITY_FACTORS = 2 ** np.append(np.arange(-6, 0.6, 0.5), np.arange(1, 8))
+_N_TRIED = 14  # The rest serve as the background.
+# These two were set on normal, skewed, heavy-tailed, bimodal and contaminated samples of one and two features.
+_BACKGROUND_SHARE = 0.003
+_HALVING_COST = 5  # In log likelihood, which a narrower window must gain. It is paid for one halving at most.
+
+
+def sample_rows(points: Any, *columns: Any) -> tuple[Any, ...]:
+    """In memory: all of NumPy input, and seeded random rows of a large sparse or Dask array."""
+    if isinstance(points, np.ndarray) or points.size <= _LAZY_VALUES:
+        return tuple(None if array is None else np.asarray(array[:]) for array in (points, *columns))
+    rows = np.sort(
+        np.random.default_rng(0).choice(
+            len(points), min(len(points), max(_LAZY_VALUES // points.shape[1], _FEWEST_ROWS)), replace=False
+        )
+    )
+    sample = np.asarray(points[rows])
+    suspect = np.isfinite(sample).all(axis=1).argmin()
+    finite_points(sample[suspect, None], "X", rows[suspect])  # To name its row in the whole array.
+    return sample, *(None if column is None else np.asarray(column[rows]) for column in columns)
+
+
+def _spreads(points: Floats, weights: Floats) -> Floats | None:
+    """Standard deviations, with the others' geometric mean for a constant column; None if all are constant."""
+    shares, varies = weights / weights.sum(), np.ptp(points, axis=0) > 0
+    if not varies.any():
+        return None
+    units = np.where(varies, np.ptp(points, axis=0), 1)
+    scaled = (points - points[0]) / units
+    scaled -= np.einsum("i,ij->j", shares, scaled)
+    spreads = units * np.sqrt(
+        np.einsum("i,ij,ij->j", shares, scaled, scaled) / max(1 - np.sum(shares**2), 1e-16)
+    )
+    return np.where(varies, spreads, np.exp(np.log(spreads[varies]).mean()))
+
+
+def _robust_spreads(points: Floats, weights: Floats, deviations: Floats) -> Floats:
+    """The standard deviation, or what the quartiles make of it if that is less. Equal quartiles say nothing."""
+    rows = np.argsort(point_hashes(points))[:_TRIAL_ROWS]
+    low, high = np.quantile(points[rows], [0.25, 0.75], axis=0, weights=weights[rows], method="inverted_cdf")
+    return np.where(high > low, np.minimum(deviations, (high - low) / _NORMAL_QUARTILE_RANGE), deviations)
+
+
+def _distinct(points: Floats, weights: Floats, classes: Integers) -> tuple[Floats, Floats, Integers]:
+    """Copies as one weighted row, or a row would vouch for itself. The result is shuffled.
+
+    Equal points that disagree on the class are separate draws, and stay separate rows.
+    """
+    _, firsts, numbers = np.unique(point_hashes(points), return_index=True, return_inverse=True)
+    is_mixed = np.bincount(numbers, classes != classes[firsts][numbers]) > 0
+    rows = np.append(firsts[~is_mixed], np.flatnonzero(is_mixed[numbers]))
+    rows = np.random.default_rng(0).permutation(rows[np.lexsort((classes[rows], numbers[rows]))])
+    return (
+        points[rows],
+        np.where(is_mixed[numbers], weights, np.bincount(numbers, weights)[numbers])[rows],
+        classes[rows],
+    )
+
+
+def _left_out_sums(
+    points: Floats, weights: Floats, classes: Integers, widths: Floats, factors: Floats, n_threads: int
+) -> tuple[Floats, WindowShape]:
+    shape = WindowShape.named("gaussian", widths, factors, points.shape[1])
+    index = WindowIndex(
+        frozen(points), shape, classes, int(classes.max()) + 1, weights if np.ptp(weights) else None
+    )
+    queries = frozen(points[:_TRIAL_QUERIES])
+    return index.log_sums(queries, np.arange(len(queries)), n_threads), shape
+
+
+def _density_factor(points: Floats, weights: Floats, widths: Floats, n_threads: int) -> float:
+    """By leave-one-out likelihood, in which a faint background of far wider windows accounts for outliers."""
+    from scipy.interpolate import CubicSpline
+
+    varies = np.ptp(points, axis=0) > 0  # A constant column would reward ever narrower windows.
+    groups, own = np.zeros(len(points), np.int64), weights[:_TRIAL_QUERIES]
+    logs, shape = _left_out_sums(
+        points[:, varies], weights, groups, widths[varies], _DENSITY_FACTORS, n_threads
+    )
+    logs, octaves = logs[..., 0] - shape.log_volumes(), np.log2(_DENSITY_FACTORS)
+    is_seen = logs[:, -1] > logs.max() - 1e3  # Otherwise it lies beyond even the background.
+    logs, own, scores = logs[is_seen], own[is_seen], []
+    for at in range(_N_TRIED):
+        is_wide = np.isin(octaves - np.ceil(octaves[at]), np.arange(2, 8))
+        background = special.logsumexp(logs[:, is_wide], axis=1, b=_BACKGROUND_SHARE / is_wide.sum())
+        mixed = np.logaddexp(logs[:, at], np.maximum(background, logs[:, -1] - 10))
+        scores.append(len(own) * np.average(mixed, weights=own))
+    halvings = np.arange(0, np.log2(_WIDEST) - octaves[0], 1 / 32)
+    likelihoods = CubicSpline(octaves[:_N_TRIED], scores)(np.log2(_WIDEST) - halvings)
+    return float(_WIDEST / 2 ** halvings[np.argmax(likelihoods - _HALVING_COST * np.minimum(halvings, 1))])
+
+
+def _cross_validate(
+    points: Floats,
+    weights: Floats,
+    classes: Integers | None,
+    candidates: list[Floats],
+    log_boosts: Any,
+    n_threads: int,
+) -> Floats:
+    """Leave-one-out likelihood without classes, and error with them. `candidates` are spreads to scale."""
+    points, weights, groups = _distinct(
+        points, weights, np.zeros(len(points), np.int64) if classes is None else classes
+    )
+    scott = len(points) ** (-1 / (points.shape[1] + 4))
+    points, weights, groups = points[:_TRIAL_ROWS], weights[:_TRIAL_ROWS], groups[:_TRIAL_ROWS]
+    trial_scott, own = len(points) ** (-1 / (points.shape[1] + 4)), weights[:_TRIAL_QUERIES]
+    if classes is None:
+        widths = candidates[0] * np.full(points.shape[1], trial_scott)
+        return candidates[0] * scott * _density_factor(points, weights, widths, n_threads)
+    scores = []
+    for spreads in candidates:
+        logs = _left_out_sums(points, weights, groups, spreads * trial_scott, _FACTORS, n_threads)[0]
+        logs += np.atleast_1d(log_boosts)[: logs.shape[2]]
+        right = logs[np.arange(len(own)), :, groups[: len(own)]]
+        is_right = (right == logs.max(axis=2)) / (logs == logs.max(axis=2, keepdims=True)).sum(axis=2)
+        misfit = (1 - np.exp(right - special.logsumexp(logs, axis=2))) ** 2
+        scores.append(np.average(is_right - 1e-4 * misfit, 0, own))  # The posteriors settle equal errors.
+    best, factor = np.unravel_index(np.argmax(np.nan_to_num(scores)), np.shape(scores))
+    return candidates[best] * scott * _FACTORS[factor]
+
+
+def _overall(spreads: Floats) -> Floats:
+    return np.array(spreads.max() * np.sqrt(np.mean((spreads / spreads.max()) ** 2)))
+
+
+def _width_per_deviation(window: str | WindowFunction, n_features: int) -> float:
+    """For the variance of a Gaussian; or for its median radius, since a user's window may have no variance."""
+    if isinstance(window, str):
+        return {"hypercube": 12**0.5, "epanechnikov": (n_features + 4) ** 0.5}.get(window, 1.0)
+    return float(np.sqrt(special.chdtri(n_features, 0.5)) / measure(window, n_features).median_radius)
+
+
+def choose_bandwidth(
+    points: Any,
+    bandwidth: Any = "cv",
+    window: str | WindowFunction = "gaussian",
+    *,
+    h1: float = 1.0,
+    weights: Any = None,
+    classes: Any = None,
+    log_boosts: Any = 0.0,
+    isotropic: bool = False,
+    n_threads: int = 1,
+) -> Floats:
+    """A scalar, or one width per feature. `classes` numbers the rows, and `log_boosts` tilts their priors.
+
+    Methods choose a Gaussian's standard deviation; another window gets the width of the same variance.
+    """
+    n_rows, n_features = points.shape
+    if not isinstance(bandwidth, str):
+        return positive_per_feature(bandwidth, "bandwidth", n_features)
+    if bandwidth not in METHODS:
+        raise ValueError(
+            f"bandwidth must be a positive number, one per feature, or one of {', '.join(METHODS)}."
+        )
+    points, weights, classes = sample_rows(points, weights, classes)
+    unsampled, weights = (
+        n_rows / len(points),
+        np.ones(len(points)) if weights is None else weights / weights.max(),
+    )
+    kept = weights > 0
+    points = finite_points(points, "X")
+    points, weights = (points if kept.all() else points[kept]).astype(float, copy=False), weights[kept]
+    if (spreads := _spreads(points, weights)) is None:
+        if classes is not None:
+            return np.array(1.0)  # All windows coincide, and any width gives the priors.
+        if n_rows > 1 and bandwidth not in ("volume", "width"):
+            raise ValueError("The rows are copies of one, so there is no spread to go by. Give a bandwidth.")
+        # As the lecture does with its first point, take the features' own unit.
+        spreads, bandwidth = np.ones(n_features), "scott" if bandwidth == "cv" else bandwidth
+    overall = _overall(spreads)
+    size, rate = unsampled * weights.sum() ** 2 / np.sum(weights**2), -1 / (n_features + 4)
+    if bandwidth == "cv":
+        robust = _robust_spreads(points, weights, spreads)
+        if isotropic or classes is None:
+            candidates = [overall if isotropic else robust]
+        else:
+            has_outliers = bool(np.any(robust < spreads / 2))
+            candidates = [overall, spreads] + [robust] * has_outliers
+        classes = None if classes is None else classes[kept]
+        deviation = (
+            _cross_validate(points, weights, classes, candidates, log_boosts, n_threads) * unsampled**rate
+        )
+    else:
+        factors = {
+            "scott": size**rate,
+            "silverman": (size * (n_features + 2) / 4) ** rate,
+            "volume": positive_per_feature(h1, "h1", 1) * size ** (-0.5 / n_features),
+            "width": positive_per_feature(h1, "h1", 1) * size**-0.5,
+        }
+        deviation = (overall if isotropic else spreads) * factors[bandwidth]
+    return np.asarray(deviation * _width_per_deviation(window, n_features))

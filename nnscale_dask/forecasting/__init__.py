@@ -1,0 +1,1 @@
+"""From a table's measured curve to its answer: the forecast, the floor and the verdict."""

@@ -1,0 +1,1 @@
+"""Each file format and kind of data frame as a `Source`."""

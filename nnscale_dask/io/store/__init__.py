@@ -1,0 +1,1 @@
+"""Zarr stores, their lease, and what jobs keep in them."""

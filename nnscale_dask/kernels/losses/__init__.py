@@ -1,0 +1,1 @@
+"""Kernels that turn lists of neighbours into votes, losses and signals."""

@@ -1,0 +1,116 @@
+"""1-NN trained on whole groups. Each other group is ranked by its nearest row, and then acts as one row would.
+
+Groups at the same distance share the vote evenly, and so do a group's rows at its nearest distance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.jit import Floats, Integers, kernel
+from ..runtime.simd import item
+from .rank_losses import TIE_TOLERANCE, add_tie, is_tied
+
+
+class RankedGroups(NamedTuple):
+    """For each query, nearest first."""
+
+    distances: Floats
+    groups: Integers
+    wrong: Floats  # The share of a group's nearest rows that have another class than the query.
+    counts: Integers  # How many of the columns are filled.
+
+
+@kernel
+def nearest_in_groups(
+    keys: Floats,
+    power: float,
+    starts: Integers,
+    classes: Integers,
+    queries: Integers,
+    nearest: Floats,
+    wrong: Floats,
+) -> None:
+    """Fill (query, group) with the least key, and with the wrong share of the rows that have it."""
+    slack = (1 + TIE_TOLERANCE) ** (2 if power == 2 else 1)
+    for index, query in enumerate(queries):
+        own, own_class = keys[index], classes[query]
+        for group in range(len(starts) - 1):
+            start, stop = item(starts, group), item(starts, group + 1)
+            least = item(own, start)
+            for row in range(start + 1, stop):
+                least = min(least, item(own, row))
+            n_tied = n_wrong = 0
+            for row in range(start, stop):
+                is_nearest = item(own, row) <= least * slack
+                n_tied += is_nearest
+                n_wrong += is_nearest & (item(classes, row) != own_class)
+            nearest[index, np.uint64(group)] = least
+            wrong[index, np.uint64(group)] = n_wrong / n_tied
+
+
+@kernel
+def rank_listed_groups(
+    distances: Floats,
+    rows: Integers,
+    groups: Integers,
+    classes: Integers,
+    queries: Integers,
+    ranked: RankedGroups,
+) -> None:
+    """From lists of the nearest rows. A tie at the end of a list may go on, and is left out."""
+    width = rows.shape[1]
+    ranks = np.full(groups[-1] + 1, -1)
+    n_tied = np.empty(width)
+    for index, query in enumerate(queries):
+        count = 0
+        for place in range(width):
+            distance, row = distances[index, place], rows[index, place]
+            group = groups[row]
+            if width < len(groups) and is_tied(distances[index, -1], distance):
+                break
+            if group == groups[query]:
+                continue
+            if ranks[group] < 0:
+                ranks[group] = count
+                ranked.distances[index, count] = distance
+                ranked.groups[index, count] = group
+                ranked.wrong[index, count] = n_tied[count] = 0
+                count += 1
+            rank = ranks[group]
+            if is_tied(distance, ranked.distances[index, rank]):
+                n_tied[rank] += 1
+                ranked.wrong[index, rank] += classes[row] != classes[query]
+        for rank in range(count):
+            ranked.wrong[index, rank] /= n_tied[rank]
+            ranks[ranked.groups[index, rank]] = -1
+        ranked.counts[index] = count
+
+
+@kernel
+def add_group_losses(ranked: RankedGroups, chosen: Integers, own_folds: Integers, sums: Floats) -> None:
+    """Add the chosen queries to sums[fold left out or, last, none; rank]."""
+    n_folds, n_ranks = sums.shape[0] - 1, sums.shape[1]
+    seen, tied = np.empty(n_folds + 1, np.int64), np.zeros(n_folds + 1, np.int64)
+    wrong = np.zeros(n_folds + 1)
+    for index in chosen:
+        distances, groups, count = ranked.distances[index], ranked.groups[index], ranked.counts[index]
+        seen[:] = 0
+        seen[own_folds[index]] = -n_ranks
+        start = 0
+        while start < min(count, n_ranks):
+            stop = start + 1
+            while stop < count and is_tied(distances[stop], distances[stop - 1]):
+                stop += 1
+            n_wrong = 0.0
+            for rank in range(start, stop):
+                fold = np.uint32(groups[rank]) % np.uint32(n_folds)
+                tied[fold] += 1
+                wrong[fold] += ranked.wrong[index, rank]
+                n_wrong += ranked.wrong[index, rank]
+            add_tie(seen, tied, wrong, start, stop - start, n_wrong, 1, sums)
+            for rank in range(start, stop):
+                fold = np.uint32(groups[rank]) % np.uint32(n_folds)
+                seen[fold] += tied[fold] * (seen[fold] >= 0)
+                tied[fold] = wrong[fold] = 0
+            start = stop

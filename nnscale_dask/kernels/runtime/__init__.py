@@ -1,0 +1,1 @@
+"""Compiling, caching and threading kernels, and their vector types."""

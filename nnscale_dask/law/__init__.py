@@ -1,0 +1,1 @@
+"""Fitting the power law to a curve, and extrapolating by it."""

@@ -1,0 +1,92 @@
+"""The paper's plain fit, error = limit + b M^slope. It describes the sizes that it was given, and no others."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from ..kernels.runtime.jit import Floats
+from .series import solve
+
+_SLOPES = np.linspace(-6, 3, 181) + 0.01  # At zero, a power cannot be told from the limit.
+_FINEST_SCATTER = 1e-7  # Relative.
+
+
+class Data(NamedTuple):
+    sizes: Floats
+    values: Floats
+    errors: Floats
+
+    def since(self, start: int) -> "Data":
+        return Data(self.sizes[start:], self.values[start:], self.errors[start:])
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+class Line(NamedTuple):
+    """Each pair is an estimate and its statistical standard error."""
+
+    slope: tuple[float, float]
+    coefficient: tuple[float, float]
+    limit: tuple[float, float]
+    fitted: Floats
+
+
+def _project(data: Data, limit: float | None, slope: float, n_terms: int) -> tuple[Floats, Floats]:
+    """The best linear parameters at this slope, and the residuals in standard errors."""
+    powers = (data.sizes / data.sizes[-1]) ** slope
+    columns = [powers ** (order + 1) for order in range(n_terms)] + [np.ones_like(powers)] * (limit is None)
+    design = np.column_stack(columns) / data.errors[:, None]
+    norms = abs(design).max(axis=0)
+    targets = (data.values - (limit or 0)) / data.errors
+    parameters = np.linalg.lstsq(design / norms, targets)[0] / norms
+    return parameters, targets - design @ parameters
+
+
+def _best_slope(data: Data, limit: float | None, n_terms: int) -> float:
+    def residuals(slope: Floats) -> Floats:
+        return _project(data, limit, slope.item(), n_terms)[1]
+
+    start = min(_SLOPES, key=lambda slope: np.linalg.norm(residuals(slope)))
+    return optimize.least_squares(residuals, start, bounds=_SLOPES[[0, -1]], xtol=1e-12).x.item()
+
+
+def fit_line(data: Data, limit: float | None) -> Line | None:
+    """Weighted, on the linear scale. None if the sizes do not determine it."""
+    if len(data.sizes) < 2 + (limit is None):
+        return None
+    slope = _best_slope(data, limit, 1)
+    parameters, residuals = _project(data, limit, slope, 1)
+    coefficient, powers = parameters[0] * data.sizes[-1] ** -slope, data.sizes**slope
+    columns = [coefficient * powers * np.log(data.sizes), powers] + [np.ones_like(powers)] * (limit is None)
+    if (solution := solve(columns, data.values, data.errors)) is None:
+        return None
+    errors = solution[1]
+    constant = (parameters[-1], errors[-1]) if limit is None else (limit, 0.0)
+    return Line((slope, errors[0]), (coefficient, errors[1]), constant, data.values - residuals * data.errors)
+
+
+def errors_from_scatter(
+    sizes: Floats, values: Floats, limit: float | None, confidence: float
+) -> Floats | None:
+    """For a curve that states none: as large as its scatter about one or two terms, with Student's allowance.
+
+    Their variance is taken to grow with the error, as that of a count of mistakes does.
+    """
+    n_parameters = 2 + (limit is None)
+    if len(sizes) <= n_parameters:
+        return None
+    n_terms = 1 + (len(sizes) > n_parameters + 3)
+    freedom = len(sizes) - n_parameters - (n_terms - 1)
+    shape = np.sqrt(np.maximum(abs(values) / abs(values).max(), 0.01))
+    data = Data(sizes, values, shape)
+    residuals = _project(data, limit, _best_slope(data, limit, n_terms), n_terms)[1]
+    level = (1 + confidence) / 2
+    scatter = (
+        np.sqrt(residuals @ residuals / freedom) * special.stdtrit(freedom, level) / special.ndtri(level)
+    )
+    return shape * max(scatter, _FINEST_SCATTER * abs(values).max())

@@ -1,0 +1,1 @@
+"""The reductions as Dask graphs."""

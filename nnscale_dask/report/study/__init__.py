@@ -1,0 +1,1 @@
+"""A study's result in words and pictures."""

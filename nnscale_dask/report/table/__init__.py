@@ -1,0 +1,1 @@
+"""A table's answer in words and pictures."""

@@ -1,0 +1,70 @@
+"""What a user may say about a table, in place of our guesses."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ..interface import setting
+from ..paths import existing_path
+from .base import Settings
+
+ScaleName = Literal["auto", "none", "standard", "unit"]
+_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+DateOrder = Literal["day-first", "month-first"]
+
+
+def _input_path(typed: str) -> str:
+    """A deployed run starts in a temporary folder, so there a relative path can name nothing."""
+    location = typed.strip()
+    is_relative = "://" not in location and not Path(location).expanduser().is_absolute()
+    if is_relative and "PREFECT__FLOW_RUN_ID" in os.environ and not Path(location).exists():
+        raise ValueError(f"A deployed run needs the absolute path of each input, but got {location}.")
+    return str(existing_path(location))
+
+
+InputPath = Annotated[str, AfterValidator(_input_path)]
+
+
+Column = str | int  # A name, or a position from 1.
+
+
+class FileOptions(Settings):
+    keys_are_options = True
+
+    features: list[Column] = Field(
+        [], description="The columns to use, in place of all but ids. A column of vectors counts as one."
+    )
+    ignore: list[Column] = Field([], description="Columns to leave out.")
+    keep: list[Column] = Field([], description="Columns to keep, although they look like ids or leaks.")
+    delimiter: str | None = Field(
+        None,
+        pattern=r"^([\x00-\x7f]|tab|\\t|space|comma|semicolon)$",
+        description="One character, tab or space.",
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    dates: DateOrder | None = Field(None, description="How to read a date such as 01/02/2024.")
+    header: bool | None = Field(None, description="Whether the first row names the columns.")
+    skip_rows: int | None = Field(None, ge=0, description="Lines before the table.")
+    sheet: str | None = Field(None, description="The sheet of a workbook. By default, the largest.")
+
+    @property
+    def separator(self) -> str | None:
+        return _NAMED_DELIMITERS.get(self.delimiter or "", self.delimiter)
+
+
+class ReadOptions(FileOptions):
+    target: Column | None = Field(
+        None, description="The label column: a name, a position from 1, or last. In a Zarr group, an array."
+    )
+
+
+class LabelledOptions(ReadOptions):
+    labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
+
+    @model_validator(mode="after")
+    def _has_one_source_of_labels(self) -> Self:
+        if self.labels and self.target is not None:
+            raise ValueError(f"The labels are given twice. Drop {setting('target')} or {setting('labels')}.")
+        return self
