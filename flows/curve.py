@@ -3,7 +3,7 @@
 from nnscale_dask.api.assess import assessment_job
 from nnscale_dask.interface import speaking_to
 from nnscale_dask.io.store.zarr_store import Store
-from nnscale_dask.report.finding_text import in_words
+from nnscale_dask.report.findings.words import in_words
 from nnscale_dask.report.table.wording import Wording, forecast_table
 from nnscale_dask.specs.cluster import ClusterSettings
 from nnscale_dask.specs.curve import FileCurveSpec

@@ -17,8 +17,8 @@ from .estimators.samplers import CondensedNearestNeighbors as CondensedNearestNe
 from .estimators.samplers import EditedNearestNeighbors as EditedNearestNeighbors
 from .estimators.samplers import VectorQuantizer as VectorQuantizer
 from .estimators.search import KNeighborsTransformer as KNeighborsTransformer
-from .forecasting.bands import forecast as forecast
-from .forecasting.bands import samples_needed as samples_needed
+from .forecasting.any_curve import forecast as forecast
+from .forecasting.any_curve import samples_needed as samples_needed
 from .forecasting.floor import bayes_error_bounds as bayes_error_bounds
 from .law.power_law import fit_power_law as fit_power_law
 from .report.estimates import plot_decision_regions as plot_decision_regions

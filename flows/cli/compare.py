@@ -63,7 +63,7 @@ def compare(
     """
     from nnscale_dask.api.compare import compared, comparison_jobs
     from nnscale_dask.paths import as_path
-    from nnscale_dask.report.finding_text import in_words
+    from nnscale_dask.report.findings.words import in_words
     from nnscale_dask.report.table import comparison
     from nnscale_dask.report.table import wording as answer
 

@@ -46,7 +46,7 @@ def curve(
         Print one JSON object.
     """
     from nnscale_dask.api.assess import assessment_job
-    from nnscale_dask.report.finding_text import in_words
+    from nnscale_dask.report.findings.words import in_words
     from nnscale_dask.report.table import wording as answer
 
     spec = validated(FileCurveSpec, given(settings, reading) | {"table": table})

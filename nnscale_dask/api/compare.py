@@ -9,7 +9,7 @@ import xarray as xr
 from .. import schema
 from ..curves.measurement import Measurement
 from ..diagnostics.assessment import assess_sets
-from ..forecasting.bands import samples_needed
+from ..forecasting.any_curve import samples_needed
 from ..interface import setting
 from ..jobs.table_curve import TableCurve
 from ..specs.base import validated

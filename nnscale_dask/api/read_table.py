@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..interface import printable
 from ..io.tables.whole import read_whole
-from ..report.finding_text import in_words, is_warning
+from ..report.findings.words import in_words
 from ..specs.base import validated
 from ..specs.reading import ReadOptions
 
@@ -47,6 +47,6 @@ def read_table(
     """
     table = read_whole(path, validated(ReadOptions, options | {"target": target}))
     for finding in table.findings:
-        level = logging.WARNING if is_warning(finding) else logging.INFO
+        level = logging.INFO if finding.is_routine else logging.WARNING
         logging.getLogger("nnscale_dask").log(level, "%s", printable(in_words(finding)))
     return table.points, table.labels

@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 
 from ..diagnostics.probe import sample_size
-from ..findings import About, Finding, doubt, found
+from ..findings.base import Finding
+from ..findings.legacy import About, doubt, found
 from ..forecasting.verdict import BACK_TEST_GROWTH
 from ..kernels.runtime.jit import Floats, Integers
 from ..pairwise.dask.chunks import starts_of

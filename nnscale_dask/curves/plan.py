@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
-from ..findings import Finding
+from ..findings.base import Finding
 from ..interface import setting
 from ..kernels.runtime.jit import Floats, Integers
 from ..rules import NeighborRule, parse_rule

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ..curves.rows import LabelledPoints
-from ..findings import Action, Remedy
+from ..findings.legacy import Action, Remedy
 from ..forecasting.verdict import Z_95
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.all_keys import NO_NEIGHBOR

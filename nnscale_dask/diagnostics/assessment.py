@@ -10,7 +10,8 @@ import numpy as np
 from ..curves.in_time import period_edges
 from ..curves.measurement import has_models
 from ..curves.rows import LabelledPoints, labelled_points, number_classes
-from ..findings import About, Action, Finding, doubt, found
+from ..findings.base import Finding
+from ..findings.legacy import About, Action, doubt, found
 from ..forecasting.verdict import FEWEST
 from ..interface import setting
 from ..io.formats.opener import reading
@@ -98,7 +99,7 @@ def _read(whole: WholeTable, spec: AssessSpec) -> _Rows:
     findings = list(whole.findings)
     if slot is not None:
         whole = without_column(whole, slot)
-        is_moot = {(About.ID, slot.name), (About.FREE_TEXT, slot.name)}
+        is_moot = {("id", slot.name), ("free-text", slot.name)}
         findings = [one for one in whole.findings if (one.kind, one.column) not in is_moot]
     rows = _Rows(whole, np.arange(len(whole.labels)), findings, grouping)
     with reading(whole.table.title):
@@ -304,11 +305,11 @@ def _assess(rows: _Rows, raw: LabelledPoints, spec: AssessSpec, *, advises: bool
         "target": whole.table.choice.target.name,
         "features": whole.encoding.names,
         "classes": class_sizes,
-        "scale": about_scale.facts["scale"],
+        "scale": scale.name,
         "group": grouping and grouping.slot.name,
     }
-    rises = [cast(float, one.facts["rise"]) for one in findings if one.kind is About.SLIGHT_ORDER]
-    is_in_doubt = any(one.casts_doubt for one in findings)
+    rises = [cast(float, one.facts["rise"]) for one in findings if one.kind == About.SLIGHT_ORDER]
+    is_in_doubt = any(getattr(one, "casts_doubt", False) for one in findings)
     k = _advised_k(spec) if advises and not is_in_doubt else None
     others, actions = _try_rivals(table, probe, sample, k, whole.encoding.columns)
     others |= {"is_in_doubt": is_in_doubt, "drift_allowance": max(rises, default=0.0)}

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ..curves.rows import LabelledPoints
-from ..findings import About, Finding, found
+from ..findings.base import Finding
+from ..findings.columns import ConstantColumns, DominantColumn
+from ..findings.legacy import About, found
 from ..io.tables.encoding import spreads_of
 from ..kernels.losses.table_traits import point_hashes
 from ..kernels.runtime.jit import Floats
@@ -17,10 +19,10 @@ _DOMINANT_SHARE = 0.9
 def check_columns(points: Floats, names: Sequence[str]) -> Iterator[Finding]:
     variances = spreads_of(points) ** 2
     if constant := [name for name, variance in zip(names, variances, strict=True) if not variance]:
-        yield found(About.CONSTANT_COLUMNS, columns=constant)
+        yield ConstantColumns(columns=constant)
     if np.count_nonzero(variances) > 1 and variances.max() > _DOMINANT_SHARE * variances.sum():
         share = float(variances.max() / variances.sum())
-        yield found(About.DOMINANT_COLUMN, names[int(variances.argmax())], share=share)
+        yield DominantColumn(names[int(variances.argmax())], share=share)
 
 
 def check_rows(table: LabelledPoints, class_sizes: Mapping[str, int]) -> Iterator[Finding]:

@@ -9,7 +9,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..findings import About, Finding, doubt, found
+from ..findings.base import Finding
+from ..findings.legacy import About, doubt, found
 from ..forecasting.verdict import FEWEST
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.all_keys import NO_NEIGHBOR
@@ -327,11 +328,11 @@ def check_dependence(
     slight = []
     for suspect in _suspects(probe, columns)[:_MOST_SUSPECTS]:
         if finding := _check_suspect(probe, suspect, sources):
-            if finding.casts_doubt:
+            if getattr(finding, "casts_doubt", False):
                 return finding
             slight.append(finding)
     if finding := _check_order(probe, positions, columns, sources):
-        if finding.casts_doubt:
+        if getattr(finding, "casts_doubt", False):
             return finding
         slight.append(finding)
     return max(slight, key=lambda one: cast(float, one.facts["rise"]), default=None)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..curves.large import LargeTable, sampled_rows, with_every_class
 from ..curves.rows import check_classes, labelled_points
-from ..findings import About
+from ..findings.legacy import About
 from ..io.formats.sampled import SampledSource
 from ..io.tables.columns import Columns
 from ..io.tables.encoding import fit_encoding
@@ -70,12 +70,15 @@ def assess_large(table: Table, spec: AssessSpec) -> tuple[Assessment, LargeTable
     samples = [rows] if spec.independent else [rows, _in_runs(table.survey.n_rows, len(rows))]
     assessment, *in_runs = (assess_table(part(own), spec, advises=own is rows) for own in samples)
     for own in (assessment, *in_runs):
-        if own.about["group"] or any(finding.kind is About.COPIES for finding in own.findings):
+        if own.about["group"] or any(finding.kind == About.COPIES for finding in own.findings):
             return None
     kept = [finding for finding in assessment.findings if finding.kind not in _OF_THE_SAMPLE_ALONE]
-    if not any(finding.casts_doubt for finding in kept):
+    if not any(getattr(finding, "casts_doubt", False) for finding in kept):
         kept += [
-            one for own in in_runs for one in own.findings if one.kind in _OF_ROWS_IN_RUNS and one.casts_doubt
+            one
+            for own in in_runs
+            for one in own.findings
+            if one.kind in _OF_ROWS_IN_RUNS and getattr(one, "casts_doubt", False)
         ]
     sample_names = assessment.table.class_names.tolist()
     counts = np.array([table.survey.classes[name] for name in sample_names])

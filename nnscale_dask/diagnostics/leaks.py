@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..findings import About, Finding, doubt
+from ..findings.base import Finding
+from ..findings.legacy import About, doubt
 from ..kernels.runtime.jit import Floats, Integers
 from .probe import Probe
 from .side_columns import SideColumn

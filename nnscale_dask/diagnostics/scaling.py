@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from ..curves.scores import n_sums, sums_in
 from ..curves.subsets import Block, Request
-from ..findings import About, Finding, found
+from ..findings.base import Finding
+from ..findings.columns import ScaleChosen
 from ..io.tables.encoding import Scale
 from ..kernels.losses.rank_losses import N_FOLDS
 from ..kernels.runtime.jit import Floats, Integers, frozen
@@ -49,14 +50,14 @@ def choose_scale(
     Without classes, "auto" standardises.
     """
     if name in ("none", "unit"):
-        return Scale(name), found(About.SCALE, scale=name)
+        return Scale(name), ScaleChosen(scale=name)
     standard = Scale.standard(points, is_category)
     if name == "standard" or classes is None or len(points) < 2:
-        return standard, found(About.SCALE, scale="standard")
+        return standard, ScaleChosen(scale="standard")
     rows: Integers | slice = slice(_TRIAL_ROWS)
     if starts is not None:
         rows, starts = _first_groups(starts)
     tried, classes = points[rows], classes[rows]
     errors = _trial_error(tried, classes, starts), _trial_error(standard.apply(tried), classes, starts)
     scale = standard if errors[1] < errors[0] else Scale()
-    return scale, found(About.SCALE, scale=scale.name, errors=errors, n_tried=len(tried), n_rows=len(points))
+    return scale, ScaleChosen(scale=scale.name, errors=list(errors), n_tried=len(tried), n_rows=len(points))

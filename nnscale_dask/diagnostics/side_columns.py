@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from ..findings import About
+from ..findings.reading import FreeText, Id
 from ..io.formats.source import Kind, Raw
 from ..io.tables.categories import GAP, Categories
 from ..io.tables.columns import Columns, Slot
@@ -80,7 +80,7 @@ def feature_columns(table: Table, rows: Integers) -> list[SideColumn]:
 
 
 def left_out_as_ids(table: Table) -> set[str | None]:
-    return {finding.column for finding in table.findings if finding.kind in (About.ID, About.FREE_TEXT)}
+    return {finding.column for finding in table.findings if isinstance(finding, Id | FreeText)}
 
 
 def unused_columns(table: Table, rows: Integers) -> Iterator[SideColumn]:

@@ -3,18 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike
 from scipy import special
 
 from .. import schema
 from ..kernels.runtime.jit import Floats
 from ..law.extrapolation import by_law, has_own_law
-from ..law.sweeps import over_sweep, sweep_dims, tidied
-from ..specs.curve import check_error_rate
 from .floor import bayes_error_bounds
 from .network import CALIBRATED_GROWTHS, CALIBRATED_LEVEL, extrapolate
 from .signals import Curve, read
@@ -22,16 +18,6 @@ from .verdict import BACK_TEST_GROWTH, GUESSING, Reason, has_missed_back_test, i
 
 _FARTHEST = 1000  # Times the measured size. Nothing is claimed beyond it.
 _K_OF_OTHER_MODELS = 9  # Like a vote, and unlike 1-NN, most models average their noise away.
-
-
-def _check_curve(curve: Any, confidence: float) -> xr.Dataset:
-    if not isinstance(curve, xr.Dataset) or not (
-        {"anchor_error"} <= set(curve) or set(schema.MEASURED) <= set(curve)
-    ):
-        raise ValueError("curve must be a Dataset from learning_curve or simulate.")
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
-    return tidied(curve.compute())
 
 
 def _measured(row: xr.Dataset) -> Floats:
@@ -98,7 +84,7 @@ def _by_model(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     return np.maximum(band, floor) if floor <= today else band  # Copies can put today's error below it.
 
 
-def _band(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
+def band_of(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     """Error, low and high: interpolated among the measured sizes, and extrapolated past them."""
     measured, errors, standard_errors = _measured(row)
     centre, error = (
@@ -113,39 +99,12 @@ def _band(row: xr.Dataset, sizes: Floats, confidence: float) -> Floats:
     return np.where(sizes > measured[-1], beyond, within)
 
 
-def _rows(curve: xr.Dataset) -> Iterator[tuple[tuple[int, ...], xr.Dataset]]:
+def each_row(curve: xr.Dataset) -> Iterator[tuple[tuple[int, ...], xr.Dataset]]:
     for index in np.ndindex(*(curve[dim].size for dim in schema.CURVE)):
         yield (
             index,
             curve.isel({dim: at for dim, at in zip(schema.CURVE, index, strict=True) if dim in curve.dims}),
         )
-
-
-def _frame(curve: xr.Dataset, sizes: Any) -> xr.Dataset:
-    return schema.new_curve(np.atleast_1d(curve.rule).tolist(), np.atleast_1d(curve.n_features), sizes)
-
-
-def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBRATED_LEVEL) -> xr.Dataset:
-    """The error to expect at other training sizes.
-
-    For a table, the model and its intervals were calibrated on real tables, up to 32 times the
-    measured size; beyond that the intervals widen. For a study, it follows the fitted law.
-
-    Returns
-    -------
-    xarray.Dataset
-        `error`, `error_low` and `error_high` over rule, n_features and n_samples.
-    """
-    curve, sizes = _check_curve(curve, confidence), np.atleast_1d(np.asarray(n_samples, float))
-    if sizes.ndim != 1 or not np.all((sizes >= 1) & (sizes <= 1e18)):
-        raise ValueError(f"n_samples must be sizes of at least 1, but got {n_samples!r:.60}.")
-    if sweep_dims(curve):
-        return over_sweep(lambda part: forecast(part, sizes, confidence), curve)
-    result = schema.with_blanks(_frame(curve, sizes).drop_vars("error_se"), schema.EXTRAPOLATED)
-    for index, row in _rows(curve):
-        for name, values in zip(schema.EXTRAPOLATED, _band(row, sizes, confidence), strict=True):
-            result[name].values[index] = values
-    return result.assign_attrs(confidence=confidence)
 
 
 def drift_of(curve: xr.Dataset) -> float:
@@ -174,39 +133,6 @@ def _target_verdict(row: xr.Dataset, target: float, best: float, most: float) ->
     return "probably unreachable" if best == np.inf and target < floor else "cannot tell"
 
 
-def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRATED_LEVEL) -> xr.Dataset:
-    """The training size at which the forecast, and the ends of its interval, reach `error`.
-
-    Returns
-    -------
-    xarray.Dataset
-        `n_samples`, `n_samples_low` and `n_samples_high`, infinite if not reached by 1,000 times
-        the measured size; and `verdict`: "already reached", "likely reachable", "cannot tell",
-        "probably unreachable" or "no better than guessing". A table's target that needs over
-        32 times its data gets no verdict but "cannot tell". Sizes count groups if the curve has any, and
-        are NaN where the measured error is no basis for them.
-    """
-    curve, error = _check_curve(curve, confidence), check_error_rate(error)
-    if sweep_dims(curve):
-        return over_sweep(lambda part: samples_needed(part, error, confidence), curve)
-    result = schema.with_blanks(_frame(curve, []).drop_dims("n_samples"), schema.NEEDED)
-    for index, row in _rows(curve):
-        measured = _measured(row)[0]
-        sizes = np.union1d(measured, np.ceil(np.geomspace(measured[0], _FARTHEST * measured[-1], 2000)))
-        band = _band(row, sizes, confidence)
-        band[1] = np.fmin(band[1], band[0])
-        band[2] += drift_of(row)
-        best, fewest, most = (_first_reaching(sizes, values, error) for values in band)
-        verdict = _target_verdict(row, error, best, most)
-        if verdict == GUESSING or row.get("is_in_doubt", False):
-            best = fewest = most = np.nan
-        elif verdict == "cannot tell":
-            most = np.inf
-        for name, value in zip(schema.NEEDED, (best, fewest, most, verdict), strict=True):
-            result[name].values[index] = value
-    return result.assign_attrs(confidence=confidence, error=error)
-
-
 def with_forecast(curve: xr.Dataset, smaller: xr.Dataset | None) -> xr.Dataset:
     """Add the Bayes estimates, the back-test from the traits of a `smaller` random sample, and the forecast."""
     largest = curve.anchor_samples.values[-1]
@@ -230,7 +156,22 @@ def with_forecast(curve: xr.Dataset, smaller: xr.Dataset | None) -> xr.Dataset:
     n_in_hand = largest + (curve.attrs["left_out"] != "periods")
     sizes = np.round(n_in_hand * np.array(schema.FORECAST_FACTORS)).astype(np.int64)
     ahead = np.stack(
-        [_band(row, np.append(largest, sizes[1:]), CALIBRATED_LEVEL) for _, row in _rows(curve)], axis=1
+        [band_of(row, np.append(largest, sizes[1:]), CALIBRATED_LEVEL) for _, row in each_row(curve)], axis=1
     )
     names = "forecast_samples", "forecast_error", "forecast_error_low", "forecast_error_high"
     return curve.assign(schema.dataset_of(dict(zip(names, (sizes, *ahead), strict=True)), schema.FORECAST))
+
+
+def needed_of(row: xr.Dataset, error: float, confidence: float) -> tuple[float, float, float, str]:
+    measured = _measured(row)[0]
+    sizes = np.union1d(measured, np.ceil(np.geomspace(measured[0], _FARTHEST * measured[-1], 2000)))
+    band = band_of(row, sizes, confidence)
+    band[1] = np.fmin(band[1], band[0])
+    band[2] += drift_of(row)
+    best, fewest, most = (_first_reaching(sizes, values, error) for values in band)
+    verdict = _target_verdict(row, error, best, most)
+    if verdict == GUESSING or row.get("is_in_doubt", False):
+        best = fewest = most = np.nan
+    elif verdict == "cannot tell":
+        most = np.inf
+    return best, fewest, most, verdict

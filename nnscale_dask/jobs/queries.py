@@ -20,7 +20,7 @@ from ..pairwise.dask.cutting import Cut, part_rows
 from ..pairwise.held import Held
 from ..pairwise.reduction import Arrays
 from ..paths import at_once, existing_path, file_stamp, storage_faults
-from ..report.finding_text import finding_record, in_words
+from ..report.findings.words import finding_record, in_words
 from ..specs.queries import SPECS, QueryFiles
 from .exchange import Exchange, Pieces
 from .job import Job, Unit, Work

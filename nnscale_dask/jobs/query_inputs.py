@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from ..cores import thread_count
 from ..diagnostics.data_check import check_columns
-from ..findings import About, Finding, found
+from ..findings.base import Finding
+from ..findings.columns import DominantColumn
+from ..findings.queries import Bandwidth, Features, Reduced
 from ..interface import ask_for, setting
 from ..io.formats.opener import open_pair, open_source
 from ..io.formats.source import Kind, Role
@@ -130,7 +132,7 @@ def _scale_name(spec: QueryFiles, table: Table) -> ScaleName:
 def _fit(spec: QueryFiles, table: Table, asked: Table, *, has_labels: bool) -> tuple[Encoding, list[Finding]]:
     encoding, findings = fit_encoding(table.choice, table.survey, asked.survey)
     if has_names(table.columns.source):
-        findings.append(found(About.FEATURES, columns=[chosen.name for chosen in table.choice.features]))
+        findings.append(Features(columns=[chosen.name for chosen in table.choice.features]))
     sample, name = table.survey.sample, _scale_name(spec, table)
     order = np.random.default_rng(0).permutation(len(sample.numbers))
     if name in ("none", "unit"):
@@ -144,8 +146,8 @@ def _fit(spec: QueryFiles, table: Table, asked: Table, *, has_labels: bool) -> t
         scale, about_scale = choose_scale(name, points, encoding.is_category, classes)
         return replace(encoding, scale=scale), [*findings, about_scale]
     if spec.scale is None:
-        dominant = [one for one in check_columns(points, encoding.names) if one.kind is About.DOMINANT_COLUMN]
-        findings += [replace(one, facts={**one.facts, "is_in_use": True}) for one in dominant]
+        dominant = [one for one in check_columns(points, encoding.names) if isinstance(one, DominantColumn)]
+        findings += [replace(one, is_in_use=True) for one in dominant]
     return encoding, findings
 
 
@@ -186,9 +188,7 @@ def _reduce(question: Question, method: str) -> None:
     }[method]()
     kept, question.labels = sampler.fit_resample(np.asarray(question.reference), np.asarray(question.labels))
     spared = [str(question.table.classes[number]) for number in getattr(sampler, "spared_classes_", ())]
-    question.findings.append(
-        found(About.REDUCED, before=len(question.reference), after=len(kept), spared=spared)
-    )
+    question.findings.append(Reduced(before=len(question.reference), after=len(kept), spared=spared))
     question.reference, question.resumed_at, question.is_reduced = kept, set(), True
 
 
@@ -206,7 +206,7 @@ def _use_windows(question: Question, spec: DensitySpec) -> None:
     )
     if isinstance(spec.bandwidth, str):
         widths = np.atleast_1d(question.bandwidth).tolist()
-        question.findings.append(found(About.BANDWIDTH, method=spec.bandwidth, widths=widths))
+        question.findings.append(Bandwidth(method=spec.bandwidth, widths=widths))
     shape = WindowShape.named(spec.window, question.bandwidth, None, n_features)
     if question.classes is None or numbers is None:
         question.reduction, question.variables = Density(shape), ["log_density"]

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from .. import schema
 from ..curves.measurement import Measurement
-from ..findings import Finding
+from ..findings.base import Finding
 from ..forecasting.bands import with_forecast
 from ..forecasting.verdict import judge
 from ..io.store.zarr_store import Store, read_intact
@@ -135,7 +135,7 @@ class TableCurve(Job[xr.Dataset]):
                 if self._about
                 else {"notes": json.dumps(checked["notes"])}
             )
-            if self._about and any(finding.casts_doubt for finding in later):
+            if self._about and any(getattr(finding, "casts_doubt", False) for finding in later):
                 rivals["is_in_doubt"] = True
         curve = curve.assign(schema.dataset_of(rivals, schema.RIVALS)).assign_attrs(attributes)
         curve = with_forecast(curve, smaller)

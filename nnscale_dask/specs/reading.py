@@ -62,6 +62,9 @@ class ReadOptions(FileOptions):
 
 class LabelledOptions(ReadOptions):
     labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
+    task: Literal["classes", "numbers"] | None = Field(
+        None, description="Whether the target holds classes or a quantity. By default, its values decide."
+    )
 
     @model_validator(mode="after")
     def _has_one_source_of_labels(self) -> Self:

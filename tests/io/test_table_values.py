@@ -9,9 +9,9 @@ import pytest
 import xarray as xr
 
 import nnscale_dask as nn
-from nnscale_dask.findings import About
+from nnscale_dask.findings.legacy import About
 from nnscale_dask.interface import speaking_to
-from nnscale_dask.report import finding_text
+from nnscale_dask.report.findings import legacy as finding_text
 
 RNG = np.random.default_rng(5)
 POINTS = RNG.normal(size=(90, 2)).round(3)

@@ -4,7 +4,7 @@ import re
 
 import pyarrow as pa
 
-from ...findings import About, found
+from ...findings.reading import RowWeights
 from .source import Column, Kind, Loaded
 
 START = re.compile(rb"(\s*%.*\n)*\s*@relation", re.IGNORECASE)
@@ -74,4 +74,4 @@ def open_arff(content: bytes) -> Loaded:
             kind, array = Kind.CATEGORY, pa.array(cells, pa.string())
         columns.append(Column(name, kind))
         values.append(pa.chunked_array([array]))
-    return Loaded(columns, values, [found(About.ROW_WEIGHTS, count=n_weights)] if n_weights else [])
+    return Loaded(columns, values, [RowWeights(count=n_weights)] if n_weights else [])

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from ...findings import About, found
+from ...findings.reading import DecimalCommas, ExtraDelimiters
 from ...specs.reading import ReadOptions
 from .layout import FILLER, Layout, find_layout, split_line
 from .names import column_position
@@ -68,7 +68,7 @@ class Delimited(Source):
         self.n_rows = len(self._values[0])
         self.columns = [self._column(position) for position in range(len(layout.names))]
         if not options.decimal and self._first_mark == "," and self.decimal_mark() == ",":
-            self.findings.append(found(About.DECIMAL_COMMAS))
+            self.findings.append(DecimalCommas())
 
     def _column(self, position: int) -> Column:
         name = self._layout.names[position]
@@ -150,7 +150,7 @@ class Delimited(Source):
                     f"line {number} has {count} values, where the rest have {width}. Fix or remove that line"
                 )
         self._data = memoryview(b"\n".join(mended.get(line, line) for line in lines))
-        self.findings.append(found(About.EXTRA_DELIMITERS, count=len(ragged)))
+        self.findings.append(ExtraDelimiters(count=len(ragged)))
 
     def _line_number(self, lines_into_data: int) -> int:
         return self._layout.content.count(b"\n", 0, self._layout.start) + lines_into_data + 1

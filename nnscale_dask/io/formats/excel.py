@@ -10,7 +10,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from ...findings import About, Finding, found
+from ...findings.base import Finding
+from ...findings.reading import Sheet, StrayCells, TextLayout
 from ...specs.reading import ReadOptions
 from .delimited import Delimited
 from .layout import with_line_feeds
@@ -131,11 +132,11 @@ def _respell_numbers(rows: Rows, given_mark: str | None) -> dict[str, str]:
 def open_excel(content: bytes, options: ReadOptions, known_names: Collection[str]) -> Delimited:
     read = _read_sparsely if _has_far_cells(content) else _read_densely
     names, name, rows = read(content, options.sheet)
-    findings: list[Finding] = [found(About.SHEET, name=name)] if len(names) > 1 else []
+    findings: list[Finding] = [Sheet(name=name)] if len(names) > 1 else []
     rows, n_below = _without_far_rows(rows)
     rows, n_beside = _without_far_columns(rows)
     if n_below + n_beside:
-        findings.append(found(About.STRAY_CELLS, count=n_below + n_beside))
+        findings.append(StrayCells(count=n_below + n_beside))
     spellings = _respell_numbers(rows, options.decimal)
     if spellings:
         rows = [
@@ -148,5 +149,6 @@ def open_excel(content: bytes, options: ReadOptions, known_names: Collection[str
     as_written = options.model_copy(update={"delimiter": ",", "decimal": "."})
     source = Delimited(with_line_feeds(text.getvalue().encode()), as_written, known_names)
     layout, *others = source.findings
-    source.findings = [*findings, replace(layout, facts={**layout.facts, "delimiter": None}), *others]
+    assert isinstance(layout, TextLayout)
+    source.findings = [*findings, replace(layout, delimiter=None), *others]
     return source

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from ...findings import About, Finding, found
+from ...findings.base import Finding
+from ...findings.reading import SkippedLines, TextLayout
 from ...interface import setting
 from ...specs.reading import ReadOptions
 from .numbers import is_gap, looks_numeric, parse_number, proven_mark
@@ -325,18 +326,18 @@ def find_layout(content: bytes, options: ReadOptions, known_names: Collection[st
     header = _take_header(rows[n_titles], sample, body.width) if has_header else [""] * body.width
 
     layout = Layout(content, delimiter, header, has_header, start, stop, sample)
-    layout.findings.append(found(About.LAYOUT, delimiter=delimiter, has_header=has_header))
+    layout.findings.append(TextLayout(delimiter=delimiter, has_header=has_header))
     if is_orange:
         layout.types, layout.flags = rows[n_titles + 1 : n_titles + 3]
     headings_left_out = [] if is_orange else rows[n_titles + has_header : n_leading]
     for place, left_out in (("top", rows[:n_titles]), ("heading", headings_left_out)):
         if texts := [" ".join(filter(None, row)) for row in left_out]:
-            layout.findings.append(found(About.SKIPPED_LINES, place=place, count=len(texts), lines=texts))
+            layout.findings.append(SkippedLines(place=place, count=len(texts), lines=texts))
     if footnotes:
-        layout.findings.append(found(About.SKIPPED_LINES, place="end", count=len(footnotes), lines=footnotes))
+        layout.findings.append(SkippedLines(place="end", count=len(footnotes), lines=footnotes))
     empty_row = b"\n" + delimiter.encode() * (body.width - 1)
     if body.width > 1 and (n_empty := content.count(empty_row, stop - 1)):
-        layout.findings.append(found(About.SKIPPED_LINES, place="empty", count=n_empty, lines=[]))
+        layout.findings.append(SkippedLines(place="empty", count=n_empty, lines=[]))
     if has_header and header[-1] and not looks_numeric(header[-1]):
         _blank_repeated_headers(layout, content[lines[n_titles].start : lines[n_titles].stop - 1])
     return layout
@@ -350,4 +351,4 @@ def _blank_repeated_headers(layout: Layout, line: bytes) -> None:
         layout.content = layout.content[: layout.start - 1] + data
         layout.stop = len(layout.content)
         layout.sample = [row for row in layout.sample if row != layout.names]
-        layout.findings.append(found(About.SKIPPED_LINES, place="repeat", count=count, lines=[]))
+        layout.findings.append(SkippedLines(place="repeat", count=count, lines=[]))

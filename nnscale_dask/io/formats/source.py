@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...findings import Finding
+from ...findings.base import Finding
 
 MOST_VALUES = 10**9  # Of a table that is read whole: 8 GB as float64.
 Raw: TypeAlias = pa.ChunkedArray | NDArray[Any]  # A column as stored. An array may be (rows, parts).

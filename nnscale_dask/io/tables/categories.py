@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from ...findings import About, Finding, found
+from ...findings.base import Finding
+from ...findings.reading import LookAlikes, Slip
 from ..formats.numbers import (
     BLANK,
     NO_CATEGORY,
@@ -89,9 +90,9 @@ def _without_slips(values: Categories, column: str, findings: list[Finding]) -> 
         stem = text.rstrip(".")
         kept = usual.setdefault(stem.casefold() if len(stem) > 2 else text, text)
         if kept != text and counts[text] > counts[kept] / 4:
-            findings.append(found(About.LOOK_ALIKES, column, value=text, usual=kept))
+            findings.append(LookAlikes(column, value=text, usual=kept))
         elif kept != text:
-            findings.append(found(About.SLIP, column, value=text, usual=kept, count=counts[text]))
+            findings.append(Slip(column, value=text, usual=kept, count=counts[text]))
             corrections[text] = kept
     return values.renamed([corrections.get(str(name), name) for name in values.names])
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from pyarrow import compute
 
-from ...findings import About, Finding, found
+from ...findings.base import Finding
+from ...findings.reading import DeclaredLabel, FreeText, Id, MostlyEmpty, Unusable
 from ...interface import ask_for, setting
 from ...specs.reading import ReadOptions
 from ..formats.names import column_position, listing, named_positions
@@ -269,12 +270,11 @@ def choose_columns(columns: Columns, target: Slot | None) -> Chosen:
                 f"its column {slot.name} holds neither numbers, text, dates nor vectors. Choose another"
             )
         if column.kind is Kind.UNUSABLE:
-            findings.append(found(About.UNUSABLE if column.name else About.MOSTLY_EMPTY, slot.name))
+            findings.append(Unusable(slot.name) if column.name else MostlyEmpty(slot.name))
         elif slot in kept or column.role is None:
             candidates.append(slot)
         elif columns.sign_by_name(slot) is not IdSign.NAMELESS:
-            about = About.DECLARED_LABEL if column.role is Role.TARGET else About.ID
-            findings.append(found(about, slot.name))
+            findings.append(DeclaredLabel(slot.name) if column.role is Role.TARGET else Id(slot.name))
 
     columns.look_at([*candidates, *filter(None, [target])])
     fields: dict[Slot, Field] = {}
@@ -287,7 +287,7 @@ def choose_columns(columns: Columns, target: Slot | None) -> Chosen:
             fields[slot] = field
         else:
             signs[slot] = sign
-            findings.append(found(About.FREE_TEXT if sign is IdSign.DISTINCT_TEXT else About.ID, slot.name))
+            findings.append(FreeText(slot.name) if sign is IdSign.DISTINCT_TEXT else Id(slot.name))
     choice = Choice(
         join_parts(fields.values()),
         target and columns.as_labels(target),

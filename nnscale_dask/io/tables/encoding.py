@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...findings import About, Finding, found
+from ...findings.base import Finding
+from ...findings.reading import CategoryColumns, DateColumns, TellingGaps
 from ...interface import setting
 from ...specs.reading import ScaleName
 from ..formats.source import Kind
@@ -191,8 +192,8 @@ def fit_encoding(
         names, columns + flagged, is_category, np.array(places, np.int64), fills, flags, clocks, one_hots
     )
     described = {
-        About.CATEGORIES: [chosen.name for chosen in choice.categories],
-        About.DATES: [chosen.name for chosen in choice.features if chosen.kind is Kind.TIME],
-        About.TELLING_GAPS: flagged,
+        CategoryColumns: [chosen.name for chosen in choice.categories],
+        DateColumns: [chosen.name for chosen in choice.features if chosen.kind is Kind.TIME],
+        TellingGaps: flagged,
     }
-    return encoding, [found(kind, columns=listed) for kind, listed in described.items() if listed]
+    return encoding, [kind(columns=listed) for kind, listed in described.items() if listed]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from ...cores import thread_count
-from ...findings import Finding
+from ...findings.base import Finding
 from ...interface import setting
 from ...kernels.runtime.threads import in_parts
 from ...specs.reading import DateOrder

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...findings import About, Finding, found
+from ...findings.base import Finding
+from ...findings.reading import ByPosition, Id, Unseen
 from ...interface import setting
 from ...specs.reading import ReadOptions
 from ..formats.names import listing
@@ -112,7 +113,7 @@ def _match_named(reference: Table, columns: Columns, chosen: Chosen) -> _Match:
     own = reference.columns.slots
     is_matrix = any(slot.part is not None for slot in own)
     match = None if is_matrix else _by_position(reference, own, columns.slots)
-    ids = {finding.column for finding in chosen.findings if finding.kind is About.ID}
+    ids = {finding.column for finding in chosen.findings if isinstance(finding, Id)}
     if match and not any(slot.name in ids for slot in match.features):
         return _Match(chosen.slots) if _may_lack_the_id(reference, columns, match) else match
     used = {*reference.chosen.slots, _target_slot(reference)}
@@ -248,9 +249,7 @@ def _unseen(
     if unseen:
         values = [str(name) for name in sorted(unseen, key=counts.__getitem__, reverse=True)[:_LISTED_VALUES]]
         count = sum(counts[name] for name in unseen)
-        yield found(
-            About.UNSEEN, column, values=values, n_values=len(unseen), count=count, are_labels=are_labels
-        )
+        yield Unseen(column, values=values, n_values=len(unseen), count=count, are_labels=are_labels)
 
 
 def open_queries(
@@ -268,7 +267,7 @@ def open_queries(
         choice = Choice(_match_fields(reference, match.features, columns), labels, row_id)
         findings = own_choice.findings if own_choice else []
         if has_names(source) != has_names(reference.columns.source):
-            findings.append(found(About.BY_POSITION))
+            findings.append(ByPosition())
     chosen = Chosen(choice, match.features, set(), findings)
     table = survey_table(title, columns, chosen, needs_labels=False, whole=False)
     with reading(title):

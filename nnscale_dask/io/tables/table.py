@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...findings import About, Finding, found
+from ...findings.base import Finding
+from ...findings.reading import (
+    DeclaredLabel,
+    EmptyRows,
+    FreeText,
+    Gaps,
+    LabelLikeAGap,
+    MostlyEmpty,
+    Unlabelled,
+)
 from ...interface import setting
 from ...specs.reading import ReadOptions
 from ..formats.opener import reading
@@ -181,15 +190,15 @@ def _gaps_by_field(choice: Choice, survey: Survey) -> Iterator[tuple[Field, NDAr
 
 
 def _row_findings(choice: Choice, survey: Survey) -> Iterator[Finding]:
-    for kind, rows in ((About.EMPTY_ROWS, survey.empty_rows), (About.UNLABELLED, survey.unlabelled_rows)):
+    for kind, rows in ((EmptyRows, survey.empty_rows), (Unlabelled, survey.unlabelled_rows)):
         if len(rows):
-            column = choice.target.name if choice.target and kind is About.UNLABELLED else None
-            yield found(kind, column, count=len(rows), rows=(rows[:_LISTED_ROWS] + 1).tolist())
+            column = choice.target.name if choice.target and kind is Unlabelled else None
+            yield kind(column, count=len(rows), rows=(rows[:_LISTED_ROWS] + 1).tolist())
     if survey.n_rows_with_gaps:
         names: list[str] = []
         for field, gaps in _gaps_by_field(choice, survey):
             names += itertools.compress(field.names(), gaps) if field.parts else [field.name]
-        yield found(About.GAPS, count=survey.n_rows_with_gaps, n_rows=survey.n_rows, columns=names)
+        yield Gaps(count=survey.n_rows_with_gaps, n_rows=survey.n_rows, columns=names)
 
 
 def survey_table(title: str, columns: Columns, chosen: Chosen, *, needs_labels: bool, whole: bool) -> Table:
@@ -212,13 +221,13 @@ def survey_table(title: str, columns: Columns, chosen: Chosen, *, needs_labels: 
 def _useless(table: Table) -> dict[int, Finding]:
     """By position: the columns that only a look at all the rows shows to be of no use."""
     choice, survey = table.choice, table.survey
-    useless = {}
+    useless: dict[int, Finding] = {}
     for field, gaps in _gaps_by_field(choice, survey):
         if 2 * gaps.min() > survey.n_rows:
-            useless[field.position] = found(About.MOSTLY_EMPTY, field.name)
+            useless[field.position] = MostlyEmpty(field.name)
     for field, counts in zip(choice.categories, survey.categories, strict=True):
         if len(counts) > MOST_CATEGORIES:
-            useless[field.position] = found(About.FREE_TEXT, field.name)
+            useless[field.position] = FreeText(field.name)
     return {position: finding for position, finding in useless.items() if position not in table.chosen.kept}
 
 
@@ -261,7 +270,7 @@ def open_table(
         chosen = choose_columns(columns, target)
         if target and not needs_labels:
             if options.target is None:
-                chosen.findings.append(found(About.DECLARED_LABEL, target.name))
+                chosen.findings.append(DeclaredLabel(target.name))
             if not columns.is_scalar(target) and target.part is None:
                 chosen = chosen._replace(choice=chosen.choice._replace(target=None))
         _check_features(chosen)
@@ -275,7 +284,7 @@ def open_table(
         _check_rows(table)
     if needs_labels and target:
         table.findings += [
-            found(About.LABEL_LIKE_A_GAP, target.name, value=name, count=count)
+            LabelLikeAGap(target.name, value=name, count=count)
             for name, count in table.survey.classes.items()
             if isinstance(name, str) and name.casefold() in _GAP_LIKE_LABELS
         ]

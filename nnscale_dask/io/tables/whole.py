@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...findings import Finding
+from ...findings.base import Finding
 from ...specs.reading import ReadOptions
 from ..formats.opener import open_source, title_of
 from ..formats.source import Source

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...forecasting.bands import samples_needed
+from ...forecasting.any_curve import samples_needed
 from ...law.extrapolation import has_own_law
 from ..numbers import percent, rounded
 

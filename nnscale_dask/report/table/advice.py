@@ -7,9 +7,9 @@ from typing import Any
 import xarray as xr
 
 from ... import schema
-from ...findings import Action, Remedy
+from ...findings.legacy import Action, Remedy
 from ...forecasting.verdict import HELPS, NO_ERROR, Reason, is_balanced, judge
-from ..finding_text import some
+from ..findings.words import some
 from ..numbers import counted, points
 
 _DOUBLED = schema.FORECAST_FACTORS.index(2)

@@ -3,14 +3,15 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple, cast
 
 import xarray as xr
 
 from ... import schema
-from ...findings import About, Finding, found
-from ...forecasting.bands import drift_of, samples_needed
+from ...findings.base import Finding, restored
+from ...findings.legacy import About, found
+from ...forecasting.any_curve import samples_needed
+from ...forecasting.bands import drift_of
 from ...forecasting.floor import MOST_BOOSTED_CLASSES
 from ...forecasting.verdict import (
     FEWEST,
@@ -25,7 +26,7 @@ from ...forecasting.verdict import (
     judge,
 )
 from ...interface import speaking_to
-from ..finding_text import finding_record, in_words
+from ..findings.words import finding_record, in_words
 from ..numbers import counted, percent, points, rounded
 from ..records import forecast_records, records, with_band
 from .advice import action_records
@@ -46,7 +47,11 @@ _CASES = {"rows": "new cases", "groups": "cases from a new group", "periods": "l
 def data_check(about: Mapping[str, Any], findings: Sequence[Finding]) -> dict[str, Any]:
     """For a store. The notes are for those who read it with plain xarray, and are the same whoever wrote it."""
     with speaking_to("command"):
-        return {**about, "notes": list(map(in_words, findings)), "findings": list(map(asdict, findings))}
+        return {
+            **about,
+            "notes": list(map(in_words, findings)),
+            "findings": [one.record() for one in findings],
+        }
 
 
 def stored_target(curve: xr.Dataset) -> float | None:
@@ -55,7 +60,7 @@ def stored_target(curve: xr.Dataset) -> float | None:
 
 def stored_findings(attributes: Mapping[str, Any]) -> list[Finding]:
     stored = json.loads(attributes.get("data_check", "{}")).get("findings", ())
-    return [Finding(**record | {"kind": About(record["kind"])}) for record in stored]
+    return [restored(record) for record in stored if "type" in record]
 
 
 def check_notes(attributes: Mapping[str, Any]) -> list[str]:
@@ -88,7 +93,7 @@ class Wording:
         if has_missed_back_test(first):
             facts = {"forecast": first.back_test_error.item(), "measured": self._today}
             self.findings.append(found(About.BACK_TEST, **facts))
-        self.doubts = [finding for finding in self.findings if finding.casts_doubt]
+        self.doubts = [finding for finding in self.findings if getattr(finding, "casts_doubt", False)]
         self._is_unfounded = self.reason in (Reason.IN_DOUBT, Reason.TOO_FEW)
         self._is_boosted = first.n_classes.item() <= MOST_BOOSTED_CLASSES
         has_forecast = bool(first.forecast_error_high.notnull().all())
@@ -301,7 +306,11 @@ class Wording:
 
     def context_sentences(self) -> list[str]:
         """What was done about groups, time, copies and classes."""
-        return [in_words(one) for one in self.findings if one.kind in _IN_HEADLINE and not one.casts_doubt]
+        return [
+            in_words(one)
+            for one in self.findings
+            if one.kind in _IN_HEADLINE and not getattr(one, "casts_doubt", False)
+        ]
 
     def outlook(self) -> list[str]:
         if self.shows_forecast and self.reason is not Reason.NO_ERROR_LEFT:
@@ -340,13 +349,13 @@ def _doubt_in_brief(doubts: Sequence[Finding]) -> str:
     """A leak comes first, since it spoils every other figure."""
     if not doubts:
         return "the rows may not be independent"
-    finding = next((one for one in doubts if one.kind is About.LEAK), doubts[0])
-    if finding.kind is About.LEAK:
+    finding = next((one for one in doubts if one.kind == About.LEAK), doubts[0])
+    if finding.kind == About.LEAK:
         without = percent(cast(float, finding.facts["error"]))
         return f"{finding.column} gives the label away, and without it the figure is {without}"
-    if finding.kind is About.SCATTERED_COPIES:
+    if finding.kind == About.SCATTERED_COPIES:
         return "many rows are copies of others"
-    if finding.kind is About.ORDER:
+    if finding.kind == About.ORDER:
         return "the order of the rows matters"
     if "error" in finding.facts:
         return f"rows may belong together by {finding.column}"
@@ -355,7 +364,7 @@ def _doubt_in_brief(doubts: Sequence[Finding]) -> str:
 
 def is_in_the_answer(finding: Finding) -> bool:
     """And so need not be shown twice."""
-    return finding.casts_doubt or finding.kind in _IN_HEADLINE
+    return getattr(finding, "casts_doubt", False) or finding.kind in _IN_HEADLINE
 
 
 def forecast_table(curve: xr.Dataset) -> list[dict[str, str]]:

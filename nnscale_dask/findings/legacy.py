@@ -4,42 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from .base import Finding
+
 Fact = str | int | float | bool | None | Sequence[str] | Sequence[float]
 
 
 class About(StrEnum):
     # The file's layout.
-    LAYOUT = "layout"
-    SHEET = "sheet"
-    DECIMAL_COMMAS = "decimal-commas"
-    SKIPPED_LINES = "skipped-lines"
-    STRAY_CELLS = "stray-cells"
-    EXTRA_DELIMITERS = "extra-delimiters"
-    ROW_WEIGHTS = "row-weights"
     # Columns.
-    ID = "id"
-    FREE_TEXT = "free-text"
-    MOSTLY_EMPTY = "mostly-empty"
-    UNUSABLE = "unusable"
-    DECLARED_LABEL = "declared-label"
-    FEATURES = "features"
-    BY_POSITION = "by-position"
     # Values.
-    CATEGORIES = "categories"
-    DATES = "dates"
-    SLIP = "slip"
-    LOOK_ALIKES = "look-alikes"
-    UNSEEN = "unseen"
-    GAPS = "gaps"
-    TELLING_GAPS = "telling-gaps"
-    LABEL_LIKE_A_GAP = "label-like-a-gap"
     # Rows.
-    EMPTY_ROWS = "empty-rows"
-    UNLABELLED = "unlabelled"
     # The table as a whole.
-    SCALE = "scale"
-    DOMINANT_COLUMN = "dominant-column"
-    CONSTANT_COLUMNS = "constant-columns"
     DUPLICATES = "duplicates"
     DUPLICATES_DROPPED = "duplicates-dropped"
     CONFLICTS = "conflicts"
@@ -58,25 +33,6 @@ class About(StrEnum):
     SAMPLED = "sampled"
     SCATTERED_COPIES = "scattered-copies"
     # A query job.
-    REDUCED = "reduced"
-    BANDWIDTH = "bandwidth"
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: About
-    column: str | None = None
-    facts: Mapping[str, Fact] = field(default_factory=dict)
-    in_queries: bool = False
-    casts_doubt: bool = False  # On whether the measured error is that of a new case.
-
-
-def found(kind: About, column: str | None = None, **facts: Fact) -> Finding:
-    return Finding(kind, column, facts)
-
-
-def doubt(kind: About, column: str | None = None, **facts: Fact) -> Finding:
-    return Finding(kind, column, facts, casts_doubt=True)
 
 
 class Remedy(StrEnum):
@@ -97,3 +53,22 @@ class Action:
     gain_low: float
     gain_high: float
     facts: Mapping[str, Fact]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Legacy(Finding):
+    about: About
+    facts: Mapping[str, Fact] = field(default_factory=dict)
+    casts_doubt: bool = False
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return str(self.about)
+
+
+def found(kind: About, column: str | None = None, **facts: Fact) -> Legacy:
+    return Legacy(column, about=kind, facts=facts)
+
+
+def doubt(kind: About, column: str | None = None, **facts: Fact) -> Legacy:
+    return Legacy(column, about=kind, facts=facts, casts_doubt=True)

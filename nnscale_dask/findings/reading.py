@@ -1,0 +1,156 @@
+"""What the reader guessed, changed or left out."""
+
+from dataclasses import dataclass
+
+from .base import Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextLayout(Finding):
+    kind = "layout"
+    is_routine = True
+    delimiter: str | None
+    has_header: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet(Finding):
+    kind = "sheet"
+    is_routine = True
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecimalCommas(Finding):
+    kind = "decimal-commas"
+    is_routine = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippedLines(Finding):
+    kind = "skipped-lines"
+    place: str  # top, heading, end, empty or repeat.
+    count: int
+    lines: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrayCells(Finding):
+    kind = "stray-cells"
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraDelimiters(Finding):
+    kind = "extra-delimiters"
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowWeights(Finding):
+    kind = "row-weights"
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Id(Finding):
+    kind = "id"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FreeText(Finding):
+    kind = "free-text"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MostlyEmpty(Finding):
+    kind = "mostly-empty"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unusable(Finding):
+    kind = "unusable"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredLabel(Finding):
+    kind = "declared-label"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByPosition(Finding):
+    kind = "by-position"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CategoryColumns(Finding):
+    kind = "categories"
+    is_routine = True
+    columns: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DateColumns(Finding):
+    kind = "dates"
+    is_routine = True
+    columns: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slip(Finding):
+    kind = "slip"
+    value: str
+    usual: str
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class LookAlikes(Finding):
+    kind = "look-alikes"
+    value: str
+    usual: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unseen(Finding):
+    kind = "unseen"
+    values: list[str]
+    n_values: int
+    count: int
+    are_labels: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaps(Finding):
+    kind = "gaps"
+    count: int
+    n_rows: int
+    columns: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TellingGaps(Finding):
+    kind = "telling-gaps"
+    is_routine = True
+    columns: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelLikeAGap(Finding):
+    kind = "label-like-a-gap"
+    value: str
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmptyRows(Finding):
+    kind = "empty-rows"
+    count: int
+    rows: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unlabelled(Finding):
+    kind = "unlabelled"
+    count: int
+    rows: list[int]

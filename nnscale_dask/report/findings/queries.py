@@ -1,0 +1,24 @@
+"""A query job's findings in words."""
+
+from ...findings import queries
+from ...interface import setting
+from ...io.formats.names import listing
+from .words import sentence, some
+
+
+@sentence.register
+def _features(finding: queries.Features) -> str:
+    return f"Features: {listing(finding.columns)}. Others can be chosen with {setting('features')}."
+
+
+@sentence.register
+def _reduced(finding: queries.Reduced) -> str:
+    text = f"Reduced the reference from {finding.before:,} rows to {finding.after:,}."
+    if finding.spared:
+        return f"{text} Classes that editing would have removed are kept whole: {some(finding.spared)}."
+    return text
+
+
+@sentence.register
+def _bandwidth(finding: queries.Bandwidth) -> str:
+    return f"Bandwidth by {finding.method}: {some([f'{width:.4g}' for width in finding.widths])}."
