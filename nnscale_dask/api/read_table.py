@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..interface import printable
-from ..io.tables.whole import read_whole
+from ..io.tables.whole import open_labelled, read_whole
 from ..report.findings.words import in_words
 from ..specs.base import validated
-from ..specs.reading import ReadOptions
+from ..specs.reading import LabelledOptions
 
 
 def read_table(
@@ -45,7 +45,8 @@ def read_table(
            [2. , 1. ],
            [2.5, 0. ]])
     """
-    table = read_whole(path, validated(ReadOptions, options | {"target": target}))
+    spec = validated(LabelledOptions, options | {"target": target})
+    table = read_whole(path, spec, open_labelled(path, spec, spec.labels))
     for finding in table.findings:
         level = logging.INFO if finding.is_routine else logging.WARNING
         logging.getLogger("nnscale_dask").log(level, "%s", printable(in_words(finding)))

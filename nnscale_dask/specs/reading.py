@@ -13,6 +13,7 @@ from .base import Settings
 ScaleName = Literal["auto", "none", "standard", "unit"]
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 DateOrder = Literal["day-first", "month-first"]
+Task = Literal["classes", "numbers"]
 
 
 def _input_path(typed: str) -> str:
@@ -38,6 +39,9 @@ class FileOptions(Settings):
     )
     ignore: list[Column] = Field([], description="Columns to leave out.")
     keep: list[Column] = Field([], description="Columns to keep, although they look like ids or leaks.")
+    categorical: list[Column] = Field(
+        [], description="Columns whose values are categories, although they look like numbers or dates."
+    )
     delimiter: str | None = Field(
         None,
         pattern=r"^([\x00-\x7f]|tab|\\t|space|comma|semicolon)$",
@@ -62,7 +66,7 @@ class ReadOptions(FileOptions):
 
 class LabelledOptions(ReadOptions):
     labels: InputPath | None = Field(None, description="A file of labels, in place of target.")
-    task: Literal["classes", "numbers"] | None = Field(
+    task: Task | None = Field(
         None, description="Whether the target holds classes or a quantity. By default, its values decide."
     )
 

@@ -136,24 +136,38 @@ def _plainly_spelt(column: pa.ChunkedArray, mark: str | None) -> NDArray[np.floa
     return None
 
 
-def read_numbers(column: pa.ChunkedArray, mark: str | None, name: str, first_row: int) -> NDArray[np.float64]:
-    """NaN where missing. `mark` is the file's decimal mark, and yields to one that this column proves."""
+def parse_numbers(
+    column: pa.ChunkedArray, mark: str | None, name: str, first_row: int
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The numbers, with NaN where there is none, and the rows whose text is neither a number nor a gap.
+
+    `mark` is the file's decimal mark, and yields to one that this column proves.
+    """
     mark = proven_mark(sample_cells(column)) or mark
     if (plain := _plainly_spelt(column, mark)) is not None:
-        return plain
+        return plain, np.zeros(0, np.int64)
     spellings, codes = spellings_of(column)
     mark = proven_mark(spellings) or mark
     values = np.full(len(spellings), np.nan)
+    is_odd = np.zeros(len(spellings), bool)
     for code, text in enumerate(spellings):
         if is_gap(text):
             continue
         value = TRUTHS.get(text.casefold(), parse_number(text, mark or "."))
         if value is None:
-            raise stray_cell(text, name, first_row + int(np.argmax(codes == code)), "a number")
-        if mark is None and "," in text:
+            is_odd[code] = True
+        elif mark is None and "," in text:
             raise bad_cell(text, name, first_row + int(np.argmax(codes == code)), ambiguous_comma())
-        values[code] = value
-    return values[codes]
+        else:
+            values[code] = value
+    return values[codes], np.flatnonzero(is_odd[codes])
+
+
+def read_numbers(column: pa.ChunkedArray, mark: str | None, name: str, first_row: int) -> NDArray[np.float64]:
+    values, odd_rows = parse_numbers(column, mark, name, first_row)
+    if len(odd_rows):
+        raise stray_cell(column[odd_rows[0]].as_py(), name, first_row + odd_rows[0], "a number")
+    return values
 
 
 def ambiguous_comma() -> str:

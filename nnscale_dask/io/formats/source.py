@@ -7,13 +7,16 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...findings.base import Finding
 
 MOST_VALUES = 10**9  # Of a table that is read whole: 8 GB as float64.
-Raw: TypeAlias = pa.ChunkedArray | NDArray[Any]  # A column as stored. An array may be (rows, parts).
+Floats = NDArray[np.float64]
+Values = NDArray[Any]  # Of whichever type the file stores.
+Raw: TypeAlias = pa.ChunkedArray | Values  # A column as stored. An array may be (rows, parts).
 Reader = Callable[[], list[Raw]]  # Small, and can be sent to a worker.
 
 

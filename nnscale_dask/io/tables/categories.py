@@ -26,6 +26,7 @@ from ..formats.numbers import (
 
 MOST_CATEGORIES = 200  # Of a feature. Text with more values is taken for an id or free text.
 GAP = -1
+LARGEST_EXACT = 2**53  # Up to it, a float holds every whole number.
 _CACHED_ROWS = 2**15  # Their temporary arrays stay in the cache.
 Name = str | int | float
 _PADDED = re.compile(r"0\d+")
@@ -34,6 +35,10 @@ _PADDED = re.compile(r"0\d+")
 class Categories(NamedTuple):
     codes: NDArray[np.integer]  # Into `names`, or GAP.
     names: list[Name]
+
+    @property
+    def is_gap(self) -> NDArray[np.bool_]:
+        return self.codes == GAP
 
     def counts(self) -> dict[Name, int]:
         """Of the names that occur."""
@@ -55,13 +60,13 @@ class Categories(NamedTuple):
         return Categories(np.array([*codes, GAP], np.int32)[self.codes], list(places))
 
 
-def _plain(value: object) -> Name | None:
+def plain_name(value: object) -> Name | None:
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
         if not math.isfinite(value):
             return None
-        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+        return int(value) if value.is_integer() and abs(value) < LARGEST_EXACT else value
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return text or None
 
@@ -75,7 +80,7 @@ def declared_categories(column: pa.ChunkedArray) -> Categories:
     if pa.types.is_decimal(column.type) or pa.types.is_float16(column.type):
         column = column.cast(pa.float64())
     encoded = compute.dictionary_encode(column, null_encoding="encode").combine_chunks()
-    names = [_plain(value) for value in encoded.dictionary.to_pylist()]
+    names = [plain_name(value) for value in encoded.dictionary.to_pylist()]
     return Categories(np.asarray(np.from_dlpack(encoded.indices), np.int32), []).renamed(names)
 
 
@@ -119,7 +124,7 @@ def _label_numbers(spellings: Sequence[str], mark: str | None) -> list[Name | No
         value = parse_number(text, mark or ".")
         if value is None:
             return None
-        numbers[text] = number = int(text) if text.isdecimal() else _plain(value)
+        numbers[text] = number = int(text) if text.isdecimal() else plain_name(value)
         other = text if number is None else first_spellings.setdefault(number, text)
         if other != text and (value % 1 or _PADDED.fullmatch(text) or _PADDED.fullmatch(other)):
             return None

@@ -10,7 +10,7 @@ from pyarrow import compute
 from ...findings.base import Finding
 from ...findings.reading import DeclaredLabel, FreeText, Id, MostlyEmpty, Unusable
 from ...interface import ask_for, setting
-from ...specs.reading import ReadOptions
+from ...specs.reading import LabelledOptions, ReadOptions
 from ..formats.names import column_position, listing, named_positions
 from ..formats.numbers import TRUTHS, are_numbers, looks_numeric, sample_cells
 from ..formats.source import Kind, Raw, Role, Source, is_text, rows_of
@@ -55,6 +55,7 @@ class Columns:
                 self.slots += [Slot(f"{stem}{part + 1}", position, part) for part in range(column.n_parts)]
             else:
                 self.slots.append(Slot(column.name or f"column{len(self.slots) + 1}", position))
+        self.categorical = self.find_all(options.categorical)
 
     def named(self, name: str) -> list[Slot]:
         """Each column of this name. A matrix stands for all its parts."""
@@ -78,6 +79,11 @@ class Columns:
 
     def is_scalar(self, slot: Slot) -> bool:
         return self.source.columns[slot.position].kind not in (Kind.VECTOR, Kind.UNUSABLE)
+
+    def declares_category(self, position: int) -> bool:
+        """Whether the file or the user says that a column holds categories, whatever its values look like."""
+        is_named = any(slot.position == position for slot in self.categorical)
+        return is_named or self.source.columns[position].kind is Kind.CATEGORY
 
     def declared_target(self) -> Slot | None:
         return next((slot for slot in self.slots if self.role(slot) is Role.TARGET), None)
@@ -131,7 +137,10 @@ class Columns:
 
     def as_labels(self, slot: Slot) -> Field:
         """Only a comma among the labels makes it worth finding the file's decimal mark."""
-        field = self.as_stored(slot)
+        task = self.options.task if isinstance(self.options, LabelledOptions) else None
+        if task is None and self.declares_category(slot.position):
+            task = "classes"
+        field = self.as_stored(slot)._replace(task=task)
         if field.is_spelt and field.kind is Kind.TEXT:
             (cells,) = self.source.reader(0, min(self.source.n_rows, _FEWEST_HEAD_ROWS), [slot.position])()
             if any("," in cell for cell in as_arrow(cells).drop_null().unique().to_pylist()):
@@ -143,6 +152,8 @@ class Columns:
         field = self.as_stored(slot)
         if slot.part is not None:
             return field._replace(name=self.source.columns[slot.position].name)
+        if slot in self.categorical:
+            return field._replace(kind=Kind.CATEGORY)
         if field.kind is Kind.TEXT:
             cells = as_arrow(self.raws.get(slot.position, self._heads[slot.position]))
             field = field._replace(kind=kind or guesses.kind_of_text(cells, is_spelt=field.is_spelt))
@@ -257,7 +268,7 @@ class Chosen(NamedTuple):
 def choose_columns(columns: Columns, target: Slot | None) -> Chosen:
     options = columns.options
     named = columns.find_all(options.features)
-    kept = named | columns.find_all(options.keep)
+    kept = named | columns.find_all(options.keep) | columns.categorical
     unwanted = {target, *columns.find_all(options.ignore)}
     findings: list[Finding] = []
     candidates = []

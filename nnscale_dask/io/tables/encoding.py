@@ -10,12 +10,12 @@ from ...findings.base import Finding
 from ...findings.reading import CategoryColumns, DateColumns, TellingGaps
 from ...interface import setting
 from ...specs.reading import ScaleName
-from ..formats.source import Kind
+from ..formats.source import Floats, Kind
 from .categories import GAP, Categories, Name, in_order, match_names
 from .pieces import Choice, Piece
 from .survey import Survey
+from .targets import strata
 
-Floats = NDArray[np.float64]
 _DUST = 1e-20  # Of the median spread, as in an embedding's dead dimension.
 _TELLING_CHANCE = 1e-3  # Of 20 columns with gaps at random, one gets a flag in one table out of 50.
 
@@ -132,12 +132,14 @@ def _fit_clock(column: int, days: Floats) -> _Clock:
     return _Clock(column, median_of(known), float(known.std()) if varies else 1.0)
 
 
-def _tells(is_gap: NDArray[np.bool_], labels: Categories) -> bool:
-    """Whether the classes differ in how often they have a gap, by a G-test."""
+def _tells(is_gap: NDArray[np.bool_], groups: NDArray[np.integer]) -> bool:
+    """Whether the target's strata differ in how often they have a gap, by a G-test."""
     from scipy import special
 
-    is_labelled = labels.codes != GAP
-    counts = np.bincount(2 * labels.codes[is_labelled] + is_gap[is_labelled], minlength=2 * len(labels.names))
+    is_labelled = groups != GAP
+    counts = np.bincount(
+        2 * groups[is_labelled] + is_gap[is_labelled], minlength=2 * groups.max(initial=0) + 2
+    )
     counts = counts.reshape(-1, 2)
     counts = counts[counts.any(axis=1)]
     if len(counts) < 2 or not counts.any(axis=0).all():
@@ -149,13 +151,13 @@ def _tells(is_gap: NDArray[np.bool_], labels: Categories) -> bool:
 
 def _telling_gaps(survey: Survey) -> list[int]:
     """Columns whose gaps fall in the same rows, as a vector's do, share one flag."""
-    if survey.sample.labels is None:
+    if survey.sample.labels is None or not survey.gaps.any():
         return []
     patterns: dict[bytes, int] = {}
     for column in np.flatnonzero(survey.gaps).tolist():
         patterns.setdefault(np.packbits(np.isfinite(survey.sample.numbers[:, column])).tobytes(), column)
-    numbers, labels = survey.sample.numbers, survey.sample.labels
-    return [column for column in patterns.values() if _tells(~np.isfinite(numbers[:, column]), labels)]
+    numbers, groups = survey.sample.numbers, strata(survey.sample.labels)
+    return [column for column in patterns.values() if _tells(~np.isfinite(numbers[:, column]), groups)]
 
 
 def fit_encoding(

@@ -14,11 +14,19 @@ from ...cores import thread_count
 from ...findings.base import Finding
 from ...interface import setting
 from ...kernels.runtime.threads import in_parts
-from ...specs.reading import DateOrder
+from ...specs.reading import DateOrder, Task
 from ..formats.numbers import read_numbers
 from ..formats.source import Kind, Raw, is_text, kind_of
 from .categories import Categories, declared_categories, spelt_categories, spelt_labels
 from .dates import arrow_days, declared_days, read_days
+from .targets import (
+    Labels,
+    Numbers,
+    declared_numbers,
+    look_like_quantities,
+    may_be_codes,
+    spelt_quantities,
+)
 from .vectors import read_vectors, unequal_lengths
 
 _SECONDS_PER_COPIED_VALUE = 2e-9
@@ -39,6 +47,7 @@ class Field(NamedTuple):
     factor: float = 1  # Between days and a count of seconds or their fractions.
     n_classes: int = 0
     are_names: bool = False
+    task: Task | None = None  # Of a target, if that is settled.
     not_gaps: frozenset[str] = frozenset()  # Such as NA, where the reference declares it a category.
 
     def names(self) -> list[str]:
@@ -52,7 +61,7 @@ class Field(NamedTuple):
 class Piece(NamedTuple):
     numbers: NDArray[Any]  # (rows, all fields but categories); not finite in a gap.
     categories: list[Categories]
-    labels: Categories | None
+    labels: Labels | None
 
     def take(self, rows: NDArray[np.integer | np.bool_] | slice) -> "Piece":
         labels = None if self.labels is None else self.labels.take(rows)
@@ -149,11 +158,30 @@ def read_categories(field: Field, raw: Raw, findings: list[Finding]) -> Categori
     return _declared(field, column)
 
 
-def read_labels(field: Field, raw: Raw, findings: list[Finding]) -> Categories:
+def _text_labels(field: Field, cells: pa.ChunkedArray, first_row: int, findings: list[Finding]) -> Labels:
+    if field.task == "numbers":
+        return spelt_quantities(cells, field.mark, field.name, first_row)
+    if field.task is None and look_like_quantities(cells):
+        numbers = spelt_quantities(cells, field.mark, field.name, first_row)
+        # pandas leaves numbers as text if a gap among them is spelt "?". Other declared text is believed.
+        has_spelt_gaps = numbers.is_gap.sum() > cells.null_count
+        if (field.is_spelt or has_spelt_gaps) and not may_be_codes(cells, numbers):
+            return numbers
+    if field.is_spelt:
+        return spelt_labels(cells, field.name, field.mark, field.are_names, findings)
+    return _declared(field, cells)
+
+
+def read_labels(field: Field, raw: Raw, first_row: int, findings: list[Finding]) -> Labels:
     column = _scalars(field, raw)
-    if field.is_spelt and is_text(column.type):
-        return spelt_labels(column, field.name, field.mark, field.are_names, findings)
-    return _declared(field, column)
+    if is_text(column.type):
+        return _text_labels(field, column, first_row, findings)
+    if field.task == "classes" or field.n_classes:
+        return _declared(field, column)
+    if field.task == "numbers" and kind_of(column.type) is Kind.TIME:
+        return Numbers.of(arrow_days(column))
+    is_number = kind_of(column.type) is Kind.NUMBER and not pa.types.is_boolean(column.type)
+    return declared_numbers(column) if is_number or field.task == "numbers" else _declared(field, column)
 
 
 def read_ids(field: Field, raw: Raw) -> NDArray[Any]:
@@ -198,5 +226,5 @@ class Choice(NamedTuple):
         return Piece(
             _side_by_side(self.numbers, raws, n_rows, first_row),
             [read_categories(field, raws[field.position], findings) for field in self.categories],
-            self.target and read_labels(self.target, raws[self.target.position], findings),
+            self.target and read_labels(self.target, raws[self.target.position], first_row, findings),
         )

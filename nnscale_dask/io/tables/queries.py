@@ -10,7 +10,7 @@ import numpy as np
 from ...findings.base import Finding
 from ...findings.reading import ByPosition, Id, Unseen
 from ...interface import setting
-from ...specs.reading import ReadOptions
+from ...specs.reading import ReadOptions, Task
 from ..formats.names import listing
 from ..formats.numbers import NO_CATEGORY
 from ..formats.opener import reading
@@ -252,6 +252,11 @@ def _unseen(
         yield Unseen(column, values=values, n_values=len(unseen), count=count, are_labels=are_labels)
 
 
+def _holds_quantities(reference: Table) -> bool:
+    is_asked = reference.choice.target is not None and reference.choice.target.task == "numbers"
+    return is_asked or (reference.target_is_numeric and not reference.has_all_classes)
+
+
 def open_queries(
     source: Source, options: ReadOptions, title: str, reference: Table, *, with_labels: bool
 ) -> Table:
@@ -262,7 +267,8 @@ def open_queries(
         labels = None
         if match.target and with_labels:
             are_names = any(isinstance(name, str) for name in reference.survey.classes)
-            labels = columns.as_labels(match.target)._replace(are_names=are_names)
+            task: Task = "numbers" if _holds_quantities(reference) else "classes"
+            labels = columns.as_labels(match.target)._replace(are_names=are_names, task=task)
         row_id = own_choice.choice.row_id if own_choice else _row_id(reference, columns, match)
         choice = Choice(_match_fields(reference, match.features, columns), labels, row_id)
         findings = own_choice.findings if own_choice else []
@@ -279,7 +285,7 @@ def open_queries(
         choice.categories, table.survey.categories, reference.survey.categories, strict=True
     ):
         table.findings += _unseen(field.name, counts, list(known), are_labels=False)
-    if labels:
+    if labels and not _holds_quantities(reference):
         table.findings += _unseen(labels.name, table.survey.classes, reference.classes, are_labels=True)
     table.findings = [replace(finding, in_queries=True) for finding in table.findings]
     return table

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from .categories import GAP, Categories, Name
 from .pieces import Piece
+from .targets import MOST_CLASSES, Labels, Numbers, as_categories
 
-MOST_CLASSES = 10_000
 _MOST_COUNTED = 100_000  # Distinct values of a column that is read in pieces. More are of no use.
 _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES = 2**16, 2**10, 2**23
 NO_ROWS = np.zeros(0, np.int64)
@@ -57,7 +57,7 @@ class Survey:
     gaps: NDArray[np.int64]  # Of each column of numbers.
     categories: list[Counter[Name]]
     category_gaps: list[int]
-    classes: Counter[Name]
+    classes: Counter[Name]  # Incomplete once there are over MOST_CLASSES.
     sample: Piece  # All the rows, if there is one piece.
 
     @property
@@ -87,6 +87,12 @@ def _join_categories(parts: Sequence[Categories]) -> Categories:
     return Categories(np.concatenate(codes), []).renamed(names)
 
 
+def _join_labels(parts: Sequence[Labels]) -> Labels:
+    if all(isinstance(part, Numbers) for part in parts):
+        return Numbers(*map(np.concatenate, zip(*parts, strict=True)))
+    return _join_categories([as_categories(part) for part in parts])
+
+
 def _join(pieces: Sequence[Piece]) -> Piece:
     if len(pieces) == 1:
         return pieces[0]
@@ -94,7 +100,7 @@ def _join(pieces: Sequence[Piece]) -> Piece:
     return Piece(
         np.concatenate([piece.numbers for piece in pieces]),
         [_join_categories(parts) for parts in zip(*(piece.categories for piece in pieces), strict=True)],
-        _join_categories(labels) if labels else None,
+        _join_labels(labels) if labels else None,
     )
 
 
@@ -126,7 +132,7 @@ def survey_pieces(pieces: Iterable[Piece], n_rows: int, *, needs_labels: bool) -
         is_empty = n_lacking == n_columns
         is_left_out = is_empty
         if needs_labels and piece.labels:
-            is_left_out = is_empty | (piece.labels.codes == GAP)
+            is_left_out = is_empty | piece.labels.is_gap
         empty_rows.append(start + np.flatnonzero(is_empty))
         unlabelled_rows.append(start + np.flatnonzero(is_left_out ^ is_empty))
         used = ~is_left_out if is_left_out.any() else slice(None)
@@ -139,8 +145,8 @@ def survey_pieces(pieces: Iterable[Piece], n_rows: int, *, needs_labels: bool) -
         for at, column in enumerate(piece.categories):
             _add_counts(survey.categories[at], column)
             survey.category_gaps[at] += int(np.count_nonzero(column.codes == GAP))
-        if piece.labels is not None:
-            _add_counts(survey.classes, piece.labels)
+        if piece.labels is not None and len(survey.classes) <= MOST_CLASSES:
+            survey.classes.update(piece.labels.counts())
         samples.append(piece if isinstance(in_sample, slice) else piece.take(in_sample[used]))
         start += size
     survey.empty_rows, survey.unlabelled_rows = np.concatenate(empty_rows), np.concatenate(unlabelled_rows)

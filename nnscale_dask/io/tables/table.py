@@ -23,12 +23,13 @@ from ...findings.reading import (
 from ...interface import setting
 from ...specs.reading import ReadOptions
 from ..formats.opener import reading
-from ..formats.source import Reader, Source, check_size
+from ..formats.source import Floats, Kind, Reader, Source, check_size
 from .categories import GAP, MOST_CATEGORIES, Name, in_order, match_names
 from .columns import Chosen, Columns, choose_columns
 from .encoding import Encoding
 from .pieces import Choice, Field, Piece, read_ids
 from .survey import Rows, Survey, survey_pieces
+from .targets import MOST_CLASSES, as_categories, as_floats
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -54,8 +55,14 @@ def _apply(
 
 def class_numbers_in(classes: Sequence[Name], piece: Piece) -> NDArray[np.int64]:
     assert piece.labels is not None
-    places = [UNSEEN_CLASS if place == GAP else place for place in match_names(piece.labels.names, classes)]
-    return np.array([*places, NO_CLASS])[piece.labels.codes]
+    labels = as_categories(piece.labels)
+    places = [UNSEEN_CLASS if place == GAP else place for place in match_names(labels.names, classes)]
+    return np.array([*places, NO_CLASS])[labels.codes]
+
+
+def quantities_in(piece: Piece) -> Floats:
+    assert piece.labels is not None
+    return as_floats(piece.labels)
 
 
 @dataclass
@@ -78,6 +85,20 @@ class Table:
     @property
     def classes(self) -> list[Name]:
         return in_order(self.survey.classes)
+
+    @property
+    def has_all_classes(self) -> bool:
+        """Whether the target has few enough values for `classes` and `survey.classes` to hold them all."""
+        return len(self.survey.classes) <= MOST_CLASSES
+
+    @property
+    def target_is_numeric(self) -> bool:
+        """Whether every label is a number. Truths are not."""
+        return not any(isinstance(name, str | bool) for name in self.survey.classes)
+
+    @property
+    def target_is_declared_category(self) -> bool:
+        return self.choice.target is not None and self.columns.declares_category(self.choice.target.position)
 
     def _lazily(
         self,
@@ -130,11 +151,22 @@ class Table:
             Choice([], self.choice.target), partial(class_numbers_in, classes), rows, (), np.int64
         )
 
-    def class_numbers_between(self, classes: Sequence[Name], start: int, stop: int) -> NDArray[np.int64]:
+    def quantities(self, rows: Rows) -> "Floats | da.Array":
+        """The target as floats, with NaN where a row has none."""
         if self.held is not None:
-            return class_numbers_in(classes, self.held.take(slice(start, stop)))
-        read = _piece_reader(self.title, self.columns.source, Choice([], self.choice.target), start, stop)
-        return class_numbers_in(classes, read())
+            return quantities_in(self._take(rows))
+        return self._lazily(Choice([], self.choice.target), quantities_in, rows, (), np.float64)
+
+    def _labels_between(self, start: int, stop: int) -> Piece:
+        if self.held is not None:
+            return self.held.take(slice(start, stop))
+        return _piece_reader(self.title, self.columns.source, Choice([], self.choice.target), start, stop)()
+
+    def class_numbers_between(self, classes: Sequence[Name], start: int, stop: int) -> NDArray[np.int64]:
+        return class_numbers_in(classes, self._labels_between(start, stop))
+
+    def quantities_between(self, start: int, stop: int) -> Floats:
+        return quantities_in(self._labels_between(start, stop))
 
     def id_pieces(self) -> Iterator[tuple[int, NDArray[Any]]]:
         """Each with its first row."""
@@ -271,8 +303,12 @@ def open_table(
         if target and not needs_labels:
             if options.target is None:
                 chosen.findings.append(DeclaredLabel(target.name))
+            field = chosen.choice.target
             if not columns.is_scalar(target) and target.part is None:
-                chosen = chosen._replace(choice=chosen.choice._replace(target=None))
+                field = None
+            elif field and field.kind is Kind.TEXT:  # Words in a target that is not used are no fault.
+                field = field._replace(task="classes")
+            chosen = chosen._replace(choice=chosen.choice._replace(target=field))
         _check_features(chosen)
     table = survey_table(title, columns, chosen, needs_labels=needs_labels, whole=whole)
     if useless := _useless(table):

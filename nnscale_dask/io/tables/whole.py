@@ -10,11 +10,11 @@ from ...findings.base import Finding
 from ...specs.reading import ReadOptions
 from ..formats.opener import open_source, title_of
 from ..formats.source import Source
-from .categories import as_array
 from .columns import Slot
 from .encoding import Encoding, fit_encoding
 from .labels import WithLabels
 from .table import Table, open_table
+from .targets import as_given
 
 
 class WholeTable(NamedTuple):
@@ -29,9 +29,7 @@ def encoded(table: Table, encoding: Encoding, findings: list[Finding]) -> WholeT
     points = np.require(table.points(encoding, table.survey.used), np.float64, ["WRITEABLE"])
     known = table.survey.sample.labels
     assert known is not None
-    return WholeTable(
-        points, as_array(known.names)[known.codes], encoding, table, [*table.findings, *findings]
-    )
+    return WholeTable(points, as_given(known), encoding, table, [*table.findings, *findings])
 
 
 def _encoded(table: Table) -> WholeTable:

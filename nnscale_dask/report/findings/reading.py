@@ -140,7 +140,7 @@ def _gaps(finding: reading.Gaps) -> str:
 
 @sentence.register
 def _telling_gaps(finding: reading.TellingGaps) -> str:
-    return f"Having a gap is a feature too, since it goes with the class, in {some(finding.columns)}."
+    return f"Having a gap is a feature too, since it goes with the target, in {some(finding.columns)}."
 
 
 @sentence.register
@@ -160,6 +160,6 @@ def _empty_rows(finding: reading.EmptyRows) -> str:
 @sentence.register
 def _unlabelled(finding: reading.Unlabelled) -> str:
     return (
-        f"Left out {counted(finding.count, 'unlabelled row')}, with no class in {finding.column} "
+        f"Left out {counted(finding.count, 'unlabelled row')}, with no value in {finding.column} "
         f"({_which_rows(finding)})."
     )
