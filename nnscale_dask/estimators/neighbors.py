@@ -152,9 +152,7 @@ class KNeighborsClassifier(ArgmaxMixin, DropInSearch, neighbors.KNeighborsClassi
         k, weighting = self._checked_k(self._n_neighbors, queries), self._weighting()
         if self._is_precomputed:
             lists = self._given_lists(queries, k)
-            ballots = (
-                listed_ballots(lists, k, numbers, len(classes))[0] for classes, numbers in self._outputs
-            )
+            ballots = (listed_ballots(lists, k, numbers, len(classes)) for classes, numbers in self._outputs)
             return [one.posteriors(weighting) for one in ballots]
         if self._has_index_for(queries):
             (points, own), n_threads = self._prepared(queries), thread_count(self.n_jobs)

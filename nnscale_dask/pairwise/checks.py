@@ -170,6 +170,18 @@ def checked_weights(weights: NDArray[Any], first_row: int = 0) -> NDArray[np.flo
     return weights
 
 
+def finite_values(values: NDArray[np.generic], first_row: int = 0) -> NDArray[np.float64]:
+    """One column of a numeric target, as floats."""
+    numbers = np.asarray(values, float)
+    if not (is_finite := np.isfinite(numbers)).all():
+        row = is_finite.argmin()
+        raise ValueError(
+            f"The target is {numbers[row]} in row {first_row + row} (counted from 0). "
+            "Remove the row or fill in the value."
+        )
+    return numbers
+
+
 def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
     try:
         found = np.unique(labels) if labels.dtype != object else np.array(sorted(set(labels)), object)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +10,18 @@ from numpy.typing import NDArray
 from ..kernels.losses.ballots import count_at, tally
 from ..kernels.losses.vote_weights import samworth_weights
 from ..kernels.runtime.jit import Floats, Integers, frozen
-from ..kernels.search.topk import NO_ROW, NO_ROWS
+from ..kernels.search.topk import NO_ROWS
 from .checks import class_numbers
 from .index import NeighborIndex
 from .metrics import Space
 from .neighbors import Neighbors, merge_with_payload
 from .parzen import Density
 from .reduction import Arrays, Queries, References, Searcher
+from .ties import Lists, TiedRows
+from .ties import distinct_rows as distinct_rows
 
-_SLICE_VALUES = 2**21
-
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Weights = str | Callable[[Floats], Floats] | None
 
@@ -32,7 +33,7 @@ def _checked_weights(weights: Floats, shape: tuple[int, ...]) -> Floats:
     peaks = weights.max(axis=1, keepdims=True)
     if not peaks.all():
         raise ValueError(
-            "The weights function gives zero weights to all the neighbours of a query, so no class wins. "
+            "The weights function gives zero weights to all the neighbours of a query, so they predict nothing. "
             "Make it fall more slowly."
         )
     return np.where(peaks == np.inf, weights == np.inf, weights / peaks)
@@ -81,58 +82,26 @@ class Ballots(NamedTuple):
         return np.where((edges == self.distances[:, -1])[:, None], self.at_edge, listed)
 
 
-def distinct_rows(points: NDArray[Any]) -> tuple[Integers, Integers]:
-    """The first row of each distinct point, and for every row its point's number."""
-    records = np.ascontiguousarray(points + 0.0)  # Adding zero turns -0.0 into 0.0.
-    _, firsts, numbers = np.unique(
-        records.view(f"V{records[0].nbytes}").ravel(), return_index=True, return_inverse=True
-    )
-    return firsts, numbers
-
-
-def listed_ballots(
-    found: tuple[Floats, Integers], k: int, numbers: Integers, n_classes: int
-) -> tuple[Ballots, Any]:
-    """From lists of more than k neighbours, and which of them a tie outruns."""
+def listed_ballots(found: Lists, k: int, numbers: Integers, n_classes: int) -> Ballots:
+    """From lists of more than k neighbours. Only the tied rows that they hold are counted."""
     distances, rows = found
     classes, edges = numbers.take(rows, mode="clip"), distances[:, k - 1]
     at_edge = count_at(frozen(distances), frozen(classes, np.int64), frozen(edges), n_classes)
-    is_open = (distances[:, -1] == edges) & (rows[:, -1] != NO_ROW)
-    return Ballots(distances[:, :k], classes[:, :k], at_edge), is_open
+    return Ballots(distances[:, :k], classes[:, :k], at_edge)
 
 
-class VotingIndex:
+class VotingIndex(TiedRows[np.int64]):
     def __init__(self, index: NeighborIndex, numbers: Integers, n_classes: int) -> None:
         self.index, self.numbers, self.n_classes = index, numbers, n_classes
 
-    @cached_property
-    def _without_copies(self) -> tuple[NeighborIndex, Any]:
-        """Distinct points, and how many rows of each class lie on each."""
+    def _listed_totals(self, found: Lists, edges: Floats) -> Integers:
+        classes = self.numbers.take(found[1], mode="clip")
+        return count_at(frozen(found[0]), frozen(classes, np.int64), frozen(edges), self.n_classes)
+
+    def _point_totals(self, points: Integers, n_points: int) -> "sparse.csr_array":
         from scipy import sparse
 
-        reference = self.index.reference
-        firsts, points = distinct_rows(reference)
-        counts = sparse.csr_array(
-            (np.ones_like(points), (points, self.numbers)), (len(firsts), self.n_classes)
-        )
-        return NeighborIndex(frozen(reference[firsts], reference.dtype), self.index.space), counts
-
-    def _count_long_ties(self, queries: NDArray[Any], edges: Floats, width: int, n_threads: int) -> Integers:
-        from scipy import sparse
-
-        index, counts = self._without_copies
-        at_edge, step = np.empty((len(queries), self.n_classes), np.int64), max(1, _SLICE_VALUES // width)
-        for part in (slice(start, start + step) for start in range(0, len(queries), step)):
-            chosen = frozen(queries[part], queries.dtype)
-            distances, points = index.search(chosen, min(width, len(index.reference)), n_threads=n_threads)
-            is_tied = distances == edges[part, None]
-            entries = np.ones(is_tied.sum(), np.int64), (np.nonzero(is_tied)[0], points[is_tied])
-            at_edge[part] = (sparse.csr_array(entries, (len(chosen), counts.shape[0])) @ counts).toarray()
-            if width < len(index.reference) and (goes_on := distances[:, -1] <= edges[part]).any():
-                at_edge[part][goes_on] = self._count_long_ties(
-                    chosen[goes_on], edges[part][goes_on], 8 * width, n_threads
-                )
-        return at_edge
+        return sparse.csr_array((np.ones_like(points), (points, self.numbers)), (n_points, self.n_classes))
 
     def ballots(
         self,
@@ -140,23 +109,12 @@ class VotingIndex:
         k: int,
         excluded: Integers = NO_ROWS,
         n_threads: int = 1,
-        found: tuple[Floats, Integers] | None = None,
+        found: Lists | None = None,
     ) -> Ballots:
         """`found` may give the k + 1 nearest, which several sets of labels then share."""
         found = found or self.index.search(queries, k + 1, excluded, n_threads)
-        ballots, is_open = listed_ballots(found, k, self.numbers, self.n_classes)
-        if is_open.any():
-            tied = np.flatnonzero(is_open)
-            own = excluded[tied] if excluded.size else excluded
-            found = self.index.search(frozen(queries[tied], queries.dtype), 2 * k + 14, own, n_threads)
-            longer, is_open = listed_ballots(found, k, self.numbers, self.n_classes)
-            ballots.at_edge[tied] = longer.at_edge
-            if (tied := tied[is_open]).size:
-                edges = ballots.distances[tied, -1]
-                ballots.at_edge[tied] = self._count_long_ties(queries[tied], edges, 4 * k + 60, n_threads)
-                if excluded.size:
-                    counted_itself = tied[(edges == 0) & (excluded[tied] >= 0)]
-                    ballots.at_edge[counted_itself, self.numbers[excluded[counted_itself]]] -= 1
+        ballots = listed_ballots(found, k, self.numbers, self.n_classes)
+        self._complete_ties(ballots.at_edge, found, queries, k, excluded, n_threads)
         return ballots
 
 

@@ -17,7 +17,7 @@ from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...kernels.search.parts import Walls
 from ...kernels.search.topk import NO_BOUNDS, NO_ROWS
 from ..reduction import Arrays, Geometry, Queries, Reduction, References, as_block
-from ..voting import distinct_rows
+from ..ties import distinct_rows
 from .partition import Boxes, placed
 
 Post = Iterator[tuple[str, Arrays]]  # Parcels, each with its address.

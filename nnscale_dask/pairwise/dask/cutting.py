@@ -11,7 +11,7 @@ from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...kernels.search.parts import Walls
 from ...kernels.search.topk import NO_ROWS
 from ..reduction import Geometry, Queries, Reduction, References
-from ..voting import distinct_rows
+from ..ties import distinct_rows
 from .by_space import BySpace
 from .partition import Boxes, choose_walls, placed
 

@@ -1,0 +1,178 @@
+"""Predictions of numbers, as means over neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.search.topk import NO_ROWS
+from .checks import finite_values
+from .index import NeighborIndex
+from .neighbors import Neighbors, merge_with_payload
+from .reduction import Arrays, Queries, References, Searcher
+from .ties import Lists, TiedRows
+from .voting import Weighting
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+
+def _with_ties(distances: Floats) -> Integers:
+    """The queries that list two rows at one distance."""
+    queries = np.flatnonzero(distances[:, 1:] == distances[:, :-1]) // max(1, distances.shape[1] - 1)
+    return queries[np.diff(queries, prepend=-1) > 0]
+
+
+def _totals_at(distances: Floats, values: Floats, edges: Floats) -> Floats:
+    """How many listed rows lie at each query's edge distance, and then the sum of each output over them."""
+    is_at_edge = (distances == edges[:, None]).astype(float)
+    return np.column_stack([is_at_edge.sum(axis=1), np.einsum("qr,qro->qo", is_at_edge, values)])
+
+
+def _listed_values(found: Lists, values: Floats) -> Floats:
+    """As (query, rank, output). Tied values ascend, so that row order cannot change how their sum rounds."""
+    distances, rows = found
+    listed = values.take(rows, axis=0, mode="clip")
+    tied = _with_ties(distances)
+    pairs = np.empty((len(tied), *listed.shape[1:]), complex)  # These sort by one part, and then the other.
+    pairs.real, pairs.imag = distances[tied, :, None], listed[tied]
+    listed[tied] = np.sort(pairs, axis=1).imag
+    return listed
+
+
+class Readings(NamedTuple):
+    """The values of the k nearest rows, and totals over every row at exactly the k-th distance, listed or not."""
+
+    distances: Floats  # (query, rank)
+    values: Floats  # (query, rank, output)
+    at_edge: Floats  # (query, 1 + output): the number of rows, and then their sums.
+
+    @classmethod
+    def listed(cls, found: Lists, k: int, values: Floats) -> "Readings":
+        """From lists of more than k neighbours. Only the tied rows that they hold are counted."""
+        distances, listed = found[0], _listed_values(found, values)
+        at_edge = np.column_stack([np.ones(len(listed)), listed[:, k - 1]])
+        tied = _with_ties(distances[:, max(0, k - 2) : k + 1])
+        at_edge[tied] = _totals_at(distances[tied], listed[tied], distances[tied, k - 1])
+        return cls(distances[:, :k], listed[:, :k], at_edge)
+
+    def totals_at(self, edges: Floats) -> Floats:
+        listed = _totals_at(self.distances, self.values, edges)
+        return np.where((edges == self.distances[:, -1])[:, None], self.at_edge, listed)
+
+    def shared_values(self) -> Floats:
+        """The value expected at each rank if ties fall in a random order: the mean of the rows at its distance."""
+        shared = self.values.copy()
+        shared[:, -1] = self.at_edge[:, 1:] / self.at_edge[:, :1]
+        if (tied := _with_ties(self.distances)).size:
+            distances, values = self.distances[tied], self.values[tied]
+            is_first = np.ones(distances.shape, bool)
+            is_first[:, 1:] = distances[:, 1:] != distances[:, :-1]
+            starts = np.flatnonzero(is_first)
+            sizes = np.diff(starts, append=distances.size)
+            means = np.add.reduceat(values.reshape(distances.size, -1), starts) / sizes[:, None]
+            is_at_edge = (distances == distances[:, -1:])[..., None]
+            shared[tied] = np.where(
+                is_at_edge, shared[tied, -1:], means.repeat(sizes, 0).reshape(values.shape)
+            )
+        return shared
+
+    def means(self, weighting: Weighting = Weighting()) -> Floats:
+        """The prediction from all k neighbours, as (query, output)."""
+        return self.means_for([self.distances.shape[1]], weighting)[0]
+
+    def means_for(self, counts: Sequence[int], weighting: Weighting = Weighting()) -> list[Floats]:
+        """The prediction from each of these numbers of neighbours, none of which may exceed k."""
+        shared, means = self.shared_values(), []
+        for k in counts:
+            weights = weighting.of(self.distances[:, :k])
+            if weights.size:
+                means.append(np.einsum("qr,qro->qo", weights, shared[:, :k]) / weights.sum(axis=1)[:, None])
+            else:
+                means.append(np.einsum("qro->qo", shared[:, :k]) / k)
+        return means
+
+
+class AveragingIndex(TiedRows[np.float64]):
+    """`values` is (row, output), or a vector for one output."""
+
+    def __init__(self, index: NeighborIndex, values: Floats) -> None:
+        self.index, self.values = index, np.asarray(values, float).reshape(len(values), -1)
+
+    def _listed_totals(self, found: Lists, edges: Floats) -> Floats:
+        return _totals_at(found[0], _listed_values(found, self.values), edges)
+
+    def _point_totals(self, points: Integers, n_points: int) -> "sparse.csr_array":
+        from scipy import sparse
+
+        totals = [np.bincount(points).astype(float)]
+        for output in self.values.T:
+            ascending = np.argsort(output)
+            totals.append(np.bincount(points[ascending], output[ascending]).astype(float))
+        return sparse.csr_array(np.column_stack(totals))
+
+    def readings(
+        self,
+        queries: NDArray[np.floating],
+        k: int,
+        excluded: Integers = NO_ROWS,
+        n_threads: int = 1,
+        found: Lists | None = None,
+    ) -> Readings:
+        """`found` may give more than k of the nearest, which several sets of values then share."""
+        found = found or self.index.search(queries, k + 1, excluded, n_threads)
+        readings = Readings.listed(found, k, self.values)
+        self._complete_ties(readings.at_edge, found, queries, k, excluded, n_threads)
+        return readings
+
+
+@dataclass(frozen=True, eq=False)
+class NeighborMeans(Neighbors):
+    """It has a column of values for each output, and its result is (query, output).
+
+    The order of merging can change the last bit of a mean over tied rows.
+    """
+
+    n_outputs: int = 1
+    weighting: Weighting = Weighting()
+    name = "knn_means"
+
+    @property
+    def outputs(self) -> Sequence[tuple[tuple[int, ...], type[np.generic]]]:
+        return (((self.n_outputs,), np.float64),)
+
+    @property
+    def values_per_query(self) -> int:
+        return (3 * self.k + 2) * (1 + self.n_outputs)
+
+    def prepare_columns(self, columns: Sequence[NDArray[np.generic]], first_row: int) -> Arrays:
+        return tuple(finite_values(column, first_row) for column in columns)
+
+    def searcher(self, references: References, n_threads: int) -> Searcher:
+        index = NeighborIndex(references.points, self.space)
+        averager = AveragingIndex(index, np.column_stack(references.columns))
+
+        def search(queries: Queries) -> Arrays:
+            own = references.places_of(queries.own_rows)
+            found = index.search(queries.points, self.k + 1, own, n_threads, queries.bounds)
+            return averager.readings(queries.points, self.k, own, n_threads, found)
+
+        return search
+
+    def blank(self, n_queries: int) -> Arrays:
+        return (
+            np.full((n_queries, self.k), np.inf),
+            np.zeros((n_queries, self.k, self.n_outputs)),
+            np.zeros((n_queries, 1 + self.n_outputs)),
+        )
+
+    def merge(self, first: Arrays, second: Arrays) -> Arrays:
+        distances, values = merge_with_payload(first, second, self.k)
+        edges = distances[:, -1]
+        return distances, values, Readings(*first).totals_at(edges) + Readings(*second).totals_at(edges)
+
+    def finalize(self, state: Arrays) -> Arrays:
+        return (Readings(*state).means(self.weighting),)
