@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nnscale_dask.api.neighbors import kneighbors
-from nnscale_dask.curves import levels
+from nnscale_dask.curves.exact import levels
 from nnscale_dask.curves.rows import labelled_points
 from nnscale_dask.forecasting.bands import top_of
 from nnscale_dask.forecasting.signals import Curve

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import nnscale_dask as nn
-from nnscale_dask.curves.models import named_model
+from nnscale_dask.curves.fits import named_model
 from nnscale_dask.pairwise.metrics import Space
 from nnscale_dask.pairwise.voting import NeighborVotes, vote_losses
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ..cores import thread_count
-from ..curves.large import LargeTable, is_large
+from ..curves.exact.large import LargeTable, is_large
 from ..curves.measurement import Measurement, has_models
 from ..curves.rows import LabelledPoints
 from ..diagnostics.assessment import Assessment, assess_table

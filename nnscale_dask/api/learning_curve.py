@@ -6,15 +6,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..curves.large import LargeTable, is_large
-from ..curves.measurement import Measurement, has_models
-from ..curves.rows import LabelledPoints, as_labelled, labelled_points
-from ..diagnostics.large_input import large_arrays
+from ..curves.arrays import measurement_of_arrays
 from ..jobs.table_curve import TableCurve
-from ..pairwise.sparse_rows import SparseRows
 from ..paths import Location
 from ..specs.base import validated
-from ..specs.curve import CurveSpec, Score
+from ..specs.curve import CurveSpec
 from .arguments import seed_from, split_rules
 
 
@@ -25,7 +21,8 @@ def learning_curve(
     n_samples: ArrayLike | None = None,
     *,
     groups: ArrayLike | None = None,
-    score: Score = "error",
+    score: str = "error",
+    positive: object = None,
     rng: int | np.random.Generator | None = 0,
     store: Location | None = None,
     n_jobs: int | None = None,
@@ -44,14 +41,18 @@ def learning_curve(
         and a Zarr or Dask array is never held whole. With groups or estimators it must fit in memory.
     y : (n_rows,)
     rules : rule, sequence of rules, or dict of them by name
-        For example "1-NN", "5-NN" or "3-NN(p=1)"; or a scikit-learn classifier, or a function of
+        For example "1-NN", "5-NN" or "3-NN(p=1)"; or a scikit-learn estimator, or a function of
         (n_samples, n_features) that makes one, which is fitted at each size in up to ten folds.
     n_samples : sequence of int, optional
         Training sizes below n_rows. By default two per doubling, up to n_rows - 1.
     groups : (n_rows,), optional
         Rows of one group are left out and drawn together, and `n_samples` then counts groups.
-    score : "error" or "balanced"
-        What `error` and the forecast hold. `balanced_error` and `class_error` are there either way.
+    score : str
+        What `score_value` and the forecast hold: "error", "balanced", "auc", "average-precision", "f1" or "log-loss"
+        for classes, and "rmse" or "mae" for numbers. `error` holds it too if it is an error, an RMSE or an MAE.
+        The first two and the last two come from neighbour ranks, and the others from held-out predictions.
+    positive : optional
+        The class that F1 and average precision are about. By default, the rarer of two.
     rng : int, Generator or None
         Seeds the jackknife's folds, the blocks of the small sizes, and any drawn subsets.
     store : path, optional
@@ -65,17 +66,7 @@ def learning_curve(
     """
     sizes = None if n_samples is None else np.atleast_1d(n_samples).tolist()
     definitions, estimators = split_rules(rules)
-    settings = {"rules": definitions, "n_samples": sizes, "seed": seed_from(rng)}
+    settings = {"rules": definitions, "n_samples": sizes, "positive": positive, "seed": seed_from(rng)}
     # The default is left unset, as in the stores of releases without a score.
     spec = validated(CurveSpec, settings | {"score": None if score == "error" else score})
-    points, labels, groups = as_labelled(X, y, groups)
-    table: LabelledPoints | LargeTable
-    if (
-        is_large(*points.shape)
-        and groups is None
-        and not (has_models(spec) or isinstance(points, SparseRows))
-    ):
-        table = large_arrays(points, labels, spec.seed)
-    else:
-        table = labelled_points(points, labels, spec.seed, groups)
-    return TableCurve(Measurement(table, spec, score, estimators)).run(store, n_jobs)
+    return TableCurve(measurement_of_arrays(X, y, groups, spec, estimators)).run(store, n_jobs)

@@ -1,101 +1,221 @@
-"""All the work of a table's curve: a plan for its rules of neighbours, and fits for its other models."""
+"""All the work of a table's curve: ranks for its votes, and fits for its other models."""
 
 import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from .. import schema
+from ..findings.base import Finding
 from ..kernels.runtime.jit import Floats, Integers
-from ..rules import OwnRule, parse_rule
-from ..specs.curve import NAMED_MODELS, CurveSpec, Score
-from .in_time import TimePlan
-from .large import LargeTable, SampledPlan
-from .levels import SubsetPlan
-from .plan import Plan
+from ..specs.curve import CurveSpec, is_own_model
+from .exact.in_time import TimePlan
+from .exact.large import LargeTable, SampledPlan
+from .exact.levels import SubsetPlan
+from .exact.plan import Plan, fixed_vote
+from .fits import Entrant, Fits, Receipts
+from .learners.base import Features
+from .lineup import line_up
+from .model_curves import ModelCurves
 from .rows import LabelledPoints
-
-if TYPE_CHECKING:
-    from .models import Models
-
-
-def _is_model(definition: str) -> bool:
-    return definition in NAMED_MODELS or isinstance(parse_rule(definition), OwnRule)
+from .scores.base import Score
+from .tasks import halvings
 
 
-def has_models(spec: CurveSpec) -> bool:
-    return any(map(_is_model, spec.definitions.values()))
+class Reading(NamedTuple):
+    """One way to take a table: its rows, who may train for whom, and what the learners get."""
+
+    table: LabelledPoints
+    features: Features
+
+
+def _plan(table: LabelledPoints | LargeTable, spec: CurveSpec, score: Score) -> Plan:
+    if isinstance(table, LargeTable):
+        return SampledPlan(table, spec, score)
+    return (TimePlan if table.splits.is_ordered else SubsetPlan)(table, spec, score)
 
 
 class Measurement:
     def __init__(
         self,
-        table: LabelledPoints | LargeTable,
+        reading: Reading,
         spec: CurveSpec,
         score: Score,
         estimators: Mapping[str, object] | None = None,
-        model_points: Floats | None = None,
+        *,
+        large: LargeTable | None = None,
+        naive: tuple[Reading, Score] | None = None,
     ) -> None:
-        """`estimators` are the objects that a spec cannot hold. Models get `model_points`, if there are any."""
-        self.spec, self._table = spec, table
-        votes = [definition for definition in spec.definitions.values() if not _is_model(definition)]
-        # The floor and the traits need neighbours, whatever the rules.
-        of_votes = spec.model_copy(update={"rules": list(dict.fromkeys(votes)) or ["1-NN"]})
-        self.plan: Plan
-        if isinstance(table, LargeTable):
-            self.plan = SampledPlan(table, of_votes, score)
-        else:
-            self.plan = (SubsetPlan if table.times is None else TimePlan)(table, of_votes, score)
-        self.models = self._models(estimators or {}, model_points) if has_models(spec) else None
-        self.works = [*self.plan.works, *(self.models.works if self.models else ())]
-        self.n_sums = self.plan.n_sums
+        """If the table is `large`, the reading is of a sample. The first rule is also scored on a `naive` reading."""
+        self.spec, self.score, self.table = spec, score, reading.table
+        self.plan = _plan(large or reading.table, spec.with_votes_only(), score)
+        self._lineup = line_up(*reading, spec, score, self.plan.sizes, estimators or {})
+        self.fits = Fits(*reading, score, self._lineup.entrants, spec.seed)
+        self._naive = naive and self._naive_fits(*naive, estimators or {})
+        self._models: ModelCurves | None = None
+        self.tasks = [*self.plan.tasks, *self.fits.tasks, *(self._naive.tasks if self._naive else ())]
+        self._n_exact, self._n_main = len(self.plan.tasks), len(self.plan.tasks) + len(self.fits.tasks)
+        self.longest_receipt = max(
+            self.plan.n_sums, self.fits.longest_receipt, self._naive.longest_receipt if self._naive else 0
+        )
 
-    def _models(self, estimators: Mapping[str, object], points: Floats | None) -> "Models":
-        from ..estimators import own  # Only these rules need scikit-learn.
-        from .models import Models, named_model
+    def _naive_fits(self, reading: Reading, score: Score, estimators: Mapping[str, object]) -> Fits:
+        """For every rule that may come first. Only those of the one that does are computed."""
+        full = np.array([reading.table.splits.largest])
+        entrants = line_up(*reading, self.spec, score, full, estimators).entrants
+        names = [self.spec.lead] if self.spec.lead else self._lineup.families
+        at_full = {name: Entrant(entrants[name].learner, full, shares_fits=False) for name in names}
+        return Fits(*reading, score, at_full, self.spec.seed)
 
-        rules = {}
-        for name, definition in self.spec.definitions.items():
-            if definition in NAMED_MODELS:
-                rules[name] = OwnRule(name, named_model(definition, self.plan.score))
-            elif _is_model(definition):
-                rules[name] = own.load(OwnRule(definition), estimators.get(name))
-        table = self.plan.table if points is None else self.plan.table._replace(points=points)
-        return Models(table, rules, self.plan.sizes, self.plan.largest, self.spec.seed)
+    def fingerprints(self, *, of_own_models: bool) -> dict[str, str]:
+        return {
+            name: entrant.learner.fingerprint()
+            for name, entrant in self._lineup.entrants.items()
+            if is_own_model(self.spec.definitions.get(name, name)) == of_own_models
+        }
+
+    def assumptions(self) -> list[Finding]:
+        entrants = self._lineup.entrants.items()
+        return [finding for name, entrant in entrants for finding in entrant.learner.assumptions(name)]
 
     def stamp(self) -> str:
         """Of the rows, or of as many as a large table has shown."""
-        table, digest = self.plan.table, hashlib.sha256()
-        arrays = [table.points, table.classes, table.starts, table.times]
-        if isinstance(self._table, LargeTable) and isinstance(self.plan, SampledPlan):
-            arrays += [self._table.class_counts, np.ascontiguousarray(self.plan.queries)]
-        for values in arrays:
-            if values is not None:
-                digest.update(values.data)
+        digest = hashlib.sha256()
+        for values in (self.table.points, self.table.target.values, *self.plan.stamped()):
+            digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()[:16]
 
-    def _named(self, curve: xr.Dataset, names: list[str]) -> xr.Dataset:
-        return curve.assign_coords(rule=("rule", np.array(names, object), curve.rule.attrs))
-
     def blank(self) -> xr.Dataset:
-        names = list(self.spec.definitions)
-        return self._named(self.plan.blank().isel(rule=[0] * len(names)), names)
+        names = self._lineup.rules
+        return _named(self.plan.blank().isel(rule=[0] * len(names)), names)
 
-    def due(self, sums: Floats) -> Integers:
-        """The works that are needed, as far as the sums so far can tell."""
-        return np.append(self.plan.due(sums), np.arange(len(self.plan.works), len(self.works)))
+    def _sums(self, receipts: Receipts) -> Floats:
+        sums = np.full((self._n_exact, self.plan.n_sums), np.nan)
+        for row, receipt in zip(sums, receipts, strict=False):
+            if receipt is not None:
+                row[: len(receipt)] = receipt
+        return sums
 
-    def measured(self, sums: Floats) -> tuple[xr.Dataset, xr.Dataset | None]:
-        curve, smaller = self.plan.measured(sums[: len(self.plan.works)])
-        votes, definitions = curve.rule.values.tolist(), self.spec.definitions
-        if votes == list(definitions) == list(definitions.values()):
-            return curve, smaller
-        # A model starts as a copy of the first vote, and then takes its own scores.
-        places = [votes.index(own) if own in votes else 0 for own in definitions.values()]
-        curve = self._named(curve.isel(rule=places), list(definitions))
-        smaller = smaller and smaller.isel(rule=places)
-        if self.models:
-            rows = [at for at, name in enumerate(definitions) if name in self.models.rules]
-            self.plan.overwrite(curve, smaller, rows, *self.models.measured(sums[len(self.plan.works) :]))
-        return curve, smaller
+    def _model_curves(self, receipts: Receipts) -> ModelCurves:
+        self._models = self._models or ModelCurves(
+            self.fits, receipts[self._n_exact :], self._lineup.families
+        )
+        return self._models
+
+    def due(self, receipts: Receipts) -> list[int]:
+        """The tasks that are needed, as far as the receipts so far can tell."""
+        fitting = range(self._n_exact, self._n_main)
+        due = [*fitting, *self.plan.due(self._sums(receipts)).tolist()]
+        if self._naive and all(receipts[number] is not None for number in fitting):
+            lead = self.spec.lead or str(self._model_curves(receipts).best)
+            due += [self._n_main + number for number in self._naive.numbers_of(lead)]
+        return due
+
+    def findings(self, receipts: Receipts) -> list[Finding]:
+        return self.plan.findings(self._sums(receipts))
+
+    def _rules(self, exact: xr.Dataset, models: ModelCurves) -> list[str]:
+        """On a large table the families saw only a sample, and a vote among all the rows may beat them."""
+        rules = self._lineup.rules
+        if self.spec.lead or models.best is None:
+            return rules
+        is_sampled = self.plan.largest > self.table.splits.largest
+        if is_sampled and self.score.is_exact and exact.anchor_error.values[0, -1] < models.loss(models.best):
+            return rules
+        return [models.best, *rules]
+
+    def _row(self, name: str, exact: xr.Dataset, models: ModelCurves, scored: Integers | None) -> xr.Dataset:
+        """The variables of one rule, each from its own source."""
+        votes, entrants = self._lineup.votes, self._lineup.entrants
+        by_rule = exact[[variable for variable in exact if "rule" in exact[variable].dims]]
+        if name in votes:
+            row = by_rule.sel(rule=[votes[name]]).copy(deep=True)
+        else:
+            row = by_rule.isel(rule=[0]).map(
+                lambda values: values.copy(data=np.full(values.shape, np.nan, values.dtype))
+            )
+        row = schema.with_blanks(row.assign_coords(halving=np.arange(7)), schema.BY_RULE).drop_vars("halving")
+        if name in votes:
+            row.n_neighbors.values[0] = fixed_vote(votes[name]).k
+        else:
+            models.enter_errors(row, name)
+        if name in votes and self.score.is_exact:
+            judged = self.table.target.loss_names[self.score.exact_loss]
+            row.score_value.values[:], row.score_value_se.values[:] = row[judged], row[f"{judged}_se"]
+            row.score_grain.values[0] = (
+                self._grain(self._judged) if scored is None else self.score.grain(scored)
+            )
+        else:
+            models.enter_score(row, name)
+            row.score_grain.values[0] = self._grain(self.fits.rows)
+        if name in entrants:
+            models.enter_details(row, name)
+        return _named(row, [name])
+
+    def measured(self, receipts: Receipts) -> tuple[xr.Dataset, xr.Dataset | None]:
+        """The curve, and for the back-test the traits of an eighth of the rows under the same votes."""
+        exact, smaller = self.plan.measured(self._sums(receipts))
+        models, score, target = self._model_curves(receipts), self.score, self.table.target
+        rules, sizes = self._rules(exact, models), halvings(self.table.splits.largest)
+        if self.plan.largest > sizes[-1] and self._lineup.entrants and not self.spec.n_samples:
+            exact = exact.reindex(
+                n_samples=np.union1d(exact.n_samples, sizes), fill_value={"is_exact": False}
+            )
+        scored = self.plan.scored_counts(self._sums(receipts))
+        rows = [self._row(name, exact, models, scored) for name in rules]
+        curve = exact.drop_dims("rule").merge(xr.concat(rows, "rule"))
+        if rules != list(self._lineup.votes):
+            curve.is_exact.values[:] = False
+        about = {
+            "halving_samples": sizes,
+            "neighbor_loss": exact.anchor_error.values[0],
+            "constant_loss": score.baseline(target.take(self._judged)),
+        }
+        about |= {"target_spread": target.take(self._judged).spread}
+        if self._naive and (naive := self._naive.result(rules[0], receipts[self._n_main :])):
+            about["naive_loss"] = naive.loss
+        curve = curve.assign(schema.dataset_of(about, schema.OF_THE_SCORE))
+        if self._lineup.families:
+            curve = curve.merge(models.of_families(rules[0]))
+        attributes = {"score": score.name, "task": target.task, "left_out": self.table.splits.left_out}
+        if score.positive >= 0:
+            attributes["positive"] = target.name_of(score.positive)
+        if smaller is not None:
+            smaller = smaller.assign_coords(rule=exact.rule).assign(neighbor_loss=smaller.anchor_error[0])
+        return _as_asked(curve, self.spec).assign_attrs(attributes), smaller
+
+    @property
+    def _judged(self) -> Integers:
+        """In time, only the later rows are."""
+        return np.flatnonzero(self.table.splits.folds >= 0)
+
+    def _grain(self, rows: Integers) -> float:
+        """Where there are groups, a class counts by those that have it, and a whole group may go wrong."""
+        splits, target = self.table.splits, self.table.target
+        if splits.group_starts is None:
+            return self.score.grain(target.take(rows).counts)
+        pairs = np.unique(splits.owners[rows] * target.n_strata + target.strata[rows])
+        n_groups = np.array([len(np.unique(splits.owners[rows]))])
+        return max(self.score.grain(np.bincount(pairs % target.n_strata)), self.score.grain(n_groups))
+
+
+def _named(curve: xr.Dataset, names: list[str]) -> xr.Dataset:
+    return curve.assign_coords(
+        rule=("rule", np.array(names, object), {"long_name": schema.COORDINATES["rule"]})
+    )
+
+
+def _as_asked(curve: xr.Dataset, spec: CurveSpec) -> xr.Dataset:
+    """Where the balanced error or the MAE was asked for by name, `error` holds it."""
+    asked = {"balanced": "balanced_error", "mae": "absolute_error"}.get(spec.score or "")
+    if asked is None:
+        return curve
+    values = {
+        "plain_error": curve.error.values,
+        "plain_error_se": curve.error_se.values,
+        "error": curve[asked].values,
+        "error_se": curve[f"{asked}_se"].values,
+    }
+    return curve.assign(schema.dataset_of(values, schema.PLAIN_CURVE | schema.MEASURED))

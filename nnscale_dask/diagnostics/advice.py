@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ..curves.rows import LabelledPoints
+from ..curves.scores.base import Z_95
 from ..findings.legacy import Action, Remedy
-from ..forecasting.verdict import Z_95
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.all_keys import NO_NEIGHBOR
 from .probe import Probe

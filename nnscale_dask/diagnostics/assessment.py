@@ -7,12 +7,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..curves.in_time import period_edges
 from ..curves.measurement import has_models
-from ..curves.rows import LabelledPoints, labelled_points, number_classes
+from ..curves.rows import LabelledPoints, labelled_points, number_classes, sample_size
+from ..curves.splits import FEWEST, period_edges
 from ..findings.base import Finding
 from ..findings.legacy import About, Action, doubt, found
-from ..forecasting.verdict import FEWEST
 from ..interface import setting
 from ..io.formats.opener import reading
 from ..io.tables.columns import Slot
@@ -26,7 +25,7 @@ from ..specs.reading import ScaleName
 from . import copies, dependence, groups, leaks, rivals
 from .advice import advise
 from .data_check import check_columns, check_rows
-from .probe import Probe, sample_size
+from .probe import Probe
 from .scaling import choose_scale
 from .side_columns import feature_columns, unused_columns
 

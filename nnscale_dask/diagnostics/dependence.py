@@ -9,9 +9,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..curves.splits import FEWEST
 from ..findings.base import Finding
 from ..findings.legacy import About, doubt, found
-from ..forecasting.verdict import FEWEST
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.all_keys import NO_NEIGHBOR
 from .groups import numbered, prefixes, splits_the_classes

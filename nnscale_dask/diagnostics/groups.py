@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..forecasting.verdict import FEWEST
+from ..curves.splits import FEWEST
 from ..interface import setting
 from ..io.formats.source import Kind
 from ..io.tables.categories import GAP, Categories

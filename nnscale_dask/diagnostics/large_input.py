@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..curves.large import LargeTable, sampled_rows, with_every_class
+from ..curves.exact.large import LargeTable, sampled_rows, with_every_class
 from ..curves.rows import check_classes, labelled_points
 from ..findings.legacy import About
 from ..io.formats.sampled import SampledSource

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..cores import thread_count
-from ..curves.ranks import Ranker
+from ..curves.exact.ranks import Ranker
 from ..kernels.losses.table_traits import VOTES
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.runtime.threads import in_parts

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import schema
 from ..cores import thread_count
-from ..curves.ranks import Ranker
+from ..curves.exact.ranks import Ranker
 from ..curves.rows import LabelledPoints, as_labelled, labelled_points
 from ..kernels.losses.shapley import add_values
 from ..kernels.runtime.jit import Floats, Integers, frozen

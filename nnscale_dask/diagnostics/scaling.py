@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..curves.scores import n_sums, sums_in
-from ..curves.subsets import Block, Request
+from ..curves.exact.loss_sums import n_sums, sums_in
+from ..curves.exact.subsets import Block, Request
 from ..findings.base import Finding
 from ..findings.columns import ScaleChosen
 from ..io.tables.encoding import Scale

@@ -1,5 +1,6 @@
 """`forecast` and `samples_needed`, for a study, a fitted curve or a table."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from .. import schema
 from ..law.sweeps import over_sweep, sweep_dims, tidied
 from ..specs.curve import check_error_rate
-from .bands import band_of, each_row, needed_of
+from .bands import band_of, needed_of
 from .network import CALIBRATED_LEVEL
 
 
@@ -21,6 +22,14 @@ def _check_curve(curve: Any, confidence: float) -> xr.Dataset:
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
     return tidied(curve.compute())
+
+
+def each_row(curve: xr.Dataset) -> Iterator[tuple[tuple[int, ...], xr.Dataset]]:
+    for index in np.ndindex(*(curve[dim].size for dim in schema.CURVE)):
+        yield (
+            index,
+            curve.isel({dim: at for dim, at in zip(schema.CURVE, index, strict=True) if dim in curve.dims}),
+        )
 
 
 def _frame(curve: xr.Dataset, sizes: Any) -> xr.Dataset:

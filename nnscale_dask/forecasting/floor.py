@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from .verdict import constant_error, is_balanced
+from .stored import as_current, interval_of, score_of
 
-MOST_BOOSTED_CLASSES = 40  # With more, one deep tree stands in for boosting.
 _HORIZON = 64  # Times the rows, by which 1-NN is taken to be near its limit.
 _SLOWEST_FALL, _USUAL_FALL, _FASTEST_FALL = 0.03, 0.25, 0.5  # Powers of the size, as seen on real tables.
 
@@ -41,40 +40,63 @@ def _from_neighbors(row: xr.Dataset, n_classes: int) -> Bounds:
     return Bounds(_cover_hart(limit, n_classes), high)
 
 
-def _interval(error: xr.DataArray, standard_error: xr.DataArray, n_rows: int) -> Bounds:
-    """Without a single error, up to three in the rows are still likely."""
-    margin = 2 * np.nan_to_num(standard_error.item(), nan=1)
-    return Bounds(error.item() - margin, error.item() + max(margin, 3 / n_rows))
+def _of_families(row: xr.Dataset) -> list[Bounds]:
+    """Within two standard errors. A store of format 2 has only the trees and the best k."""
+    if "model_loss" in row:
+        figures = zip(
+            row.model_loss.values[:, -1], row.model_loss_se.values[:, -1], row.model_skew.values, strict=True
+        )
+    else:
+        names = [name for name in ("boosting_error", "best_k_error") if np.isfinite(row.get(name, np.nan))]
+        figures = zip(
+            *([row[name + end].item() for name in names] for end in ("", "_se")),
+            [0] * len(names),
+            strict=True,
+        )
+    return [Bounds(*score_of(row).interval(*own, row.score_grain.item(), z=2)) for own in figures]
 
 
-def bayes_error_bounds(curve: xr.Dataset) -> Bounds:
-    """Estimates of the least score that any classifier can have on a table's features. They are not guarantees.
-
-    The upper one is the best model's score, plus two standard errors. The lower one is the Cover-Hart bound at
-    a low guess of the 1-NN limit. That holds for one distance only, so a curve from `assess` also keeps it
-    well below the score of boosted trees. Copies of rows change neither.
-    """
-    if not isinstance(curve, xr.Dataset) or "best_vote_error" not in curve:
-        raise ValueError("curve must come from learning_curve or assess. A study has bayes_error itself.")
-    row = curve.isel(rule=0, missing_dims="ignore").compute()
-    n_classes, n_rows = row.n_classes.item(), row.n_rows.item()
+def _of_an_error_rate(row: xr.Dataset, own: Bounds, families: list[Bounds]) -> Bounds:
+    n_classes, is_plain = row.n_classes.item(), not score_of(row).exact_loss
     lows, highs = [], [1 - 1 / n_classes]
-    if np.isfinite(row.best_vote_error) and not is_balanced(row):
+    if np.isfinite(row.best_vote_error) and is_plain:
         low, high = _from_neighbors(row, n_classes)
         lows.append(low)
         highs.append(high)
-    is_plain = bool(lows) and row.attrs.get("left_out", "rows") == "rows"
-    fall = 1 if is_plain else _HORIZON**-_USUAL_FALL
-    if not is_plain:
-        low, high = _interval(row.anchor_error[-1], row.anchor_error_se[-1], n_rows)
+    fall = 1.0
+    if not lows or row.attrs["left_out"] != "rows":
+        fall = _HORIZON**-_USUAL_FALL
         # 1-NN ignores a rare class, so its balanced error says little of the best rule's.
-        is_unknown = is_balanced(row) and "boosting_error" not in row
-        lows.append(0 if is_unknown else _cover_hart(low * fall, n_classes))
-        highs.append(high)
-    for name in ("boosting_error", "best_k_error"):
-        if name in row and np.isfinite(row[name]):
-            low, high = _interval(row[name], row[f"{name}_se"], n_rows)
-            highs += [high, constant_error(row)]
-            if name == "boosting_error":
-                lows.append(_cover_hart(low * fall, n_classes))
+        lows.append(_cover_hart(own.low * fall, n_classes) if is_plain or families else 0)
+        highs.append(own.high)
+    if families:
+        lows.append(_cover_hart(min(families).low * fall, n_classes))
+        highs += [row.constant_loss.item(), *(family.high for family in families)]
     return Bounds(float(min(*lows, *highs)), float(min(highs)))
+
+
+def _from_the_fall(row: xr.Dataset, own: Bounds, families: list[Bounds]) -> Bounds:
+    """The best loss may yet fall twice as far as it did from an eighth of the rows."""
+    curves = row.model_loss.values[:, -4:] if families and np.isfinite(row.model_loss[:, -4]).any() else None
+    if curves is None:
+        curves = row.anchor_error.values[None, ::2]
+    earlier, now = np.fmin.reduce(curves[:, [0, -1]])
+    fall = min(1, now / earlier) ** 2 if earlier > 0 else 0
+    least = min(bounds.low for bounds in (own, *families))
+    high = min(row.constant_loss.item(), *(bounds.high for bounds in (own, *families)))
+    return Bounds(float(min(least * fall, high)) if families else 0.0, float(high))
+
+
+def bayes_error_bounds(curve: xr.Dataset) -> Bounds:
+    """Estimates of the least loss that any model can have on a table's features. They are not guarantees.
+
+    The loss is the score, or one minus it where higher is better. The upper estimate is the best model's, plus two
+    standard errors. For an error rate, the lower one is the Cover-Hart bound at a low guess of the 1-NN limit. That
+    holds for one distance only, so a curve from `assess` also keeps it well below the best model's error. For other
+    scores it continues the best model's fall, and is zero unless the curve is from `assess`.
+    """
+    if not isinstance(curve, xr.Dataset) or "best_vote_error" not in curve:
+        raise ValueError("curve must come from learning_curve or assess. A study has bayes_error itself.")
+    row = as_current(curve.isel(rule=0, missing_dims="ignore").compute())
+    estimate = _of_an_error_rate if score_of(row).units == "percent" else _from_the_fall
+    return estimate(row, Bounds(*interval_of(row, z=2)), _of_families(row))

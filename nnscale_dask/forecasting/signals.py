@@ -4,35 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.losses.row_signals import FAR_LOSS, MARGINS, N_BINS, NEAR_LOSS, RANK_SPANS, WEIGHT
+from ..curves.exact.traits import CLOSENESS_LIMITS, GROWTHS, SUBSETS
+from ..kernels.losses.row_signals import FAR_LOSS, MARGINS, NEAR_LOSS, RANK_SPANS, WEIGHT
 from ..kernels.runtime.jit import Floats, Integers
 
-# Weighting rows by closeness imitates so many times the data.
-_GROWTHS = (2, 4, 8, 32)
-_CLOSENESS_LIMITS = (0, 0.1, 0.3, 0.6)
-_SUBSETS = (*(f"times_{growth}" for growth in _GROWTHS), *(f"within_{limit}" for limit in _CLOSENESS_LIMITS))
-ROW_SIGNALS = (
-    *(f"{part}_{subset}" for subset in ("all", *_SUBSETS) for part in ("share", "near_loss", "far_loss")),
-    *(f"loss_at_ranks_{start + 1}_to_{stop}" for start, stop in RANK_SPANS),
-    *(f"margin_{number}" for number in range(len(MARGINS))),
-)
 _SHARES_READ = np.array([1 / 8, 1 / 4, 1 / 2, 2**-0.5])  # Of the largest size.
-_N_ROW_INPUTS = 6 + 2 * len(_SUBSETS) + len(_CLOSENESS_LIMITS) + len(RANK_SPANS) + len(MARGINS)
+_N_ROW_INPUTS = 6 + 2 * len(SUBSETS) + len(CLOSENESS_LIMITS) + len(RANK_SPANS) + len(MARGINS)
 N_CURVE_INPUTS = 17
 N_INPUTS = N_CURVE_INPUTS + _N_ROW_INPUTS
 KINDS = ("nearest", "vote", "balanced", "groups", "curve alone")
-
-
-def row_signals(sums: Floats) -> Floats:
-    """The means named in ROW_SIGNALS, from the sums of `add_signals`."""
-    means = sums / sums[WEIGHT : 3 * N_BINS : 3].sum()
-    bins = means[: 3 * N_BINS].reshape(N_BINS, 3)
-    farther = (1 - np.append(0, np.cumsum(bins[:, WEIGHT]))).clip(0)
-    shares = np.where(bins[:, WEIGHT] > 0, bins[:, WEIGHT], 1)
-    weights: list[Floats] = [np.ones(N_BINS)]
-    weights += [-np.diff(farther**growth) / shares for growth in _GROWTHS]
-    weights += [(np.arange(N_BINS) <= limit * (N_BINS - 1)).astype(np.float64) for limit in _CLOSENESS_LIMITS]
-    return np.append(np.array(weights) @ bins, means[3 * N_BINS :])
 
 
 def stretched(errors: Floats | float) -> Floats:
@@ -91,12 +71,12 @@ def _row_inputs(signals: Floats, base: float, cushion: float) -> Floats:
     def relative(errors: Floats) -> Floats:
         return stretched(errors + cushion) - base
 
-    subsets = signals[: 3 * (1 + len(_SUBSETS))].reshape(-1, 3)
+    subsets = signals[: 3 * (1 + len(SUBSETS))].reshape(-1, 3)
     near, far = subsets[:, NEAR_LOSS], subsets[:, FAR_LOSS]
     # Dividing by the loss at far ranks allows for close rows lying in easier or harder regions.
     usual = (near[0] + cushion) / (far[0] + cushion)
     lifts = np.log((near[1:] + 3 * cushion * usual) / (far[1:] + 3 * cushion) / usual)
-    growths = slice(1, 1 + len(_GROWTHS))
+    growths = slice(1, 1 + len(GROWTHS))
     dimension, best_vote = signals[-2:]
     return np.concatenate(
         [

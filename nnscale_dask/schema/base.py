@@ -13,10 +13,10 @@ import numpy as np
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 2  # The newest that this release opens.
+FORMAT_VERSION = 3  # The newest that this release opens.
 # A kind is written in the oldest format that holds it. In format 1, a curve's units were losses by rank,
-# and a study's rules had draws of their own.
-_FORMATS = {"curve": 2, "study": 2}
+# and a study's rules had draws of their own. In format 2, a curve held no answer.
+_FORMATS = {"curve": 3, "study": 2}
 CELL = ("rule", "n_features", "n_samples")
 CURVE = ("rule", "n_features")
 _PACKAGES = ("nnscale-dask", "numpy", "scipy", "numba", "dask", "xarray", "zarr")

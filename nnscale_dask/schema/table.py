@@ -22,18 +22,54 @@ FULL_SIZE = {
     "class_rows": Variable(("class",), "rows of the class"),
     "n_groups": Variable((), "groups, or periods of time, that are tested in turn; otherwise the rows"),
 }
-RIVALS = {
-    "best_k": Variable((), "the k from 1 to 31 with the least error"),
-    "best_k_error": Variable((), "the score of a k chosen so, on rows that did not choose it"),
+BY_RULE = {
+    "score_value": Variable(CELL, "the score, in its own units"),
+    "score_value_se": Variable(CELL, "standard error of score_value"),
+    "is_fitted": Variable(
+        ("rule",), "whether the score comes from held-out predictions, and not from ranks", False
+    ),
+    "n_neighbors": Variable(("rule",), "the k of a fixed vote"),
+    "setting": Variable(("rule",), "the setting of a fitted model that did best with all the data", ""),
+    "halving_loss": Variable(("rule", "halving"), "a fitted model's loss at halving_samples"),
+    "halving_loss_se": Variable(("rule", "halving"), "standard error of halving_loss"),
+    "score_skew": Variable(("rule",), "how fast the loss's variance grows with the loss", 0.0),
+    "score_grain": Variable(("rule",), "what one more mistake on the rarest class adds to the loss"),
+    "sign_of_learning": Variable(
+        ("rule",), "standard errors by which a model's predictions go with the truth"
+    ),
+    "tail_share": Variable(("rule",), "share of the squared error that the worst 1% of the rows carry"),
+    "auc": Variable(("rule",), "area under the ROC curve with all the data, for two classes"),
+    "auc_se": Variable(("rule",), "standard error of auc"),
+}
+OF_THE_SCORE = {
+    "halving_samples": Variable(("halving",), "training sizes of the fitted models"),
+    "neighbor_loss": Variable(
+        ("anchor",), "the first vote's exact loss that goes with the score, at anchor_samples"
+    ),
+    "constant_loss": Variable((), "the loss of the best constant answer"),
+    "target_spread": Variable((), "the standard deviation of a target of numbers"),
+    "naive_loss": Variable((), "the first rule's loss if the checks' findings are ignored"),
+}
+FAMILIES = {
+    "model_loss": Variable(
+        ("model", "halving"), "the family's loss at halving_samples, with its best setting"
+    ),
+    "model_loss_se": Variable(("model", "halving"), "standard error of model_loss"),
+    "model_skew": Variable(("model",), "as score_skew"),
+    "model_gain": Variable(("model",), "the first rule's loss minus the family's, on the same rows"),
+    "model_gain_se": Variable(("model",), "paired standard error of model_gain"),
+    "model_setting": Variable(("model",), "the family's best setting with all the data"),
+    "best_k": Variable((), "the k from 1 to 63 with the least loss"),
+    "best_k_error": Variable((), "the loss of that k, with an allowance for its choice"),
     "best_k_error_se": Variable((), "standard error of best_k_error"),
-    "boosting_error": Variable((), "the score of boosted trees on a bounded sample, on rows held out"),
+    "boosting_error": Variable((), "the loss of boosted trees"),
     "boosting_error_se": Variable((), "standard error of boosting_error"),
-    "drift_allowance": Variable((), "the rise of the score that a slight drift may bring"),
-    "is_in_doubt": Variable((), "whether a finding says that the error may not be a new case's"),
 }
 TABLE_TRAITS = {
     "anchor_samples": Variable(("anchor",), "training sizes that the forecast reads"),
-    "anchor_error": Variable(("rule", "anchor"), "the score, plain or balanced error, at anchor_samples"),
+    "anchor_error": Variable(
+        ("rule", "anchor"), "the loss at anchor_samples: the score, or one minus it if higher is better"
+    ),
     "anchor_error_se": Variable(("rule", "anchor"), "standard error of anchor_error"),
     "n_rows": Variable((), "rows used"),
     "effective_rows": Variable((), "rows of equal weight that would make the score as precise"),
@@ -77,5 +113,5 @@ ROW_SCORES = {
     "value": Variable(("row",), "Shapley value of the row for k-NN"),
 }
 LOSSES = Variable(
-    ("unit", "value"), "a unit's part of each rule's errors and their jackknife, then its traits"
+    ("unit", "value"), "a unit's part of the votes' errors and traits, or a fitted model's predictions"
 )

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from oracles import all_distances, awkward_points
 
 import nnscale_dask as nn
-from nnscale_dask.curves import levels, subsets
+from nnscale_dask.curves.exact import levels, subsets
 from nnscale_dask.curves.rows import canonical_order
 
 
@@ -313,5 +313,5 @@ def test_long_ties_give_the_same_curve_by_either_route(monkeypatch):
         rng.integers(2, size=2200),
     )
     scanned = nn.learning_curve(points, labels, n_samples=[300, 2199])
-    monkeypatch.setattr("nnscale_dask.curves.ranks.Ranker.can_scan", False)
+    monkeypatch.setattr("nnscale_dask.curves.exact.ranks.Ranker.can_scan", False)
     xr.testing.assert_allclose(scanned.error, nn.learning_curve(points, labels, n_samples=[300, 2199]).error)

@@ -12,8 +12,8 @@ from commands import assert_same_stores
 from oracles import all_distances, awkward_points
 
 import nnscale_dask as nn
-from nnscale_dask.curves import large
-from nnscale_dask.curves.layers import NestedVotes, lots
+from nnscale_dask.curves.exact import large
+from nnscale_dask.curves.exact.layers import NestedVotes, lots
 from nnscale_dask.pairwise.dask.by_rows import ByRows
 from nnscale_dask.pairwise.metrics import Space
 from nnscale_dask.pairwise.voting import NeighborVotes

@@ -6,8 +6,8 @@ from typing import Any
 import xarray as xr
 
 from ... import schema
+from ...curves.scores.base import Z_95
 from ...forecasting.network import CALIBRATED_GROWTHS
-from ...forecasting.verdict import Z_95
 from ..numbers import percent, points
 
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple, cast
 import xarray as xr
 
 from ... import schema
+from ...curves.scores.base import Z_95
+from ...curves.splits import FEWEST
 from ...findings.base import Finding, restored
 from ...findings.legacy import About, found
 from ...forecasting.any_curve import samples_needed
 from ...forecasting.bands import drift_of
 from ...forecasting.floor import MOST_BOOSTED_CLASSES
 from ...forecasting.verdict import (
-    FEWEST,
     GUESSING,
     HELPS,
     NO_ERROR,
-    Z_95,
     Reason,
     constant_error,
     has_missed_back_test,

@@ -1,15 +1,15 @@
-"""Scores from the losses of a few folds, or periods, that are tested in turn."""
+"""Losses from the losses of a few folds, or periods, that are tested in turn."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.losses.rank_losses import N_FOLDS
-from ..kernels.runtime.jit import Floats, Integers
-from .scores import Scores, count_by_fold, loss_weights, n_sums, scores_from, sums_in
+from ...kernels.losses.rank_losses import N_FOLDS
+from ...kernels.runtime.jit import Floats, Integers
+from .loss_sums import Losses, count_by_fold, loss_weights, n_sums, scores_from, sums_in
 
 
-def scores_by_fold(losses: Floats, tested: Sequence[Integers]) -> Scores:
+def scores_by_fold(losses: Floats, tested: Sequence[Integers]) -> Losses:
     """From (fold, class, size), and the classes of each fold's tested rows. The jackknife drops a fold at a time."""
     folds = np.repeat(np.arange(len(tested)), list(map(len, tested)))
     counts = count_by_fold(folds, np.concatenate(tested), losses.shape[1])

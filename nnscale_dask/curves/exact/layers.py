@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels.losses.table_traits import row_hashes
-from ..kernels.runtime.jit import Floats, Integers, frozen
-from ..pairwise.reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
-from ..pairwise.voting import NeighborVotes
+from ...kernels.losses.table_traits import row_hashes
+from ...kernels.runtime.jit import Floats, Integers, frozen
+from ...pairwise.reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
+from ...pairwise.voting import NeighborVotes
 
 
 def lots(rows: Integers, seed: int) -> Floats:

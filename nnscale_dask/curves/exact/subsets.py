@@ -9,12 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from ..kernels.losses.group_ranks import RankedGroups, add_group_losses, nearest_in_groups, rank_listed_groups
-from ..kernels.losses.rank_losses import N_FOLDS, Entries, Lists, add_rank_losses
-from ..kernels.losses.row_signals import add_signals
-from ..kernels.losses.sampled_votes import Draws, SampledSums, Voters, add_sampled_losses, new_walk
-from ..kernels.losses.table_traits import N_TRAITS, SIGNAL_SUMS, VOTES, add_traits, point_hashes
-from ..kernels.runtime.jit import Floats, Integers, frozen
+from ...kernels.losses.group_ranks import (
+    RankedGroups,
+    add_group_losses,
+    nearest_in_groups,
+    rank_listed_groups,
+)
+from ...kernels.losses.rank_losses import N_FOLDS, Entries, Lists, add_rank_losses
+from ...kernels.losses.row_signals import add_signals
+from ...kernels.losses.sampled_votes import Draws, SampledSums, Voters, add_sampled_losses, new_walk
+from ...kernels.losses.table_traits import N_TRAITS, SIGNAL_SUMS, VOTES, add_traits, point_hashes
+from ...kernels.runtime.jit import Floats, Integers, frozen
 from .ranks import Ranker, Reader
 
 _DROPPED_WEIGHT = 5e-7

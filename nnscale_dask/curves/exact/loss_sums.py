@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.losses.rank_losses import N_FOLDS
-from ..kernels.losses.sampled_votes import SampledSums
-from ..kernels.runtime.jit import Floats, Integers
+from ...kernels.losses.rank_losses import N_FOLDS
+from ...kernels.losses.sampled_votes import SampledSums
+from ...kernels.runtime.jit import Floats, Integers
 
 PLAIN, BALANCED = range(2)
 
 
-class Scores(NamedTuple):
+class Losses(NamedTuple):
     """The last axis is the size."""
 
     errors: Floats  # (plain or balanced, size)
@@ -20,7 +20,7 @@ class Scores(NamedTuple):
     by_fold: Floats  # (plain or balanced, fold left out, size); NaN for a fold that does not exist.
 
     @classmethod
-    def blank(cls, n_classes: int, n_sizes: int) -> "Scores":
+    def blank(cls, n_classes: int, n_sizes: int) -> "Losses":
         return cls(
             *(np.full((*shape, n_sizes), np.nan) for shape in ((2,), (2,), (n_classes,), (2, N_FOLDS)))
         )
@@ -54,7 +54,7 @@ def sums_in(vector: Floats, weights: Floats) -> SampledSums:
     )
 
 
-def scores_from(sums: SampledSums, class_counts: Integers, n_folds: int) -> Scores:
+def scores_from(sums: SampledSums, class_counts: Integers, n_folds: int) -> Losses:
     """With fewer than two folds there is no standard error."""
 
     def jackknife(replicates: Floats) -> Floats:
@@ -65,4 +65,4 @@ def scores_from(sums: SampledSums, class_counts: Integers, n_folds: int) -> Scor
         variances = np.maximum(jackknife(sums.errors) - sums.overlap, jackknife(sums.as_queries))
     by_class = sums.by_class / np.where(class_counts > 0, class_counts, np.nan)[:, None]
     by_fold = np.where(np.arange(N_FOLDS)[:, None] < n_folds, sums.errors[:, :N_FOLDS], np.nan)
-    return Scores(sums.errors[:, N_FOLDS].clip(0, 1), np.sqrt(variances), by_class.clip(0, 1), by_fold)
+    return Losses(sums.errors[:, N_FOLDS].clip(0, 1), np.sqrt(variances), by_class.clip(0, 1), by_fold)

@@ -3,11 +3,33 @@
 import numpy as np
 import xarray as xr
 
-from .. import schema
-from ..forecasting.signals import ROW_SIGNALS, row_signals
-from ..kernels.losses import table_traits as traits_of
-from ..kernels.runtime.jit import Floats, Integers
-from ..specs.curve import Score
+from ... import schema
+from ...kernels.losses import table_traits as traits_of
+from ...kernels.losses.row_signals import MARGINS, N_BINS, RANK_SPANS, WEIGHT
+from ...kernels.runtime.jit import Floats, Integers
+from ..scores.base import Score
+
+# Weighting rows by closeness imitates so many times the data.
+GROWTHS = (2, 4, 8, 32)
+CLOSENESS_LIMITS = (0, 0.1, 0.3, 0.6)
+SUBSETS = (*(f"times_{growth}" for growth in GROWTHS), *(f"within_{limit}" for limit in CLOSENESS_LIMITS))
+ROW_SIGNALS = (
+    *(f"{part}_{subset}" for subset in ("all", *SUBSETS) for part in ("share", "near_loss", "far_loss")),
+    *(f"loss_at_ranks_{start + 1}_to_{stop}" for start, stop in RANK_SPANS),
+    *(f"margin_{number}" for number in range(len(MARGINS))),
+)
+
+
+def row_signals(sums: Floats) -> Floats:
+    """The means named in ROW_SIGNALS, from the sums of `add_signals`."""
+    means = sums / sums[WEIGHT : 3 * N_BINS : 3].sum()
+    bins = means[: 3 * N_BINS].reshape(N_BINS, 3)
+    farther = (1 - np.append(0, np.cumsum(bins[:, WEIGHT]))).clip(0)
+    shares = np.where(bins[:, WEIGHT] > 0, bins[:, WEIGHT], 1)
+    weights: list[Floats] = [np.ones(N_BINS)]
+    weights += [-np.diff(farther**growth) / shares for growth in GROWTHS]
+    weights += [(np.arange(N_BINS) <= limit * (N_BINS - 1)).astype(np.float64) for limit in CLOSENESS_LIMITS]
+    return np.append(np.array(weights) @ bins, means[3 * N_BINS :])
 
 
 def _from_neighbors(traits: Floats, n_rows: float) -> dict[str, float]:
@@ -43,7 +65,7 @@ def describe_traits(
         "n_rows": len(classes),
         "n_classes": len(counts),
         "majority_error": 1 - counts.max() / len(classes),
-        "effective_rows": len(counts) ** 2 / np.sum(1 / counts) if score == "balanced" else len(classes),
+        "effective_rows": score.effective_rows(counts),
         "row_signal": np.full(len(ROW_SIGNALS), np.nan),
     }
     if traits is not None:

@@ -13,14 +13,16 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..kernels.losses.rank_losses import N_FOLDS
-from ..kernels.losses.table_traits import N_TRAITS
-from ..kernels.runtime.jit import Floats, Integers
-from ..rules import NeighborRule
-from ..specs.curve import CurveSpec, Score
-from .plan import Plan, Work, anchor_sizes, pick
-from .rows import LabelledPoints
-from .scores import Scores, count_by_fold, loss_weights, n_sums, scores_from, sums_in
+from ...kernels.losses.rank_losses import N_FOLDS
+from ...kernels.losses.table_traits import N_TRAITS
+from ...kernels.runtime.jit import Floats, Integers
+from ...rules import NeighborRule
+from ...specs.curve import CurveSpec
+from ..rows import LabelledPoints
+from ..scores.base import Score
+from ..tasks import Task, anchor_sizes
+from .loss_sums import Losses, count_by_fold, loss_weights, n_sums, scores_from, sums_in
+from .plan import Plan, pick
 from .subsets import Block, Request, ranks_needed
 
 WHOLLY_EXACT_ROWS = 2000
@@ -58,15 +60,15 @@ class Blocks:
         return Blocks, (self.table,)
 
     def rows_before(self, group: int) -> int:
-        return group if self.table.starts is None else int(self.table.starts[group])
+        return group if self.table.splits.group_starts is None else int(self.table.splits.group_starts[group])
 
     def block(self, n_groups: int, number: int, power: float) -> Block:
         if number == 0 and (n_groups, power) in self._kept:
             return self._kept[n_groups, power]
-        first, starts = number * n_groups, self.table.starts
+        first, starts = number * n_groups, self.table.splits.group_starts
         rows = slice(self.rows_before(first), self.rows_before(first + n_groups))
         starts = None if starts is None else starts[first : first + n_groups + 1] - starts[first]
-        block = Block(self.table.points[rows], self.table.classes[rows], power, starts)
+        block = Block(self.table.points[rows], self.table.target.strata[rows], power, starts)
         return self._kept.setdefault((n_groups, power), block) if number == 0 else block
 
     def counts(self, level: Level) -> Integers:
@@ -74,8 +76,10 @@ class Blocks:
         key = level.n_groups, level.n_blocks
         if key not in self._counts:
             rows = slice(self.rows_before(level.n_groups * level.n_blocks))
-            folds = self.table.groups[rows] % level.n_groups % N_FOLDS
-            self._counts[key] = count_by_fold(folds, self.table.classes[rows], len(self.table.class_names))
+            folds = self.table.splits.owners[rows] % level.n_groups % N_FOLDS
+            self._counts[key] = count_by_fold(
+                folds, self.table.target.strata[rows], self.table.target.n_strata
+            )
         return self._counts[key]
 
 
@@ -127,23 +131,22 @@ def _measure(level: Level, methods: list[_Method], part: _Part, score: int, bloc
 
 class SubsetPlan(Plan):
     def __init__(self, table: LabelledPoints, spec: CurveSpec, score: Score) -> None:
-        limit = f"one less than the {'rows' if table.starts is None else 'groups'}"
-        super().__init__(table, spec, score, table.n_groups - 1, limit)
+        super().__init__(table, spec, score, table.splits.largest, table.splits.limit)
         self._blocks = Blocks(table)
-        self._group_rows = len(table.points) / table.n_groups
+        self._group_rows = len(table.points) / table.splits.n_owners
         fewest = [math.ceil(int(rule.k) / self._group_rows) for rule in self.rules]
         self._levels = list(self._plan_levels(max(fewest)))
         self._methods = [
             _Method(rule, count, self._needs_draws(int(rule.k)))
             for rule, count in zip(self.rules, fewest, strict=True)
         ]
-        self.works = []
+        self.tasks = []
         self._level_of: list[int] = []
         for number, level in enumerate(self._levels):
             for part in self._cut(level):
                 cost = len(part.blocks) / part.n_parts * (level.n_groups * self._group_rows) ** 1.5
-                self.works.append(
-                    Work(
+                self.tasks.append(
+                    Task(
                         f"ranks_level{number}",
                         partial(_measure, level, self._methods, part, self.judged),
                         cost,
@@ -151,11 +154,11 @@ class SubsetPlan(Plan):
                     )
                 )
                 self._level_of.append(number)
-        self.n_sums = max(_length(level, self._methods, len(table.class_names)) for level in self._levels)
+        self.n_sums = max(_length(level, self._methods, table.target.n_strata) for level in self._levels)
 
     def _plan_levels(self, fewest_groups: int) -> Iterator[Level]:
         """The whole table first, and the back-test's sample last."""
-        n_groups = block = self.table.n_groups
+        n_groups = block = self.table.splits.n_owners
         sizes = self.sizes
         while block == n_groups or len(sizes):
             is_whole = block == n_groups
@@ -178,10 +181,10 @@ class SubsetPlan(Plan):
 
     def _needs_draws(self, k: int) -> bool:
         """Each rank's exact vote takes about k steps for either of two classes, and k squared for more."""
-        if k == 1 or self.table.starts is not None:
+        if k == 1 or self.table.splits.group_starts is not None:
             return k > 1
         n_votes = sum(level.n_groups * level.n_blocks * self._n_ranks(level, k) for level in self._levels)
-        n_rivals = min(len(self.table.class_names) - 1, k)
+        n_rivals = min(self.table.target.n_strata - 1, k)
         return n_votes * k * k * n_rivals * max(1, k / 6) ** 2 > _MOST_EXACT_STEPS
 
     def _cut(self, level: Level) -> Iterator[_Part]:
@@ -192,7 +195,7 @@ class SubsetPlan(Plan):
             blocks = range(first, min(first + together, level.n_blocks))
             yield from (_Part(blocks, part, n_parts) for part in range(n_parts))
 
-    def _read(self, sums: Floats, number: int) -> tuple[list[Scores], Floats]:
+    def _read(self, sums: Floats, number: int) -> tuple[list[Losses], Floats]:
         """Each rule's scores at the level's sizes, and its traits."""
         level = self._levels[number]
         counts = self._blocks.counts(level)
@@ -200,7 +203,7 @@ class SubsetPlan(Plan):
         *of_rules, traits = _split(total, level, self._methods, counts.shape[1])
         scores = []
         for method, own in zip(self._methods, of_rules, strict=True):
-            padded = Scores.blank(counts.shape[1], len(level.sizes))
+            padded = Losses.blank(counts.shape[1], len(level.sizes))
             if len(own):
                 n_folds = min(level.n_groups, N_FOLDS)
                 n_left = level.n_groups - math.ceil(level.n_groups / N_FOLDS)
@@ -222,12 +225,11 @@ class SubsetPlan(Plan):
                 continue
             anchors = anchor_sizes(level.n_groups - 1)
             at_anchors = pick(scores, level.sizes, anchors)
-            classes = self.table.classes[: self._blocks.rows_before(level.n_groups)]
+            classes = self.table.target.strata[: self._blocks.rows_before(level.n_groups)]
             summary = self._summary(anchors, at_anchors, traits, classes)
             if number:
                 smaller = summary
             else:
                 whole = summary, at_anchors
                 curve.is_exact.values[np.searchsorted(self.sizes, level.served)] = not curve.is_sampled.any()
-        left_out = "rows" if self.table.starts is None else "groups"
-        return self._complete(curve.assign(whole[0]), whole[1], self.table.n_groups, left_out), smaller
+        return self._complete(curve.assign(whole[0]), whole[1], self.table.splits.n_owners), smaller

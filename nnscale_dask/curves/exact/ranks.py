@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels.losses.rank_losses import TIE_TOLERANCE
-from ..kernels.runtime.jit import Floats, Integers, frozen
-from ..kernels.search.all_keys import fill_keys
-from ..kernels.search.distance import padded_length
-from ..kernels.search.tree_search import make_metric
-from ..pairwise.index import NeighborIndex
-from ..pairwise.metrics import Space
+from ...kernels.losses.rank_losses import TIE_TOLERANCE
+from ...kernels.runtime.jit import Floats, Integers, frozen
+from ...kernels.search.all_keys import fill_keys
+from ...kernels.search.distance import padded_length
+from ...kernels.search.tree_search import make_metric
+from ...pairwise.index import NeighborIndex
+from ...pairwise.metrics import Space
 
 _LIST_VALUES = 2**20
 _KEY_VALUES = 2**18  # They stay in the second-level cache.

@@ -10,22 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..diagnostics.probe import sample_size
-from ..findings.base import Finding
-from ..findings.legacy import About, doubt, found
-from ..forecasting.verdict import BACK_TEST_GROWTH
-from ..kernels.runtime.jit import Floats, Integers
-from ..pairwise.dask.chunks import starts_of
-from ..pairwise.metrics import Space
-from ..pairwise.reduction import as_block
-from ..pairwise.voting import NeighborVotes, vote_losses
-from ..specs.curve import CurveSpec, Score
+from ...findings.base import Finding
+from ...findings.checks import Sampled, ScatteredCopies
+from ...kernels.runtime.jit import Floats, Integers
+from ...pairwise.dask.chunks import starts_of
+from ...pairwise.metrics import Space
+from ...pairwise.reduction import as_block
+from ...pairwise.voting import NeighborVotes, vote_losses
+from ...specs.curve import CurveSpec
+from ..rows import LabelledPoints, sample_size
+from ..scores.base import Score
+from ..tasks import BACK_TEST_GROWTH, Task, anchor_sizes
 from .folds import counting_errors
 from .layers import NestedVotes, lots
 from .levels import SubsetPlan
-from .plan import Plan, Work, anchor_sizes, pick
-from .rows import LabelledPoints
-from .scores import Scores
+from .loss_sums import BALANCED, Losses
+from .plan import Plan, pick
 
 MOST_HELD_ROWS, _MOST_HELD_VALUES = 1_000_000, 2**27
 RELATIVE_TARGET, ABSOLUTE_TARGET = 0.015, 0.001  # For the standard error. Either is enough.
@@ -97,10 +97,10 @@ class SampledPlan(Plan):
         self._anchors = anchor_sizes(n_rows - 1), anchor_sizes(n_rows // BACK_TEST_GROWTH - 1)
         self._layers = np.unique(np.concatenate([self.sizes[self.sizes >= n_sampled], *self._anchors]))
         self._draw_queries(spec.seed)
-        self._n_small = len(self._small.works)
-        cost = n_rows * BATCH_ROWS / 1000  # On the scale of the sample's works.
-        self.works = self._small.works + [
-            Work("nested_votes", partial(self._graph, at, batch), cost, None)
+        self._n_small = len(self._small.tasks)
+        cost = n_rows * BATCH_ROWS / 1000  # On the scale of the sample's tasks.
+        self.tasks = self._small.tasks + [
+            Task("nested_votes", partial(self._graph, at, batch), cost, None)
             for batch in range(len(self._batches))
             for at in range(len(self.rules))
         ]
@@ -109,7 +109,7 @@ class SampledPlan(Plan):
     def _draw_queries(self, seed: int) -> None:
         counts, n_features = self._large.class_counts, self.table.points.shape[1]
         n_batches = int(np.clip(_POOL_VALUES // (BATCH_ROWS * n_features), 1, _MOST_BATCHES))
-        shares = np.full(len(counts), 1 / len(counts)) if self.score == "balanced" else counts / counts.sum()
+        shares = np.full(len(counts), 1 / len(counts)) if self.judged == BALANCED else counts / counts.sum()
         quotas = n_batches * np.maximum(BATCH_ROWS * shares, _FEWEST_OF_A_CLASS)
         self._rows, self._truths = draw_by_class(self._large.numbers, quotas / counts, seed + 1)
         self.queries = as_block(self._large.points[self._rows])
@@ -120,7 +120,7 @@ class SampledPlan(Plan):
     def _graph(self, at: int, batch: int, n_threads: int) -> Any:
         import dask
 
-        from ..pairwise.dask.by_rows import ByRows
+        from ...pairwise.dask.by_rows import ByRows
 
         rule, chosen, large = self.rules[at], self._batches[batch], self._large
         n_classes = len(large.class_counts)
@@ -157,7 +157,7 @@ class SampledPlan(Plan):
         truths = self._truths[np.concatenate(self._batches[:n_batches])]
         return np.bincount(truths, minlength=len(self._large.class_counts))
 
-    def _scores(self, batches: Floats) -> Scores:
+    def _scores(self, batches: Floats) -> Losses:
         counts, n_scored = self._large.class_counts, self._n_scored(len(batches))
         losses = batches.sum(axis=0)[: len(counts) * len(self._layers)].reshape(len(counts), -1)
         by_class = losses / np.where(n_scored, n_scored, np.nan)[:, None]
@@ -167,23 +167,27 @@ class SampledPlan(Plan):
         # Each size has one training set, whose own luck is about that of so many tested rows.
         luck = np.sqrt(1 + n_scored.sum() / self._layers)
         standard_errors = counting_errors(by_class, counts / counts.sum(), n_scored) * luck
-        return Scores.blank(len(counts), len(self._layers))._replace(
+        return Losses.blank(len(counts), len(self._layers))._replace(
             errors=errors,
             standard_errors=standard_errors,
-            by_class=by_class[np.argsort(self.table.class_places)],
+            by_class=by_class[np.argsort(self.table.target.by_name)],
         )
 
     def _is_coarse(self, sums: Floats) -> bool:
         return bool(self._small.measured(sums[: self._n_small])[0].twin_share > _COARSE_TWINS)
 
+    def stamped(self) -> list[Floats | Integers]:
+        return [self._large.class_counts, self.queries]
+
+    def scored_counts(self, sums: Floats) -> Integers:
+        return self._n_scored(len(self._batch_rows(sums)))[np.argsort(self.table.target.by_name)]
+
     def findings(self, sums: Floats) -> list[Finding]:
         """A small sample cannot show scattered copies, but the search among all the rows does."""
         batches, counts = self._batch_rows(sums)[:, 0], self._large.class_counts
         n_scored, n_losses = int(self._n_scored(len(batches)).sum()), len(counts) * len(self._layers)
-        notes = [
-            found(
-                About.SAMPLED, n_rows=int(counts.sum()), n_scored=n_scored, n_sampled=len(self.table.points)
-            )
+        notes: list[Finding] = [
+            Sampled(n_rows=int(counts.sum()), n_scored=n_scored, n_sampled=len(self.table.points))
         ]
         total = batches.sum(axis=0)
         n_twins, twin_losses = total[n_losses : n_losses + _TWIN_SUMS]
@@ -192,7 +196,7 @@ class SampledPlan(Plan):
         )
         are_copies = n_twins >= _FEWEST_TWINS * n_scored and 3 * twin_losses < others * n_twins
         if are_copies and not getattr(self._spec, "independent", False) and not self._is_coarse(sums):
-            notes.append(doubt(About.SCATTERED_COPIES, share=n_twins / n_scored, error=others))
+            notes.append(ScatteredCopies(share=n_twins / n_scored, error=others))
         return notes
 
     def measured(self, sums: Floats) -> tuple[xr.Dataset, xr.Dataset | None]:
@@ -208,7 +212,9 @@ class SampledPlan(Plan):
         counts = self._large.class_counts
         summaries = []
         for anchors in self._anchors:
-            summary = self._summary(anchors, pick(scores, self._layers, anchors), None, self.table.classes)
+            summary = self._summary(
+                anchors, pick(scores, self._layers, anchors), None, self.table.target.strata
+            )
             summary.n_rows.values[...] = anchors[-1] + 1
             summary.effective_rows.values = (
                 summary.effective_rows.values * (anchors[-1] + 1) / len(self.table.points)
@@ -217,7 +223,7 @@ class SampledPlan(Plan):
             summaries.append(summary)
         whole = summaries[0].assign(intrinsic_dimension=small.intrinsic_dimension)
         curve = self._complete(
-            curve.assign(whole), pick(scores, self._layers, self._anchors[0]), counts.sum(), "rows"
+            curve.assign(whole), pick(scores, self._layers, self._anchors[0]), counts.sum()
         )
         curve.class_rows.values[:] = counts
         return curve, summaries[1]

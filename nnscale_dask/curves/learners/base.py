@@ -1,0 +1,82 @@
+"""What a learner is, and what it may be given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from ...findings.base import Finding
+from ...kernels.runtime.jit import Floats, Integers
+from ..scores.base import Score
+from ..target import Output, Target
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A model that keeps a number for each row and class is slow beyond the first, and large beyond the second.
+_MOST_CLASSES, _MOST_ROWS_TIMES_CLASSES = 100, 2**25
+
+
+class Features(NamedTuple):
+    """The same rows in the forms that learners take. The last two are kept only for a user's model."""
+
+    points: Floats  # Encoded and scaled, with their gaps filled.
+    with_gaps: Floats | None = None  # Encoded, unscaled, and with NaN in their gaps.
+    frame: "pd.DataFrame | None" = None
+
+
+class Lesson(NamedTuple):
+    """One fit: which rows to learn from, and which to predict."""
+
+    features: Features
+    trained: Integers
+    tested: Integers
+    target: Target  # Of the trained rows alone, so that no learner can see the answers.
+    score: Score
+    seed: int
+
+    @property
+    def points(self) -> tuple[Floats, Floats]:
+        return self.features.points[self.trained], self.features.points[self.tested]
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    name: ClassVar[str]  # As a rule, and for the option `model`.
+    title: ClassVar[str]
+    task: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def settings(self) -> tuple[str, ...]:
+        """In words, the variants that one fit gives. The best is chosen afterwards, and the choice is allowed for."""
+
+    @abstractmethod
+    def predict(self, lesson: Lesson) -> Iterator[Output]:
+        """For each setting. The trained rows have at least two different labels."""
+
+    def suits(self, target: Target) -> bool:
+        return True
+
+    def assumptions(self, name: str) -> list[Finding]:
+        """What the answer should say of how it is fitted."""
+        return []
+
+    def fingerprint(self) -> str:
+        """It changes when stored predictions would. It also loads the libraries, before any thread needs them."""
+        return ""
+
+
+def has_very_many_classes(target: Target) -> bool:
+    return target.n_strata > _MOST_CLASSES or target.n_strata * len(target.values) > _MOST_ROWS_TIMES_CLASSES
+
+
+def for_all_classes(chances: Floats, present: Integers, target: Target) -> Floats:
+    """A class that was not among the trained rows gets the chance of half a row."""
+    if len(present) == target.n_strata:
+        return chances
+    widened = np.full((len(chances), target.n_strata), 0.5 / len(target.values))
+    widened[:, present] = chances
+    return widened / widened.sum(axis=1, keepdims=True)
