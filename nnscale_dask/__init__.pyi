@@ -10,8 +10,10 @@ from .api.simulate import simulate as simulate
 from .diagnostics.row_scores import row_scores as row_scores
 from .estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .estimators.neighbors import KNeighborsDensity as KNeighborsDensity
+from .estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
 from .estimators.parzen import ParzenClassifier as ParzenClassifier
 from .estimators.parzen import ParzenDensity as ParzenDensity
+from .estimators.parzen import ParzenRegressor as ParzenRegressor
 from .estimators.parzen import PNNClassifier as PNNClassifier
 from .estimators.samplers import CondensedNearestNeighbors as CondensedNearestNeighbors
 from .estimators.samplers import EditedNearestNeighbors as EditedNearestNeighbors

@@ -62,6 +62,7 @@ def estimators() -> None:
         nn.ParzenDensity().fit(given).score_samples(given)
         nn.ParzenClassifier().fit(given, labels).predict(given)
         nn.KNeighborsClassifier("loo").fit(given, labels).predict(given)
+        nn.ParzenRegressor().fit(given, points[:, 0]).predict(given)
         for sampler in (nn.EditedNearestNeighbors, nn.CondensedNearestNeighbors, nn.VectorQuantizer):
             sampler().fit_resample(given, labels)
 

@@ -5,7 +5,9 @@ import sklearn.neighbors
 
 import nnscale_dask as nn
 
-SWAPPED = {"KNeighborsClassifier": nn.KNeighborsClassifier, "KNeighborsTransformer": nn.KNeighborsTransformer}
+SWAPPED = {
+    name: getattr(nn, name) for name in ("KNeighborsClassifier", "KNeighborsRegressor", "KNeighborsTransformer")
+}
 N_USES = [0]
 
 

@@ -1,6 +1,6 @@
 """Choosing a Parzen window's width. Every choice is in the units of the data."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -9,6 +9,8 @@ from ..kernels.losses.table_traits import point_hashes
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.checks import finite_points, positive_per_feature
 from ..pairwise.own_window import WindowFunction, measure
+from ..pairwise.ties import distinct_rows
+from ..pairwise.window_means import Levels, ValueSums
 from ..pairwise.window_index import WindowIndex, WindowShape
 
 METHODS = ("cv", "scott", "silverman", "volume", "width")
@@ -111,34 +113,72 @@ def _density_factor(points: Floats, weights: Floats, widths: Floats, n_threads: 
     return float(_WIDEST / 2 ** halvings[np.argmax(likelihoods - _HALVING_COST * np.minimum(halvings, 1))])
 
 
-def _cross_validate(
+class _Trial(NamedTuple):
+    """Distinct rows in a shuffled order, of which the first are left out in turn."""
+
+    points: Floats
+    weights: Floats
+    groups: Integers  # Equal where the targets are.
+    scott: float  # Scott's factor for these rows.
+    full_scott: float  # For all the distinct rows.
+
+    @classmethod
+    def of(cls, points: Floats, weights: Floats, groups: Integers) -> "_Trial":
+        points, weights, groups = _distinct(points, weights, groups)
+        rate, kept = -1 / (points.shape[1] + 4), slice(_TRIAL_ROWS)
+        return cls(points[kept], weights[kept], groups[kept], len(points[kept]) ** rate, len(points) ** rate)
+
+    def best_widths(self, candidates: list[Floats], scores: list[Floats]) -> Floats:
+        """`candidates` are spreads to scale, and each has a score for every factor."""
+        best, factor = np.unravel_index(np.argmax(np.nan_to_num(scores)), np.shape(scores))
+        return candidates[best] * self.full_scott * _FACTORS[factor]
+
+
+def _for_density(points: Floats, weights: Floats, spreads: Floats, n_threads: int) -> Floats:
+    trial = _Trial.of(points, weights, np.zeros(len(points), np.int64))
+    widths = spreads * np.full(points.shape[1], trial.scott)
+    return spreads * trial.full_scott * _density_factor(trial.points, trial.weights, widths, n_threads)
+
+
+def _for_classes(
     points: Floats,
     weights: Floats,
-    classes: Integers | None,
+    classes: Integers,
     candidates: list[Floats],
-    log_boosts: Any,
+    log_boosts: Floats | float,
     n_threads: int,
 ) -> Floats:
-    """Leave-one-out likelihood without classes, and error with them. `candidates` are spreads to scale."""
-    points, weights, groups = _distinct(
-        points, weights, np.zeros(len(points), np.int64) if classes is None else classes
-    )
-    scott = len(points) ** (-1 / (points.shape[1] + 4))
-    points, weights, groups = points[:_TRIAL_ROWS], weights[:_TRIAL_ROWS], groups[:_TRIAL_ROWS]
-    trial_scott, own = len(points) ** (-1 / (points.shape[1] + 4)), weights[:_TRIAL_QUERIES]
-    if classes is None:
-        widths = candidates[0] * np.full(points.shape[1], trial_scott)
-        return candidates[0] * scott * _density_factor(points, weights, widths, n_threads)
-    scores = []
+    """The widths with the least leave-one-out error."""
+    trial, scores = _Trial.of(points, weights, classes), []
+    own = trial.weights[:_TRIAL_QUERIES]
     for spreads in candidates:
-        logs = _left_out_sums(points, weights, groups, spreads * trial_scott, _FACTORS, n_threads)[0]
+        widths = spreads * trial.scott
+        logs = _left_out_sums(trial.points, trial.weights, trial.groups, widths, _FACTORS, n_threads)[0]
         logs += np.atleast_1d(log_boosts)[: logs.shape[2]]
-        right = logs[np.arange(len(own)), :, groups[: len(own)]]
+        right = logs[np.arange(len(own)), :, trial.groups[: len(own)]]
         is_right = (right == logs.max(axis=2)) / (logs == logs.max(axis=2, keepdims=True)).sum(axis=2)
         misfit = (1 - np.exp(right - special.logsumexp(logs, axis=2))) ** 2
         scores.append(np.average(is_right - 1e-4 * misfit, 0, own))  # The posteriors settle equal errors.
-    best, factor = np.unravel_index(np.argmax(np.nan_to_num(scores)), np.shape(scores))
-    return candidates[best] * scott * _FACTORS[factor]
+    return trial.best_widths(candidates, scores)
+
+
+def _for_values(
+    points: Floats, weights: Floats, values: Floats, candidates: list[Floats], n_threads: int
+) -> Floats:
+    """The widths with the least leave-one-out squared error, with each output in its standard deviations."""
+    firsts, groups = distinct_rows(values)
+    trial, scores = _Trial.of(points, weights, groups), []
+    values = values[firsts[trial.groups]]
+    if (units := _spreads(values, trial.weights)) is not None:
+        values = (values - np.median(values, axis=0)) / units
+    levels, queries = Levels.of(values), frozen(trial.points[:_TRIAL_QUERIES])
+    own, copies = np.arange(len(queries)), trial.weights if np.ptp(trial.weights) else None
+    for spreads in candidates:
+        shape = WindowShape.named("gaussian", spreads * trial.scott, _FACTORS, points.shape[1])
+        sums = ValueSums(frozen(trial.points), shape, values - levels.centre, copies)
+        misses = levels.window_means(sums.log_sums(queries, own, n_threads)) - values[own, None]
+        scores.append(-np.average((misses**2).sum(axis=2), 0, trial.weights[own]))
+    return trial.best_widths(candidates, scores)
 
 
 def _overall(spreads: Floats) -> Floats:
@@ -160,13 +200,15 @@ def choose_bandwidth(
     h1: float = 1.0,
     weights: Any = None,
     classes: Any = None,
-    log_boosts: Any = 0.0,
+    log_boosts: Floats | float = 0.0,
+    values: Floats | None = None,
     isotropic: bool = False,
     n_threads: int = 1,
 ) -> Floats:
     """A scalar, or one width per feature. `classes` numbers the rows, and `log_boosts` tilts their priors.
 
-    Methods choose a Gaussian's standard deviation; another window gets the width of the same variance.
+    `values` is a numeric target, as (row, output), in place of classes. Methods choose a Gaussian's standard
+    deviation; another window gets the width of the same variance.
     """
     n_rows, n_features = points.shape
     if not isinstance(bandwidth, str):
@@ -175,7 +217,8 @@ def choose_bandwidth(
         raise ValueError(
             f"bandwidth must be a positive number, one per feature, or one of {', '.join(METHODS)}."
         )
-    points, weights, classes = sample_rows(points, weights, classes)
+    points, weights, classes, values = sample_rows(points, weights, classes, values)
+    has_target = classes is not None or values is not None
     unsampled, weights = (
         n_rows / len(points),
         np.ones(len(points)) if weights is None else weights / weights.max(),
@@ -184,8 +227,8 @@ def choose_bandwidth(
     points = finite_points(points, "X")
     points, weights = (points if kept.all() else points[kept]).astype(float, copy=False), weights[kept]
     if (spreads := _spreads(points, weights)) is None:
-        if classes is not None:
-            return np.array(1.0)  # All windows coincide, and any width gives the priors.
+        if has_target:
+            return np.array(1.0)  # All windows coincide, and any width gives the same answer.
         if n_rows > 1 and bandwidth not in ("volume", "width"):
             raise ValueError("The rows are copies of one, so there is no spread to go by. Give a bandwidth.")
         # As the lecture does with its first point, take the features' own unit.
@@ -194,15 +237,18 @@ def choose_bandwidth(
     size, rate = unsampled * weights.sum() ** 2 / np.sum(weights**2), -1 / (n_features + 4)
     if bandwidth == "cv":
         robust = _robust_spreads(points, weights, spreads)
-        if isotropic or classes is None:
+        if isotropic or not has_target:
             candidates = [overall if isotropic else robust]
         else:
             has_outliers = bool(np.any(robust < spreads / 2))
             candidates = [overall, spreads] + [robust] * has_outliers
-        classes = None if classes is None else classes[kept]
-        deviation = (
-            _cross_validate(points, weights, classes, candidates, log_boosts, n_threads) * unsampled**rate
-        )
+        if values is not None:
+            deviation = _for_values(points, weights, values[kept], candidates, n_threads)
+        elif classes is not None:
+            deviation = _for_classes(points, weights, classes[kept], candidates, log_boosts, n_threads)
+        else:
+            deviation = _for_density(points, weights, candidates[0], n_threads)
+        deviation = deviation * unsampled**rate
     else:
         factors = {
             "scott": size**rate,

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from ..kernels.runtime.jit import Integers
-from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, is_lazy, unmasked
+from ..kernels.runtime.jit import Floats, Integers
+from ..pairwise.arrays import MaybeLazy, TableLike
+from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, finite_values, is_lazy, unmasked
 from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows
 
@@ -52,12 +53,16 @@ def features(estimator: BaseEstimator, X: Any, *, fitting: bool = False) -> Any:
     return as_table(X, "X")
 
 
-def label_columns(y: Any, n_rows: int, *, allows_several: bool = False) -> NDArray[Any]:
-    """In memory, as (row, output)."""
+def _in_memory(y: Any) -> Any:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = y.compute() if hasattr(y, "dask") else y.toarray() if hasattr(y, "toarray") else y
-    y = unmasked(y, "y")
+    return unmasked(y, "y")
+
+
+def label_columns(y: Any, n_rows: int, *, allows_several: bool = False) -> NDArray[Any]:
+    """In memory, as (row, output)."""
+    y = _in_memory(y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"):
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         y = y if allows_several and y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
@@ -65,6 +70,17 @@ def label_columns(y: Any, n_rows: int, *, allows_several: bool = False) -> NDArr
     columns: NDArray[Any] = y.reshape(len(y), -1)
     as_column(columns[:, 0], "y", n_rows)
     return columns
+
+
+def value_columns(y: Any, n_rows: int) -> Floats:
+    """A numeric target in memory, as a vector or as (row, output)."""
+    y = _in_memory(y)
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iuf"):
+        y = check_array(y, ensure_2d=False, dtype=float, ensure_all_finite=False, input_name="y")
+    values = np.array(y, float)
+    for column in values.reshape(len(values), -1).T:
+        finite_values(as_column(column, "y", n_rows))
+    return values
 
 
 def numbered(labels: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
@@ -115,16 +131,18 @@ class TakesSparse:
         return tags
 
 
-class ArgmaxMixin:
-    classes_: Any
-    predict_proba: Any
-
-    def predict(self, X: Any) -> Any:
-        """The class with the largest posterior."""
-        return likeliest(self.predict_proba(X), self.classes_)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are classified rightly."""
+class ScoresInOneOrder:
+    def score(self, X: TableLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """For a classifier, the share of rows that are classified rightly. For a regressor, R squared."""
         X, y, sample_weight = in_one_order(X=X, y=y, sample_weight=sample_weight)
         y = y.compute() if hasattr(y, "dask") else unmasked(y, "y")
         return float(super().score(X, y, sample_weight))  # type: ignore[misc]
+
+
+class ArgmaxMixin(ScoresInOneOrder):
+    classes_: Any
+    predict_proba: Any
+
+    def predict(self, X: TableLike) -> MaybeLazy:
+        """The class with the largest posterior."""
+        return likeliest(self.predict_proba(X), self.classes_)

@@ -1,9 +1,10 @@
-"""The k-nearest-neighbour classifier and density."""
+"""The k-nearest-neighbour classifier, regressor and density."""
 
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import neighbors
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
@@ -13,32 +14,93 @@ from ..cores import thread_count
 from ..kernels.losses.expected_votes import win_shares
 from ..kernels.losses.table_traits import point_hashes
 from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..pairwise.arrays import Array, Matrix, MaybeLazy, Points, TableLike
+from ..pairwise.averaging import AveragingIndex, NeighborMeans, Readings
 from ..pairwise.checks import check_n_neighbors, positive_per_feature
 from ..pairwise.dispatch import reduce
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space
 from ..pairwise.neighbors import Neighbors
 from ..pairwise.row_order import in_one_order
+from ..pairwise.ties import distinct_rows
 from ..pairwise.voting import (
     Ballots,
     NeighborVotes,
     VotingIndex,
     Weighting,
     Weights,
-    distinct_rows,
     listed_ballots,
 )
 from .bandwidth import sample_rows
-from .inputs import ArgmaxMixin, features, is_held, label_columns, like_queries, likeliest, numbered
+from .inputs import ScoresInOneOrder, value_columns, features, is_held, label_columns, like_queries, likeliest, numbered
 from .search import DropInSearch, NeighborSearch
 
 _TRIAL_QUERIES = 20_000
 _MOST_TRIAL_NEIGHBORS = 100
 _ANY_COUNT = np.iinfo(int).max
 _NOT_GIVEN = "not given"
+_ROUNDING = 1e-12  # Errors that are closer than this share are equal, and the smaller k wins.
 
 
-class KNeighborsClassifier(ArgmaxMixin, DropInSearch, neighbors.KNeighborsClassifier):
+class _Trial(NamedTuple):
+    """Rows to leave out in turn. One search of them serves every k up to `most`."""
+
+    among: NeighborIndex
+    targets: Array  # Of every row in the index.
+    rows: Integers
+    queries: Points
+    most: int
+
+
+class _NeighborPredictor(ScoresInOneOrder, DropInSearch):
+    """What the classifier and the regressor share: the choice of k, and the weights."""
+
+    n_neighbors: int | str
+    weights: Weights
+    loo_errors_: Floats
+
+    def _learn(self, X: TableLike) -> None:
+        super()._learn(X)
+        self._weighting()
+        if hasattr(self, "loo_errors_"):
+            del self.loo_errors_
+        if self._is_precomputed and self.n_neighbors == "loo":
+            raise ValueError(
+                "n_neighbors='loo' needs the features, and not precomputed distances. Give a number."
+            )
+
+    def _weighting(self) -> Weighting:
+        return Weighting.named(self.weights, self._space, self.n_features_in_)
+
+    @property
+    def _n_neighbors(self) -> int | str:
+        if self.n_neighbors == "loo":
+            if not hasattr(self, "loo_errors_"):
+                raise NotFittedError("With n_neighbors='loo', k is chosen by fit(X, y). Call that first.")
+            return 1 + int(np.argmax(self.loo_errors_ <= self.loo_errors_.min() * (1 + _ROUNDING)))
+        return round(math.sqrt(self.n_samples_fit_)) if self.n_neighbors == "sqrt" else self.n_neighbors
+
+    @property
+    def n_neighbors_(self) -> int:
+        check_is_fitted(self)
+        return int(self._n_neighbors)
+
+    def _trial(self, targets: Array) -> _Trial:
+        """A large table has a sample of its rows queried, picked by content."""
+        points, targets = sample_rows(self._points, targets)
+        if len(points) < 2:
+            raise ValueError("Leaving one out needs more than 1 sample. Give n_neighbors as a number.")
+        index = (
+            self._index
+            if is_held(self._points)
+            else NeighborIndex(self._space.prepare(points, "X"), self._space)
+        )
+        rows = np.argsort(point_hashes(points.astype(float, copy=False)))[:_TRIAL_QUERIES]
+        most = min(len(points) - 1, _MOST_TRIAL_NEIGHBORS, 10 + 2 * math.isqrt(len(points)))
+        return _Trial(index, targets, rows, frozen(index.reference[rows], index.reference.dtype), most)
+
+
+class KNeighborsClassifier(_NeighborPredictor, neighbors.KNeighborsClassifier):
     """A vote of the exact nearest neighbours, which neither row order nor class names can change.
 
     Points tied at the k-th distance share the votes that are left. A tied vote goes to the nearer
@@ -68,19 +130,12 @@ class KNeighborsClassifier(ArgmaxMixin, DropInSearch, neighbors.KNeighborsClassi
     ['b']
     """
 
-    n_neighbors: int | str
-    weights: Weights
-    loo_errors_: Floats
-
     def fit(self, X: Any, y: Any = _NOT_GIVEN) -> Self:
         """Without y it only searches, as samplers such as SMOTE ask of it."""
         is_labelled = not (isinstance(y, str) and y == _NOT_GIVEN)
         X, y = in_one_order(X=X, y=y if is_labelled else None)
         self._learn(X)
-        self._weighting()
-        self._outputs: list[tuple[Any, Integers]] = []
-        if hasattr(self, "loo_errors_"):
-            del self.loo_errors_
+        self._outputs: list[tuple[Array, Integers]] = []
         if is_labelled:
             self._learn_labels(label_columns(y, self.n_samples_fit_, allows_several=True))
         check_n_neighbors(self._n_neighbors, _ANY_COUNT, leaves_one_out=False)
@@ -90,10 +145,6 @@ class KNeighborsClassifier(ArgmaxMixin, DropInSearch, neighbors.KNeighborsClassi
         self._outputs = [numbered(column) for column in columns.T]
         self.outputs_2d_ = len(self._outputs) > 1
         self.classes_ = self._per_output([classes for classes, _ in self._outputs])
-        if self._is_precomputed and self.n_neighbors == "loo":
-            raise ValueError(
-                "n_neighbors='loo' needs the features, and not precomputed distances. Give a number."
-            )
         if self._has_index_for(None):
             self._voters = [
                 VotingIndex(self._index, numbers, len(classes)) for classes, numbers in self._outputs
@@ -104,35 +155,8 @@ class KNeighborsClassifier(ArgmaxMixin, DropInSearch, neighbors.KNeighborsClassi
     def _per_output(self, values: list[Any]) -> Any:
         return values if self.outputs_2d_ else values[0]
 
-    def _weighting(self) -> Weighting:
-        return Weighting.named(self.weights, self._space, self.n_features_in_)
-
-    @property
-    def _n_neighbors(self) -> Any:
-        if self.n_neighbors == "loo":
-            if not hasattr(self, "loo_errors_"):
-                raise NotFittedError("With n_neighbors='loo', k is chosen by fit(X, y). Call that first.")
-            return 1 + int(self.loo_errors_.round(12).argmin())
-        return round(math.sqrt(self.n_samples_fit_)) if self.n_neighbors == "sqrt" else self.n_neighbors
-
-    @property
-    def n_neighbors_(self) -> int:
-        check_is_fitted(self)
-        return int(self._n_neighbors)
-
-    def _leave_one_out(self, classes: Any, numbers: Integers) -> Floats:
-        """One search serves every k. A large table has a sample of its rows queried, picked by content."""
-        points, numbers = sample_rows(self._points, numbers)
-        if len(points) < 2:
-            raise ValueError("Leaving one out needs more than 1 sample. Give n_neighbors as a number.")
-        index = (
-            self._index
-            if is_held(self._points)
-            else NeighborIndex(self._space.prepare(points, "X"), self._space)
-        )
-        rows = np.argsort(point_hashes(points.astype(float, copy=False)))[:_TRIAL_QUERIES]
-        most = min(len(points) - 1, _MOST_TRIAL_NEIGHBORS, 10 + 2 * math.isqrt(len(points)))
-        queries = frozen(index.reference[rows], index.reference.dtype)
+    def _leave_one_out(self, classes: Array, numbers: Integers) -> Floats:
+        index, numbers, rows, queries, most = self._trial(numbers)
         ballots = VotingIndex(index, numbers, len(classes)).ballots(
             queries, most, rows, thread_count(self.n_jobs)
         )
@@ -179,6 +203,66 @@ class KNeighborsClassifier(ArgmaxMixin, DropInSearch, neighbors.KNeighborsClassi
             likeliest(shares, classes) for shares, (classes, _) in zip(posteriors, self._outputs, strict=True)
         ]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
+
+class KNeighborsRegressor(_NeighborPredictor, neighbors.KNeighborsRegressor):
+    """The mean of the exact nearest neighbours' values, for one output or several.
+
+    Points tied at the k-th distance share the places that are left, so row order changes nothing.
+    With X=None, each training row is predicted from the others.
+
+    Parameters
+    ----------
+    n_neighbors : int, "sqrt" or "loo"
+        "loo" takes the k with the least leave-one-out squared error, up to 100.
+    weights, metric, p, algorithm, leaf_size, metric_params, n_jobs
+        As in `KNeighborsClassifier`.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+    loo_errors_ : (largest k tried,), only for "loo"
+        The mean squared error over the rows and the outputs.
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(2).fit([[0], [2], [-2]], [10, 20, 40]).predict([[0]])
+    array([20.])
+    """
+
+    def fit(self, X: TableLike, y: ArrayLike) -> Self:
+        X, y = in_one_order(X=X, y=y)
+        self._learn(X)
+        values = value_columns(y, self.n_samples_fit_)
+        self._is_vector, self._values = values.ndim == 1, values.reshape(len(values), -1)
+        if self._has_index_for(None):
+            self._averager = AveragingIndex(self._index, self._values)
+        if self.n_neighbors == "loo":
+            self.loo_errors_ = self._leave_one_out()
+        check_n_neighbors(self._n_neighbors, _ANY_COUNT, leaves_one_out=False)
+        return self
+
+    def _leave_one_out(self) -> Floats:
+        index, values, rows, queries, most = self._trial(self._values)
+        readings = AveragingIndex(index, values).readings(queries, most, rows, thread_count(self.n_jobs))
+        predictions = readings.means_for(range(1, most + 1), self._weighting())
+        return np.array([np.mean((means - values[rows]) ** 2) for means in predictions])
+
+    def _means(self, queries: Matrix | None) -> MaybeLazy:
+        k, weighting = self._checked_k(self._n_neighbors, queries), self._weighting()
+        if self._is_precomputed:
+            return Readings.listed(self._given_lists(queries, k), k, self._values).means(weighting)
+        if self._has_index_for(queries):
+            points, own = self._prepared(queries)
+            return self._averager.readings(points, k, own, thread_count(self.n_jobs)).means(weighting)
+        reduction = NeighborMeans(k, self._space, self._values.shape[1], weighting)
+        (means,) = reduce(reduction, self._points, list(self._values.T), queries, self.n_jobs)
+        return means if queries is None else like_queries(means, queries)
+
+    def predict(self, X: TableLike | None) -> MaybeLazy:
+        """A value for each row, or a row of values if y was a matrix."""
+        means = self._means(self._queries(X))
+        return means[:, 0] if self._is_vector else means
 
 
 class KNeighborsDensity(DensityMixin, NeighborSearch, BaseEstimator):

@@ -1,10 +1,11 @@
-"""Parzen windows: the density, the classifier, and the probabilistic neural network."""
+"""Parzen windows: the density, the classifier, the regressor, and the probabilistic neural network."""
 
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, MultiOutputMixin, RegressorMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -20,8 +21,10 @@ from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows
 from ..pairwise.voting import window_posteriors
 from ..pairwise.window_index import WindowShape, index_windows
+from ..pairwise.window_means import Levels, ValueSums, WindowMeans
+from ..pairwise.arrays import Matrix, MaybeLazy, TableLike
 from .bandwidth import choose_bandwidth
-from .inputs import ArgmaxMixin, TakesSparse, by_rows, features, is_held, labelled, like_queries
+from .inputs import ArgmaxMixin, ScoresInOneOrder, value_columns, TakesSparse, by_rows, features, is_held, labelled, like_queries
 
 
 class _Windows(TakesSparse, BaseEstimator):
@@ -182,6 +185,67 @@ class ParzenClassifier(_WindowClassifier):
             X, choose_bandwidth(X, self.bandwidth, self.window, **options), numbers, len(self.classes_)
         )
         return self
+
+
+class ParzenRegressor(ScoresInOneOrder, MultiOutputMixin, RegressorMixin, TakesSparse, BaseEstimator):
+    """The Nadaraya-Watson estimate: the mean of the training values, each weighted by its window at the query.
+
+    A query outside every window gets the mean of all the values.
+
+    Parameters
+    ----------
+    bandwidth, window, h1
+        As in `ParzenDensity`. Here "cv" minimises the leave-one-out squared error, over round windows and
+        windows scaled to each feature. Several outputs share one bandwidth, and count alike whatever their units.
+
+    Attributes
+    ----------
+    bandwidth_ : float or (n_features,)
+
+    Examples
+    --------
+    >>> ParzenRegressor(3, window="hypercube").fit([[0], [1], [5]], [10, 20, 90]).predict([[0], [4]]).round(6)
+    array([15., 90.])
+    """
+
+    def __init__(
+        self,
+        bandwidth: ArrayLike = "cv",
+        *,
+        window: str | WindowFunction = "gaussian",
+        h1: float = 1.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.bandwidth, self.window, self.h1, self.n_jobs = bandwidth, window, h1, n_jobs
+
+    def fit(self, X: TableLike, y: ArrayLike) -> Self:
+        X, y = in_one_order(X=X, y=y)
+        self._points = points = features(self, X, fitting=True)
+        values, n_threads = value_columns(y, len(points)), thread_count(self.n_jobs)
+        self._is_vector, self._values = values.ndim == 1, values.reshape(len(values), -1)
+        widths = choose_bandwidth(
+            points, self.bandwidth, self.window, h1=self.h1, values=self._values, n_threads=n_threads
+        )
+        self.bandwidth_ = widths if widths.ndim else float(widths)
+        self._shape = WindowShape.named(self.window, widths, None, points.shape[1])
+        self._levels = Levels.of(self._values)
+        if is_held(points):
+            deviations = self._values - self._levels.centre
+            self._sums = ValueSums(finite_points(points, "X"), self._shape, deviations, n_threads=n_threads)
+        return self
+
+    def _means(self, queries: Matrix) -> MaybeLazy:
+        if is_held(self._points) and is_held(queries):
+            logs = self._sums.log_sums(finite_points(queries, "X"), n_threads=thread_count(self.n_jobs))
+            return self._levels.window_means(logs[:, 0])
+        reduction = WindowMeans(self._shape, levels=self._levels)
+        (means,) = reduce(reduction, self._points, list(self._values.T), queries, self.n_jobs)
+        return like_queries(means, queries)
+
+    def predict(self, X: TableLike) -> MaybeLazy:
+        """A value for each row, or a row of values if y was a matrix."""
+        means = self._means(features(self, X))
+        return means[:, 0] if self._is_vector else means
 
 
 def _stacked(first: Any, second: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Smaller reference sets: editing, condensing and vector quantisation, under Euclidean distance."""
+"""Smaller reference sets: editing, condensing and vector quantisation."""
 
 from abc import ABC, abstractmethod
 from functools import partial
@@ -18,7 +18,8 @@ from ..kernels.search.tree_search import make_metric
 from ..pairwise.checks import check_n_neighbors, finite_points
 from ..pairwise.metrics import Space
 from ..pairwise.row_order import in_one_order
-from ..pairwise.voting import NeighborVotes, distinct_rows
+from ..pairwise.voting import NeighborVotes
+from ..pairwise.ties import distinct_rows
 from .inputs import TakesSparse, expanded, labelled
 
 _PART_ROWS = 4096
@@ -51,19 +52,26 @@ class EditedNearestNeighbors(_Sampler):
 
     A class that would lose every row keeps them all, since it could never be predicted again.
 
+    Parameters
+    ----------
+    n_neighbors : int
+    metric, p
+        As in `kneighbors`.
+
     Attributes
     ----------
     sample_indices_ : the rows kept
     spared_classes_ : the classes kept whole for that reason
     """
 
-    def __init__(self, n_neighbors: int = 3, *, n_jobs: int | None = None) -> None:
-        self.n_neighbors = n_neighbors
+    def __init__(self, n_neighbors: int = 3, *, metric: str = "euclidean", p: float | None = None, n_jobs: int | None = None) -> None:
+        self.n_neighbors, self.metric, self.p = n_neighbors, metric, p
         self.n_jobs = n_jobs
 
     def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
         k = check_n_neighbors(self.n_neighbors, len(points), leaves_one_out=True)
-        votes = NeighborVotes(k, Space(), np.arange(len(self.classes_)))
+        space = Space.named(self.metric, self.p, None, points.shape[1])
+        votes = NeighborVotes(k, space, np.arange(len(self.classes_)))
         (posteriors,) = votes.apply(points, [numbers], None, self.n_jobs)
         is_kept = posteriors[np.arange(len(points)), numbers] == posteriors.max(axis=1)
         is_spared = np.bincount(numbers, is_kept) == 0
@@ -76,28 +84,38 @@ class CondensedNearestNeighbors(_Sampler):
 
     Rows are visited in a random order. Time grows as the rows times the rows kept.
 
+    Parameters
+    ----------
+    metric, p
+        As in `kneighbors`, with a Minkowski power of 1, 2 or infinity.
+
     Attributes
     ----------
     sample_indices_ : the rows kept
     """
 
-    def __init__(self, random_state: Any = 0) -> None:
-        self.random_state = random_state
+    def __init__(self, random_state: Any = 0, *, metric: str = "euclidean", p: float | None = None) -> None:
+        self.random_state, self.metric, self.p = random_state, metric, p
 
     def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
+        space = Space.named(self.metric, self.p, None, points.shape[1])
+        if space.power not in (1, 2, np.inf):  # Higher powers of the gaps would overflow or vanish.
+            raise ValueError(f"Condensing takes a Minkowski power of 1, 2 or infinity, but got {self.p}.")
         order = check_random_state(self.random_state).permutation(len(points))
-        scaled = np.ldexp(
-            points[order], 480 - np.frexp(abs(points).max())[1], dtype=float
-        )  # The widest range for squares.
+        prepared = space.prepare(points, "X")[order]
+        # This leaves the widest range for squares.
+        scaled = np.ldexp(prepared, 480 - np.frexp(abs(prepared).max())[1], dtype=float)
         values = np.ascontiguousarray(np.pad(scaled, ((0, BLOCK), (0, 0))).T)
         is_kept = condense(
-            values, np.pad(numbers[order], (0, BLOCK)), len(points), make_metric(2, None, len(values))
+            values, np.pad(numbers[order], (0, BLOCK)), len(points), make_metric(space.power, None, len(values))
         )
         return self._subset(X, y, np.sort(order[is_kept]))
 
 
 class VectorQuantizer(_Sampler):
     """k-means prototypes for each class, refined by batches of learning vector quantisation (LVQ1).
+
+    Its distance is Euclidean, since a prototype is a mean.
 
     Parameters
     ----------

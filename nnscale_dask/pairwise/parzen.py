@@ -13,7 +13,7 @@ from ..kernels.search.tree_search import make_metric
 from ..kernels.search.window_sums import GAUSSIAN, HYPERCUBE
 from .checks import checked_weights, class_numbers
 from .reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
-from .window_index import WindowShape, index_windows
+from .window_index import WindowShape, WindowSums, index_windows
 
 _LOG_NEGLIGIBLE = math.log(1e-11)  # Of a sum: what all the parts that are not visited may hold.
 
@@ -57,11 +57,14 @@ class Density(Reduction):
     def _weights(self, references: References) -> Floats | None:
         return references.columns[-1] if self.is_weighted else None
 
-    def searcher(self, references: References, n_threads: int) -> Searcher:
+    def _index(self, references: References, n_threads: int) -> WindowSums:
         groups, weights = None if self.classes is None else references.columns[0], self._weights(references)
-        index = index_windows(
+        return index_windows(
             references.points, self.shape, groups, self._n_groups, weights, self.period, n_threads
         )
+
+    def searcher(self, references: References, n_threads: int) -> Searcher:
+        index, weights = self._index(references, n_threads), self._weights(references)
 
         def search(queries: Queries) -> Arrays:
             own = references.places_of(queries.own_rows)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from ..kernels.search.topk import NO_ROWS
 from ..kernels.search.tree import build_tree
 from ..kernels.search.tree_search import leaf_order, make_metric
 from ..kernels.search.window_sums import EPANECHNIKOV, GAUSSIAN, HYPERCUBE, Window, sum_windows
+from .arrays import Points
 from .checks import positive_per_feature
 from .own_window import OwnWindowIndex, WindowFunction
 
@@ -177,6 +178,10 @@ class WindowIndex:
         return logs + self._offsets[:, None]
 
 
+class WindowSums(Protocol):
+    def log_sums(self, queries: Points, excluded: Integers = NO_ROWS, n_threads: int = 1) -> Floats: ...
+
+
 def index_windows(
     reference: NDArray[Any],
     shape: WindowShape,
@@ -185,7 +190,7 @@ def index_windows(
     weights: Floats | None,
     period: float | None = None,
     n_threads: int = 1,
-) -> WindowIndex | OwnWindowIndex:
+) -> WindowSums:
     if shape.function is None:
         return WindowIndex(reference, shape, groups, n_groups, weights, period, n_threads)
     from scipy import sparse
