@@ -6,7 +6,8 @@ import sklearn.neighbors
 import nnscale_dask as nn
 
 SWAPPED = {
-    name: getattr(nn, name) for name in ("KNeighborsClassifier", "KNeighborsRegressor", "KNeighborsTransformer")
+    name: getattr(nn, name)
+    for name in ("KNeighborsClassifier", "KNeighborsRegressor", "KNeighborsTransformer")
 }
 N_USES = [0]
 

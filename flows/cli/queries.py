@@ -18,7 +18,7 @@ from .running import RunOptions, print_json, run
 _Columns: Any = options_of(QueryFiles, ("target", "scale"))
 _Search: Any = options_of(NeighborsSpec, own_fields(NeighborsSpec, QueryFiles), "Neighbours")
 _Windows: Any = options_of(DensitySpec, ("bandwidth", "window"), "Parzen windows")
-_Labels: Any = options_of(DensitySpec, ("labels", "reduce"))
+_Labels: Any = options_of(DensitySpec, ("labels", "task", "reduce"))
 _Method: Any = options_of(PredictSpec, own_fields(PredictSpec, DensitySpec, NeighborsSpec))
 
 
@@ -66,6 +66,8 @@ def _answer(kind: str, files: Files, settings: dict[str, Any], options: RunOptio
     variables, sizes, score = result
     if files.json:
         about = {"store": str(store), "variables": variables, "sizes": sizes}
+        if "task" in job.attributes:
+            about["task"] = job.attributes["task"]
         findings = json.loads(job.attributes["findings"])
         print_json(about | score | {"export": str(export) if export else None, "findings": findings})
         return
@@ -111,7 +113,7 @@ def predict(
     labelled: _Labels = _Labels(),
     options: RunOptions = RunOptions(),
 ) -> None:
-    """Classify each query, with the posterior of every class.
+    """Predict each query's class, with the posterior of every class, or its value of a numeric target.
 
     Example: nnscale predict train.csv test.csv --target label -k 5
     """

@@ -10,8 +10,8 @@ from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.checks import finite_points, positive_per_feature
 from ..pairwise.own_window import WindowFunction, measure
 from ..pairwise.ties import distinct_rows
-from ..pairwise.window_means import Levels, ValueSums
 from ..pairwise.window_index import WindowIndex, WindowShape
+from ..pairwise.window_means import Levels, ValueSums
 
 METHODS = ("cv", "scott", "silverman", "volume", "width")
 _TRIAL_ROWS = 30_000

@@ -12,6 +12,11 @@ from ..kernels.search.topk import NO_ROW
 
 def checked_distances(estimator: Any, X: Any, *, fitting: bool) -> Any:
     """As (query, training row). A sparse matrix lists only some of them."""
+    if sparse.issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"The sparse format {X.format} is not supported due to its handling of explicit zeros, which are "
+            "distances here. Build the graph as CSR."
+        )
     X = validate_data(estimator, X, reset=fitting, accept_sparse="csr", dtype=float)
     check_non_negative(X, "a precomputed metric")
     if fitting and X.shape[0] != X.shape[1]:

@@ -14,7 +14,15 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from ..kernels.runtime.jit import Floats, Integers
 from ..pairwise.arrays import MaybeLazy, TableLike
-from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, finite_values, is_lazy, unmasked
+from ..pairwise.checks import (
+    as_column,
+    as_table,
+    class_numbers,
+    find_classes,
+    finite_values,
+    is_lazy,
+    unmasked,
+)
 from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows
 

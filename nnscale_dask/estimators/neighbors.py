@@ -32,7 +32,16 @@ from ..pairwise.voting import (
     listed_ballots,
 )
 from .bandwidth import sample_rows
-from .inputs import ScoresInOneOrder, value_columns, features, is_held, label_columns, like_queries, likeliest, numbered
+from .inputs import (
+    ScoresInOneOrder,
+    features,
+    is_held,
+    label_columns,
+    like_queries,
+    likeliest,
+    numbered,
+    value_columns,
+)
 from .search import DropInSearch, NeighborSearch
 
 _TRIAL_QUERIES = 20_000

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..cores import thread_count
 from ..kernels.runtime.jit import Floats
+from ..pairwise.arrays import Matrix, MaybeLazy, TableLike
 from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points, is_lazy
 from ..pairwise.dispatch import reduce
 from ..pairwise.metrics import unit_rows
@@ -22,9 +23,18 @@ from ..pairwise.sparse_rows import SparseRows
 from ..pairwise.voting import window_posteriors
 from ..pairwise.window_index import WindowShape, index_windows
 from ..pairwise.window_means import Levels, ValueSums, WindowMeans
-from ..pairwise.arrays import Matrix, MaybeLazy, TableLike
 from .bandwidth import choose_bandwidth
-from .inputs import ArgmaxMixin, ScoresInOneOrder, value_columns, TakesSparse, by_rows, features, is_held, labelled, like_queries
+from .inputs import (
+    ArgmaxMixin,
+    ScoresInOneOrder,
+    TakesSparse,
+    by_rows,
+    features,
+    is_held,
+    labelled,
+    like_queries,
+    value_columns,
+)
 
 
 class _Windows(TakesSparse, BaseEstimator):

@@ -18,8 +18,8 @@ from ..kernels.search.tree_search import make_metric
 from ..pairwise.checks import check_n_neighbors, finite_points
 from ..pairwise.metrics import Space
 from ..pairwise.row_order import in_one_order
-from ..pairwise.voting import NeighborVotes
 from ..pairwise.ties import distinct_rows
+from ..pairwise.voting import NeighborVotes
 from .inputs import TakesSparse, expanded, labelled
 
 _PART_ROWS = 4096
@@ -64,7 +64,14 @@ class EditedNearestNeighbors(_Sampler):
     spared_classes_ : the classes kept whole for that reason
     """
 
-    def __init__(self, n_neighbors: int = 3, *, metric: str = "euclidean", p: float | None = None, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        *,
+        metric: str = "euclidean",
+        p: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
         self.n_neighbors, self.metric, self.p = n_neighbors, metric, p
         self.n_jobs = n_jobs
 
@@ -107,7 +114,10 @@ class CondensedNearestNeighbors(_Sampler):
         scaled = np.ldexp(prepared, 480 - np.frexp(abs(prepared).max())[1], dtype=float)
         values = np.ascontiguousarray(np.pad(scaled, ((0, BLOCK), (0, 0))).T)
         is_kept = condense(
-            values, np.pad(numbers[order], (0, BLOCK)), len(points), make_metric(space.power, None, len(values))
+            values,
+            np.pad(numbers[order], (0, BLOCK)),
+            len(points),
+            make_metric(space.power, None, len(values)),
         )
         return self._subset(X, y, np.sort(order[is_kept]))
 

@@ -7,6 +7,7 @@ import numpy as np
 import sklearn
 from scipy import sparse
 from sklearn import neighbors
+from sklearn.metrics import DistanceMetric
 
 from ..cores import thread_count
 from ..kernels.runtime.jit import Floats, Integers
@@ -21,6 +22,7 @@ from .given_distances import checked_distances, sorted_lists
 from .inputs import TakesSparse, features, is_held, require_fit
 
 _TREES = ("kd_tree", "ball_tree")
+_METRIC_OBJECTS = {f"{name.title()}Distance": name for name in ("euclidean", "manhattan", "chebyshev")}
 
 
 class NeighborSearch(TakesSparse):
@@ -100,6 +102,11 @@ def _as_graph(values: Any, columns: Integers, starts: Integers, n_columns: int) 
     return (sparse.csr_array if is_array else sparse.csr_matrix)(parts, shape=(len(starts) - 1, n_columns))
 
 
+def _metric_name(metric: str | DistanceMetric) -> str:
+    """A metric object of scikit-learn's is named after its class, such as EuclideanDistance64."""
+    return _METRIC_OBJECTS.get(type(metric).__name__.rstrip("0123456789"), metric)
+
+
 class DropInSearch(NeighborSearch):
     """With the parameters of scikit-learn's neighbours."""
 
@@ -135,7 +142,7 @@ class DropInSearch(NeighborSearch):
             self.effective_metric_, self.effective_metric_params_ = self.metric, dict[str, float]()
             return
         points = features(self, X, fitting=True)
-        self._keep(points, Space.named(self.metric, self._power(), None, points.shape[1]))
+        self._keep(points, Space.named(_metric_name(self.metric), self._power(), None, points.shape[1]))
         power, is_minkowski = self._space.power, self.metric == "minkowski"
         self.effective_metric_ = name_of_power(power) if is_minkowski else self.metric
         self.effective_metric_params_ = {"p": power} if self.effective_metric_ == "minkowski" else {}

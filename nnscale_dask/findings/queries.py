@@ -12,6 +12,14 @@ class Features(Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PredictedTask(Finding):
+    kind = "task"
+    is_an_assumption = True
+    task: str
+    n_values: int | None  # None if they are too many to count.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reduced(Finding):
     kind = "reduced"
     before: int

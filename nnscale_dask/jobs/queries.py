@@ -15,16 +15,16 @@ from .. import schema
 from ..io.store.parcels import check_room, remove_folder
 from ..io.store.zarr_store import Store, read_intact
 from ..io.tables.survey import Rows
+from ..pairwise.arrays import Array, Arrays, Layout, MaybeLazy
 from ..pairwise.dask.chunks import batch_rows, group_rows, joined_chunks, row_chunks
 from ..pairwise.dask.cutting import Cut, part_rows
 from ..pairwise.held import Held
-from ..pairwise.reduction import Arrays
 from ..paths import at_once, existing_path, file_stamp, storage_faults
 from ..report.findings.words import finding_record, in_words
-from ..specs.queries import SPECS, QueryFiles
+from ..specs.queries import SPECS, PredictSpec, QueryFiles
 from .exchange import Exchange, Pieces
 from .job import Job, Unit, Work
-from .query_extras import score, write_ids
+from .query_extras import Score, score, write_ids
 from .query_inputs import cut_of, pose_question
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
 _USUAL_UNITS = 32
 _REWRITING = "rewriting"
-_READER_VERSION = 2  # Raise it when the same files come to give other points.
+_READER_VERSION = 3  # Raise it when the same files come to give other points, or another task.
 
 
 @storage_faults()
@@ -46,9 +46,9 @@ def _try_storage(store: Store, inputs: list[str]) -> None:
 def _write_unit(
     store: Store,
     start: int,
-    blanks: dict[str, tuple[tuple[int, ...], Any]],
+    blanks: dict[str, Layout],
     reference_rows: Rows,
-    classes: NDArray[Any] | None,
+    classes: Array | None,
     answered: Sequence[Rows],
     answers: Sequence[Arrays | Callable[..., Arrays]],
     *inputs: Held,
@@ -61,14 +61,15 @@ def _write_unit(
         arrays = answer(*inputs) if callable(answer) else answer
         for (name, values), array in zip(results.items(), arrays, strict=True):
             is_renumbered = name == "row" and len(reference_rows.listed)
-            values[rows.selector(len(values))] = reference_rows.in_table(array) if is_renumbered else array
+            found = reference_rows.in_table(array) if is_renumbered else array
+            values[rows.selector(len(values))] = found.reshape(-1, *values.shape[1:])
     if classes is not None:
         results["label"] = _labels(classes, results["posterior"])
     for name, values in results.items():
         store.array(name)[start : start + len(values)] = values
 
 
-def _labels(classes: NDArray[Any], posteriors: NDArray[np.float64]) -> NDArray[Any]:
+def _labels(classes: Array, posteriors: NDArray[np.float64]) -> Array:
     labels = classes[posteriors.argmax(axis=1)]
     labels[np.isnan(posteriors[:, 0])] = "" if classes.dtype == object else 0
     return labels
@@ -77,7 +78,7 @@ def _labels(classes: NDArray[Any], posteriors: NDArray[np.float64]) -> NDArray[A
 class Written(NamedTuple):
     variables: list[str]
     sizes: dict[str, int]
-    score: dict[str, float]
+    score: Score
 
 
 class QueryJob(Job[Written]):
@@ -93,6 +94,8 @@ class QueryJob(Job[Written]):
             "reader_version": _READER_VERSION,
             "findings": json.dumps(list(map(finding_record, question.findings))),
         }
+        if isinstance(spec, PredictSpec):
+            self.attributes["task"] = question.task
         if question.bandwidth is not None:
             self.attributes["bandwidth"] = json.dumps(question.bandwidth.tolist())
 
@@ -115,9 +118,16 @@ class QueryJob(Job[Written]):
         for name, labels in self._question.coordinates.items():
             store.require_labels(name, schema.COORDINATES[name], labels)
 
-    def _layouts(self) -> dict[str, tuple[tuple[int, ...], Any]]:
-        """The shape and dtype of each variable, for one query."""
-        layouts = dict(zip(self._question.variables, self._question.reduction.outputs, strict=True))
+    def _answer_layouts(self) -> dict[str, Layout]:
+        """Of the reduction's results for one query. A table has one target, so its prediction needs no axis."""
+        outputs = zip(self._question.variables, self._question.reduction.outputs, strict=True)
+        return {
+            name: (shape[: len(schema.QUERIED[name].dims) - 1], dtype) for name, (shape, dtype) in outputs
+        }
+
+    def _layouts(self) -> dict[str, Layout]:
+        """Of every variable, for one query."""
+        layouts = self._answer_layouts()
         if (classes := self._question.classes) is not None:
             layouts["label"] = (), str if classes.dtype.kind in "OUT" else classes.dtype
         return layouts
@@ -158,7 +168,6 @@ class QueryJob(Job[Written]):
         self._missing = {number for number, verdict in enumerate(is_whole) if not verdict}
         self.try_storage = partial(_try_storage, self.store, self._question.lazy_inputs)
         question = self._question
-        self._columns = [] if question.classes is None else [question.labels]
         self._exchange: Exchange | None = None
         self._block_units = 1  # Units that are answered together.
         if self._missing and (cut := cut_of(question, _CHUNK_BYTES)):
@@ -171,18 +180,18 @@ class QueryJob(Job[Written]):
 
         question = self._question
         return ByRows(
-            question.reduction, question.reference, self._columns, _CHUNK_BYTES, question.resumed_at
+            question.reduction, question.reference, question.columns, _CHUNK_BYTES, question.resumed_at
         )
 
     @cached_property
     def _held(self) -> Held | None:
         """One group in memory needs no Dask graph, which would take longer to import than to search."""
         question = self._question
-        arrays = [question.reference, *self._columns, *(queries.points for queries in question.query_sets)]
+        arrays = [question.reference, *question.columns, *(queries.points for queries in question.query_sets)]
         is_small = len(question.reference) <= group_rows(question.reference, _CHUNK_BYTES)
         if self._exchange or not (is_small and all(isinstance(array, np.ndarray) for array in arrays)):
             return None
-        return Held(question.reduction, np.asarray(question.reference), self._columns)
+        return Held(question.reduction, np.asarray(question.reference), question.columns)
 
     @property
     def _scratch(self) -> Path:
@@ -193,7 +202,7 @@ class QueryJob(Job[Written]):
         question, (queries, *_) = self._question, self._question.query_sets
         most_rows = part_rows(question.reduction, question.reference.shape[1], _CHUNK_BYTES)
 
-        def pieces(arrays: Sequence[Any], resumed_at: Collection[int]) -> Pieces:
+        def pieces(arrays: Sequence[MaybeLazy], resumed_at: Collection[int]) -> Pieces:
             chunks = row_chunks(arrays[0])
             return Pieces(arrays, chunks if resumed_at else joined_chunks(chunks, most_rows), resumed_at)
 
@@ -202,7 +211,7 @@ class QueryJob(Job[Written]):
         edges = np.array([queries.rows.count_before(row) for row in (*starts, self._n_queries)])
         self._exchange = Exchange(
             cut.gathered_at(edges),
-            pieces([question.reference, *self._columns], question.resumed_at),
+            pieces([question.reference, *question.columns], question.resumed_at),
             Pieces() if queries.leaves_one_out else pieces([queries.points], queries.resumed_at),
             self._scratch,
         )
@@ -246,7 +255,7 @@ class QueryJob(Job[Written]):
         units = range(block * self._block_units, min((block + 1) * self._block_units, self._n_units))
         rows = self._rows(units.start, len(units))
         answered: list[Rows] = []
-        answers: list[Any] = []
+        answers: list[Sequence[MaybeLazy] | Callable[..., Arrays]] = []
         for at, (points, own_rows, leaves_one_out, _) in enumerate(question.query_sets):
             first, stop = own_rows.count_before(rows.start), own_rows.count_before(rows.stop)
             if first == stop:
@@ -275,7 +284,7 @@ class QueryJob(Job[Written]):
                     more_will_follow=self._n_units > 1,
                 )
             )
-        outputs = zip(question.variables, question.reduction.outputs, strict=True)
+        outputs = self._answer_layouts().items()
         blanks = {name: ((rows.stop - rows.start, *shape), dtype) for name, (shape, dtype) in outputs}
         write = partial(
             _write_unit,

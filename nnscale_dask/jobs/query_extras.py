@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import schema
 from ..io.store.zarr_store import Store
 from ..io.tables.table import NO_CLASS, Table
+from ..pairwise.arrays import Array
 from .query_inputs import Question
 
 _HELD_IDS = 2**24  # More of the reference's are read again for each unit.
 
+Score = dict[str, float | None]
 
-def _units(store: Store, name: str) -> Iterator[tuple[slice, NDArray[Any]]]:
+
+def _units(store: Store, name: str) -> Iterator[tuple[slice, Array]]:
     array = store.array(name)
     for start in range(0, array.shape[0], array.chunks[0]):
         rows = slice(start, min(start + array.chunks[0], array.shape[0]))
@@ -58,10 +60,7 @@ def write_ids(store: Store, question: Question) -> list[str]:
     return written
 
 
-def score(store: Store, question: Question) -> dict[str, float] | None:
-    """Over the queries that have both a label and an answer."""
-    if question.classes is None or question.asked.choice.target is None:
-        return None
+def _class_score(store: Store, question: Question) -> Score | None:
     classes = question.table.classes
     # The first place is for labels that the reference lacks.
     n_asked, n_right = np.zeros((2, len(classes) + 1), np.int64)
@@ -82,3 +81,32 @@ def score(store: Store, question: Question) -> dict[str, float] | None:
         "error_se": (error * (1 - error) / n_scored) ** 0.5,
         "balanced_error": 1 - float(np.mean(n_right[n_asked > 0] / n_asked[n_asked > 0])),
     }
+
+
+def _value_score(store: Store, question: Question) -> Score | None:
+    """R squared is None if the queries' values are all alike."""
+    parts = []
+    for rows, predictions in _units(store, "prediction"):
+        truths = question.asked.quantities_between(rows.start, rows.stop)
+        if (is_scored := ~np.isnan(truths) & ~np.isnan(predictions)).any():
+            truths, misses = truths[is_scored], (predictions - truths)[is_scored]
+            errors = np.mean(misses**2), np.mean(abs(misses))
+            parts.append((len(truths), *errors, truths.mean(), truths.var(), truths.min(), truths.max()))
+    if not parts:
+        return None
+    sizes, squared, absolute, means, variances, lowest, highest = np.transpose(parts)
+    shares = sizes / sizes.sum()
+    variance = shares @ (variances + (means - shares @ means) ** 2)
+    return {
+        "n_scored": int(sizes.sum()),
+        "rmse": float(np.sqrt(shares @ squared)),
+        "mae": float(shares @ absolute),
+        "r2": float(1 - shares @ squared / variance) if lowest.min() < highest.max() else None,
+    }
+
+
+def score(store: Store, question: Question) -> Score | None:
+    """Over the queries that have both a label and an answer."""
+    if not question.columns or question.asked.choice.target is None:
+        return None
+    return _value_score(store, question) if question.task == "numbers" else _class_score(store, question)

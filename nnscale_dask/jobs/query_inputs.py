@@ -2,10 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..cores import thread_count
 from ..diagnostics.data_check import check_columns
@@ -19,8 +18,11 @@ from ..io.tables.categories import as_array
 from ..io.tables.encoding import Encoding, fit_encoding
 from ..io.tables.labels import WithLabels
 from ..io.tables.queries import has_names, open_queries
-from ..io.tables.survey import MOST_CLASSES, Rows
-from ..io.tables.table import Table, class_numbers_in, open_table
+from ..io.tables.survey import Rows
+from ..io.tables.table import Table, class_numbers_in, open_table, quantities_in
+from ..kernels.runtime.jit import Floats
+from ..pairwise.arrays import Array, MaybeLazy
+from ..pairwise.averaging import NeighborMeans
 from ..pairwise.checks import check_n_neighbors
 from ..pairwise.dask.cutting import Cut, Sample, count_parts, plan_cut
 from ..pairwise.metrics import Space
@@ -29,21 +31,18 @@ from ..pairwise.parzen import Density
 from ..pairwise.reduction import Reduction
 from ..pairwise.voting import NeighborVotes, Weighting, WindowVotes
 from ..pairwise.window_index import WindowShape
+from ..pairwise.window_means import Levels, WindowMeans
 from ..paths import file_stamp
 from ..specs.queries import DensitySpec, Labelled, NeighborsSpec, PredictSpec, QueryFiles
-from ..specs.reading import ScaleName
-
-if TYPE_CHECKING:
-    import dask.array as da
-
-    Array = NDArray[Any] | da.Array
+from ..specs.reading import ScaleName, Task
+from .query_task import settle_task
 
 _SAMPLED_ROWS = 2**17
 _CHECKED_VALUES = 2**18  # Enough to see one column dominate.
 
 
 class QuerySet(NamedTuple):
-    points: "Array"
+    points: MaybeLazy
     rows: Rows  # Which rows of the queries' table they are.
     leaves_one_out: bool = False
     resumed_at: Collection[int] = ()
@@ -54,20 +53,24 @@ class Question:
     table: Table  # The reference's.
     asked: Table  # The queries', which may be the same.
     encoding: Encoding
-    reference: "Array"
+    reference: MaybeLazy
     query_sets: list[QuerySet]
     stamps: dict[str, str]  # Of every input file.
     findings: list[Finding]
     resumed_at: set[int]  # See ByRows.
-    labels: "Array | None" = None  # As places among `classes`.
-    classes: NDArray[Any] | None = None  # If they are predicted.
-    bandwidth: NDArray[np.float64] | None = None
+    task: Task | None  # None if the labels are not used.
+    labels: MaybeLazy | None = None  # Numbers, or places among the table's classes.
+    classes: Array | None = None  # If they are predicted.
+    bandwidth: Floats | None = None
     is_reduced: bool = False
     reduction: Reduction = field(init=False)
     variables: list[str] = field(init=False)  # The names of the reduction's outputs.
-    coordinates: dict[str, NDArray[Any]] = field(default_factory=dict)
+    coordinates: dict[str, Array] = field(default_factory=dict)
     # Workers read these. The others reach them through Dask.
     lazy_inputs: list[str] = field(default_factory=list)
+    columns: list[MaybeLazy] = field(
+        default_factory=list
+    )  # The reduction's: the labels, if it predicts them.
 
 
 def cut_of(question: Question, chunk_bytes: int) -> Cut | None:
@@ -82,19 +85,25 @@ def cut_of(question: Question, chunk_bytes: int) -> Cut | None:
     def sample(table: Table, n_rows: int, *, has_labels: bool) -> Sample:
         piece = table.survey.sample
         piece = piece.take(slice(None, None, len(piece.numbers) // _SAMPLED_ROWS + 1))
-        labels = [class_numbers_in(table.classes, piece)] if has_labels else []
+        labels: list[Array] = []
+        if has_labels:
+            labels = [
+                quantities_in(piece) if question.task == "numbers" else class_numbers_in(table.classes, piece)
+            ]
         return Sample(question.encoding.apply(piece), labels, n_rows)
 
-    reference = sample(question.table, len(question.reference), has_labels=question.classes is not None)
+    reference = sample(question.table, len(question.reference), has_labels=bool(question.columns))
     queries = None if leaves_one_out else sample(question.asked, len(points), has_labels=False)
     return plan_cut(question.reduction, reference, queries, n_parts)
 
 
-def _one_or_each(values: list[float] | str | None) -> Any:
-    return values[0] if values and len(values) == 1 else values
+def _one_or_each(values: list[float] | str | None) -> list[float] | float | str | None:
+    return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
-def _open_tables(spec: QueryFiles, labels: str | None, *, needs_labels: bool) -> tuple[Table, Table]:
+def _open_tables(
+    spec: QueryFiles, labels: str | None, *, needs_labels: bool
+) -> tuple[Table, Table, Task | None]:
     """The choice of columns is the reference's, and the queries follow. If only they have names, it is theirs."""
     if spec.queries:
         source, asked = open_pair(spec.reference, spec.queries, spec)
@@ -112,11 +121,14 @@ def _open_tables(spec: QueryFiles, labels: str | None, *, needs_labels: bool) ->
     table = open_table(
         source, unchosen if is_for_queries else spec, spec.reference, needs_labels=needs_labels
     )
+    task = settle_task(table, spec.task) if isinstance(spec, Labelled) and needs_labels else None
     if asked is None:
-        return table, table
+        return table, table, task
     options = spec if is_for_queries else unchosen
-    return table, open_queries(
-        asked, options, str(spec.queries), table, with_labels=isinstance(spec, PredictSpec)
+    return (
+        table,
+        open_queries(asked, options, str(spec.queries), table, with_labels=isinstance(spec, PredictSpec)),
+        task,
     )
 
 
@@ -129,7 +141,7 @@ def _scale_name(spec: QueryFiles, table: Table) -> ScaleName:
     return "auto" if is_mixed and is_plain else "none"
 
 
-def _fit(spec: QueryFiles, table: Table, asked: Table, *, has_labels: bool) -> tuple[Encoding, list[Finding]]:
+def _fit(spec: QueryFiles, table: Table, asked: Table, task: Task | None) -> tuple[Encoding, list[Finding]]:
     encoding, findings = fit_encoding(table.choice, table.survey, asked.survey)
     if has_names(table.columns.source):
         findings.append(Features(columns=[chosen.name for chosen in table.choice.features]))
@@ -142,7 +154,7 @@ def _fit(spec: QueryFiles, table: Table, asked: Table, *, has_labels: bool) -> t
     if name != "none":
         from ..diagnostics.scaling import choose_scale
 
-        classes = class_numbers_in(table.classes, sample) if has_labels and name == "auto" else None
+        classes = class_numbers_in(table.classes, sample) if task == "classes" and name == "auto" else None
         scale, about_scale = choose_scale(name, points, encoding.is_category, classes)
         return replace(encoding, scale=scale), [*findings, about_scale]
     if spec.scale is None:
@@ -154,12 +166,8 @@ def _fit(spec: QueryFiles, table: Table, asked: Table, *, has_labels: bool) -> t
 def _read(spec: QueryFiles, *, needs_labels: bool) -> Question:
     labels = spec.labels if isinstance(spec, Labelled) else None
     stamps = {path: file_stamp(path) for path in (spec.reference, spec.queries, labels) if path}
-    table, asked = _open_tables(spec, labels, needs_labels=needs_labels)
-    if needs_labels and len(table.survey.classes) > MOST_CLASSES:
-        raise ValueError(
-            f"The labels have over {MOST_CLASSES:,} values. Name a column of classes with {setting('target')}."
-        )
-    encoding, findings = _fit(spec, table, asked, has_labels=needs_labels)
+    table, asked, task = _open_tables(spec, labels, needs_labels=needs_labels)
+    encoding, findings = _fit(spec, table, asked, task)
     reference = table.points(encoding, table.survey.used)
     if asked is table:
         sets = [QuerySet(reference, table.survey.used, leaves_one_out=True)]
@@ -170,22 +178,36 @@ def _read(spec: QueryFiles, *, needs_labels: bool) -> Question:
         resumed_at = () if asked is table else asked.resumed_at()
         sets.append(QuerySet(asked.points(encoding, others), others, resumed_at=resumed_at))
     findings = [*table.findings, *findings, *([] if asked is table else asked.findings)]
-    question = Question(table, asked, encoding, reference, sets, stamps, findings, table.resumed_at())
-    if needs_labels:
+    question = Question(table, asked, encoding, reference, sets, stamps, findings, table.resumed_at(), task)
+    if task == "numbers":
+        question.labels = table.quantities(table.survey.used)
+    elif task == "classes":
         question.labels = table.class_numbers(table.classes, table.survey.used)
     inputs = {spec.reference: table, labels: table, spec.queries: asked}
     question.lazy_inputs = [path for path, own in inputs.items() if path and own.held is None]
     return question
 
 
-def _reduce(question: Question, method: str) -> None:
+def _reduce(question: Question, spec: Labelled) -> None:
     from ..estimators import samplers
 
+    if question.task == "numbers":
+        raise ValueError(
+            f"Reducing needs classes, but the target is taken as a quantity. Drop {setting('reduce')}, "
+            f"or if the values are codes, use {setting('task', 'classes')}."
+        )
+    metric, p = (spec.metric, spec.p) if isinstance(spec, NeighborsSpec) else ("euclidean", None)
+    space = Space.named(metric, p, None, question.reference.shape[1])
+    if spec.reduce == "quantize" and (space.power != 2 or space.is_cosine):
+        raise ValueError(
+            f"Prototypes are means, which suit only Euclidean distance. Drop {setting('metric')}, "
+            f"or use {setting('reduce', 'edit')}."
+        )
     sampler = {
-        "edit": samplers.EditedNearestNeighbors,
-        "condense": samplers.CondensedNearestNeighbors,
-        "quantize": samplers.VectorQuantizer,
-    }[method]()
+        "edit": samplers.EditedNearestNeighbors(metric=metric, p=p),
+        "condense": samplers.CondensedNearestNeighbors(metric=metric, p=p),
+        "quantize": samplers.VectorQuantizer(),
+    }[str(spec.reduce)]
     kept, question.labels = sampler.fit_resample(np.asarray(question.reference), np.asarray(question.labels))
     spared = [str(question.table.classes[number]) for number in getattr(sampler, "spared_classes_", ())]
     question.findings.append(Reduced(before=len(question.reference), after=len(kept), spared=spared))
@@ -197,18 +219,22 @@ def _use_windows(question: Question, spec: DensitySpec) -> None:
 
     n_rows, n_features = question.reference.shape
     numbers = None if question.classes is None else np.asarray(question.labels)
+    values = np.asarray(question.labels)[:, None] if question.task == "numbers" else None
     question.bandwidth = choose_bandwidth(
         question.reference,
         _one_or_each(spec.bandwidth),
         spec.window,
         classes=numbers,
+        values=values,
         n_threads=thread_count(),
     )
     if isinstance(spec.bandwidth, str):
         widths = np.atleast_1d(question.bandwidth).tolist()
         question.findings.append(Bandwidth(method=spec.bandwidth, widths=widths))
     shape = WindowShape.named(spec.window, question.bandwidth, None, n_features)
-    if question.classes is None or numbers is None:
+    if values is not None:
+        question.reduction, question.variables = WindowMeans(shape, levels=Levels.of(values)), ["prediction"]
+    elif question.classes is None or numbers is None:
         question.reduction, question.variables = Density(shape), ["log_density"]
     else:
         frequencies = np.bincount(numbers, minlength=len(question.classes)) / n_rows
@@ -220,25 +246,29 @@ def _use_neighbors(question: Question, spec: NeighborsSpec) -> None:
     n_rows, n_features = question.reference.shape
     k = check_n_neighbors(spec.n_neighbors, n_rows, leaves_one_out=spec.queries is None)
     space = Space.named(spec.metric, spec.p, _one_or_each(spec.period), n_features)
-    if question.classes is None:
+    if not isinstance(spec, PredictSpec):
         question.reduction, question.variables = Neighbors(k, space), ["distance", "row"]
         question.coordinates = {"neighbor": np.arange(1, k + 1)}
+        return
+    weighting = Weighting.named(spec.weights, space, n_features)
+    if question.classes is None:
+        question.reduction, question.variables = NeighborMeans(k, space, 1, weighting), ["prediction"]
     else:
-        weighting = Weighting.named(
-            spec.weights if isinstance(spec, PredictSpec) else None, space, n_features
-        )
         question.reduction = NeighborVotes(k, space, np.arange(len(question.classes)), weighting)
         question.variables = ["posterior"]
 
 
 def pose_question(spec: QueryFiles) -> Question:
-    reduce = spec.reduce if isinstance(spec, Labelled) else None
-    question = _read(spec, needs_labels=bool(reduce) or isinstance(spec, PredictSpec))
-    if reduce:
-        _reduce(question, reduce)
+    reduces = isinstance(spec, Labelled) and spec.reduce is not None
+    question = _read(spec, needs_labels=reduces or isinstance(spec, PredictSpec))
+    if isinstance(spec, Labelled) and reduces:
+        _reduce(question, spec)
     if isinstance(spec, PredictSpec):
-        question.classes = as_array(question.table.classes)
-        question.coordinates = {"class": question.classes}
+        assert question.labels is not None
+        question.columns = [question.labels]
+        if question.task == "classes":
+            question.classes = as_array(question.table.classes)
+            question.coordinates = {"class": question.classes}
         if spec.method == "parzen":
             _use_windows(question, spec)
         else:

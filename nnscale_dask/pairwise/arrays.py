@@ -15,8 +15,12 @@ Array: TypeAlias = NDArray[Any]  # In memory, of a dtype that the user's data or
 Arrays: TypeAlias = tuple[Array, ...]
 Points: TypeAlias = NDArray[np.floating]  # As (row, feature), checked and laid out for the kernels.
 MaybeLazy: TypeAlias = Union[Array, "da.Array"]
-Matrix: TypeAlias = Union[Array, SparseRows, "da.Array"]  # As (row, feature), with its values not yet checked.
-TableLike: TypeAlias = Union[ArrayLike, "sparse.sparray", "sparse.spmatrix"]  # Data frames are array-like too.
+Matrix: TypeAlias = Union[
+    Array, SparseRows, "da.Array"
+]  # As (row, feature), with its values not yet checked.
+TableLike: TypeAlias = Union[
+    ArrayLike, "sparse.sparray", "sparse.spmatrix"
+]  # Data frames are array-like too.
 Layout: TypeAlias = tuple[tuple[int, ...], type[np.generic]]  # A shape and a dtype.
 
 

@@ -18,10 +18,12 @@ from .numbers import percent
 if TYPE_CHECKING:
     import xarray as xr
 
-_ANSWERS = ("label", "posterior", "neighbor_id", "row", "distance", "log_density")
+_ANSWERS = ("label", "prediction", "posterior", "neighbor_id", "row", "distance", "log_density")
 _FORMULA = rf"^([\t\r\n]|[\s\pZ]*[{re.escape(''.join(FORMULA_SIGNS))}])"
 _SIGNATURE = {b"generator": b"nnscale-dask"}
-_CSV_START = re.compile(rb'\xef\xbb\xbf"query",("[^\n]*",)?"(label","posterior |row 1"|log_density")')
+_CSV_START = re.compile(
+    rb'\xef\xbb\xbf"query",("[^\n]*",)?"(label","posterior |row 1"|log_density"|prediction")'
+)
 
 
 def _columns(part: xr.Dataset, start: int, is_answered: np.ndarray) -> dict[str, pa.Array]:
@@ -54,7 +56,7 @@ def answer_tables(answers: xr.Dataset) -> Iterator[pa.Table]:
     is_finished = answers.attrs["status"] == "finished"
     if not is_finished:  # The ids are written last.
         answers = answers.drop_vars(["query_id", "neighbor_id"], errors="ignore")
-    measures = [name for name in ("posterior", "distance", "log_density") if name in answers]
+    measures = [name for name in ("posterior", "prediction", "distance", "log_density") if name in answers]
     size = answers[measures[0]].encoding["chunks"][0]
     for start in range(0, answers.sizes["query"], size):
         part = answers.isel(query=slice(start, start + size)).load()
@@ -101,8 +103,26 @@ def is_export(path: Path) -> bool:
             return False
 
 
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:.4g}"
+
+
+def _errors_sentence(score: Mapping[str, float], rows: str) -> str:
+    text = (
+        f"RMSE: {_amount(score['rmse'])} on {score['n_scored']:,} {rows}. The MAE is {_amount(score['mae'])}"
+    )
+    if score["r2"] is None:
+        return f"{text}. Their values are all alike, so there is no R²."
+    text = f"{text}, and R² is {score['r2']:.3f}."
+    if score["r2"] < 0:
+        return f"{text} Their own mean would do better, so try more neighbours or a wider window."
+    return text
+
+
 def score_sentence(score: Mapping[str, float], *, leaves_one_out: bool) -> str:
     rows = "labelled rows, each left out in turn" if leaves_one_out else "labelled queries"
+    if "rmse" in score:
+        return _errors_sentence(score, rows)
     return (
         f"Accuracy: {percent(score['accuracy'])} on {score['n_scored']:,} {rows}. The error is "
         f"{percent(score['error'])}, and {percent(score['balanced_error'])} with every class weighted alike."

@@ -8,6 +8,7 @@ QUERIED = {
     "log_density": Variable(("query",), "natural log of the Parzen density"),
     "posterior": Variable(("query", "class"), "probability of the class"),
     "label": Variable(("query",), "predicted class, where posterior is not NaN", None),
+    "prediction": Variable(("query",), "predicted value of the target"),
 }
 IDS = {
     "query_id": Variable(("query",), "the query's id in its table", None),

@@ -1,6 +1,6 @@
 """The settings of the three query jobs. Each flow's form shows only those that apply to it."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -34,7 +34,7 @@ class Labelled(LabelledOptions, QueryFiles):
         None,
         description=(
             "Shrink the labelled reference first, in memory: Wilson's editing, Hart's condensing, or "
-            "prototypes."
+            "prototypes. It needs classes."
         ),
     )
 
@@ -84,15 +84,23 @@ class PredictSpec(DensitySpec, NeighborsSpec):
     bandwidth: list[float] | str | None = Field(None, description=_BANDWIDTH)  # type: ignore[assignment]
     weights: Literal["uniform", "distance", "samworth"] | None = Field(
         None,
-        description="Of the votes: equal (the default), by inverse distance, or Samworth's optimal weights by rank.",
+        description="Of the neighbours: equal (the default), by inverse distance, or Samworth's optimal weights by rank.",
     )
     method: Literal["knn", "parzen"] | None = Field(
         None, description="By default knn, or parzen if a bandwidth or window is given."
     )
 
+    @model_validator(mode="after")
+    def _reduces_under_its_own_metric(self) -> Self:
+        if self.reduce and self.period:
+            raise ValueError(
+                f"Reducing cannot wrap distances around a period. Drop {setting('reduce')} or {setting('period')}."
+            )
+        return self
+
     @model_validator(mode="before")
     @classmethod
-    def _settle_the_method(cls, values: Any) -> Any:
+    def _settle_the_method(cls, values: object) -> object:
         if not isinstance(values, dict):
             return values
         asks_for_windows = (

@@ -53,7 +53,9 @@ def test_scikit_learns_checks(estimator, check):
     ],
 )
 def test_the_regressor_is_a_drop_in(options, values):
-    ours, theirs = (kind(**options).fit(X, values) for kind in (nn.KNeighborsRegressor, neighbors.KNeighborsRegressor))
+    ours, theirs = (
+        kind(**options).fit(X, values) for kind in (nn.KNeighborsRegressor, neighbors.KNeighborsRegressor)
+    )
     for queries in (QUERIES, None):
         np.testing.assert_allclose(ours.predict(queries), theirs.predict(queries) * 1.0, 1e-9, strict=True)
     assert ours.score(None, values) == pytest.approx(theirs.score(None, values))
@@ -131,7 +133,9 @@ def test_lazy_sparse_and_pickled_give_the_same_predictions(model, monkeypatch):
     np.testing.assert_allclose(found, expected, 1e-8)
     frame = dd.from_pandas(pd.DataFrame(X, columns=list("abc")).assign(y=Y[:, 0]), 3)
     expected = clone(model).fit(X, Y[:, 0]).score(X, Y[:, 0])
-    assert model.fit(frame[list("abc")], frame.y).score(frame[list("abc")], frame.y) == pytest.approx(expected)
+    assert model.fit(frame[list("abc")], frame.y).score(frame[list("abc")], frame.y) == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize("window", ["gaussian", "epanechnikov"])

@@ -11,6 +11,7 @@ import xarray as xr
 import zarr
 from commands import assert_same_stores, finish, start
 from oracles import all_distances, awkward_points, brute_log_density, brute_neighbors
+from sklearn.neighbors import KNeighborsClassifier
 
 from nnscale_dask.jobs import queries as query_jobs
 from nnscale_dask.pairwise.dispatch import reduce
@@ -149,3 +150,30 @@ def test_points_at_the_last_distance_share_the_vote(kind, k, chunk):
         given = da.from_array(points, chunk) if chunk else points
         (found,) = reduce(NeighborVotes(k, Space(), np.arange(3)), given, [labels], None)
     np.testing.assert_allclose(found, shares @ np.eye(3)[labels] / k, atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "cosine"])
+def test_reducing_uses_the_metric_that_was_asked_for(nnscale, metric):
+    labels = np.where(REFERENCE[:, 0] + np.random.default_rng(0).normal(size=300) > 0, "high", "low")
+    table = save("r.parquet", REFERENCE, kind=labels)
+    command = "predict", table, table, "--target", "kind", "--metric", metric, "--json", "--reduce"
+    assert json.loads(nnscale(*command, "condense")[1])["accuracy"] == 1  # Hart's guarantee.
+    model = KNeighborsClassifier(3, metric=metric)
+    is_kept = model.fit(REFERENCE, labels).predict(None) == labels
+    expected = model.set_params(n_neighbors=1).fit(REFERENCE[is_kept], labels[is_kept]).predict(REFERENCE)
+    edited = xr.open_zarr(json.loads(nnscale(*command, "edit")[1])["store"])
+    assert edited.label.values.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("quantize", "--metric", "cosine"), "suit only Euclidean distance"),
+        (("condense", "--metric", "minkowski", "-p", 3), "power of 1, 2 or infinity"),
+        (("edit", "--period", 4), "cannot wrap distances"),
+    ],
+)
+def test_reducing_refuses_a_metric_that_it_cannot_use(nnscale, options, message):
+    table = save("r.parquet", REFERENCE, kind=LABELS)
+    code, _, err = nnscale("predict", table, table, "--target", "kind", "--reduce", *options)
+    assert (code, message in err) == (2, True), err

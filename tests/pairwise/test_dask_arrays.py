@@ -71,8 +71,9 @@ def test_no_reference_chunk_is_ever_held_between_tasks():
         distances, _ = nn.kneighbors(reference, da.zeros((12, 20), chunks=3))
     sizes = []
     with Callback(posttask=lambda key, result, *_: sizes.append(dask.sizeof.sizeof(result))):
+        distances.compute(optimize_graph=False)  # Dask would fuse some searches, and hide their results.
+        assert len(sizes) >= 20  # One for each chunk, at least.
         distances.compute()
-    assert len(sizes) >= 10
     assert max(sizes) < reference.nbytes / reference.npartitions / 20
 
 

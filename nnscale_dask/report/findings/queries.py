@@ -12,6 +12,19 @@ def _features(finding: queries.Features) -> str:
 
 
 @sentence.register
+def _predicted_task(finding: queries.PredictedTask) -> str:
+    if finding.task == "numbers":
+        remedy = f" If its values are codes, use {setting('task', 'classes')}." if finding.n_values else ""
+        return f"The target {finding.column} is taken as a quantity.{remedy}"
+    if finding.n_values == 1:
+        return f"The target {finding.column} has the same value in every row, so every query gets that."
+    return (
+        f"The target {finding.column} is taken as {finding.n_values:,} classes. "
+        f"If it is a quantity, use {setting('task', 'numbers')}."
+    )
+
+
+@sentence.register
 def _reduced(finding: queries.Reduced) -> str:
     text = f"Reduced the reference from {finding.before:,} rows to {finding.after:,}."
     if finding.spared:
