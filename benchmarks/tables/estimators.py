@@ -42,6 +42,41 @@ def transformer(shrink):
         race(f"{kind}, {len(points):,} x {width}", "scikit-learn", partial(peer.fit_transform, points), ours)
 
 
+def fit_and_predict(model, X, y, queries):
+    return model.fit(X, y).predict(queries)
+
+
+def race_predictors(name, X, values, queries):
+    """The classifier gets the halves of the values. The peer searches by a tree in up to ten features."""
+    distances = neighbors.NearestNeighbors().fit(X).kneighbors(queries, 6)[0]
+    is_clear = distances[:, 5] > distances[:, 4] * (1 + 1e-6) + 1e-6  # Ties are settled differently.
+    cells = []
+    for kind, y in (
+        ("KNeighborsClassifier", (values > np.median(values)) * 1),
+        ("KNeighborsRegressor", values),
+    ):
+        peer = getattr(neighbors, kind)(algorithm="kd_tree" if X.shape[1] <= 10 else "brute")
+        theirs, ours = (
+            partial(fit_and_predict, one, X, y, queries) for one in (peer, getattr(nn, kind)(n_jobs=1))
+        )
+        np.testing.assert_allclose(ours()[is_clear], theirs()[is_clear], atol=1e-9)
+        their_seconds, our_seconds = best_time(theirs, 0.5, 20)[0], best_time(ours, 0.5, 20)[0]
+        cells += [their_seconds, our_seconds, their_seconds / our_seconds]
+    print_row(name, *cells)
+
+
+def predictors(shrink, tables):
+    columns = [
+        f"{kind}: {cell}" for kind in ("classifier", "regressor") for cell in ("peer, s", "ours, s", "ratio")
+    ]
+    print_header("5-NN, fit and predict", *columns)
+    cases = [(kind, make_points(kind, max(100, n_rows // shrink), width)) for kind, n_rows, width in GRAPHS]
+    for name, points in cases + [(name, points) for name, points, _ in real_tables(tables)]:
+        X, queries = train_test_split(points, test_size=0.25, random_state=0)
+        values = np.random.default_rng(0).normal(size=len(X))
+        race_predictors(f"{name}, {len(points):,} x {points.shape[1]}", X, values, queries)
+
+
 def overhead(shrink):
     """Each estimator against the function under it, on the same rows."""
     print_header("estimator", "function", "function, s", "estimator, s", "ratio")
@@ -109,6 +144,7 @@ def main(tables: str | None = None, shrink: int = 1):
     """`tables` is a folder of NAME.csv.gz, each with its label last."""
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         transformer(shrink)
+        predictors(shrink, tables)
         overhead(shrink)
         results = {name: on_table(name, points, labels) for name, points, labels in real_tables(tables)}
     print()

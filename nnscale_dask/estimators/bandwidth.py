@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from ..kernels.losses.table_traits import point_hashes
 from ..kernels.runtime.jit import Floats, Integers, frozen
+from ..pairwise.arrays import Array, Matrix
 from ..pairwise.checks import finite_points, positive_per_feature
 from ..pairwise.own_window import WindowFunction, measure
 from ..pairwise.ties import distinct_rows
@@ -28,7 +30,7 @@ _BACKGROUND_SHARE = 0.003
 _HALVING_COST = 5  # In log likelihood, which a narrower window must gain. It is paid for one halving at most.
 
 
-def sample_rows(points: Any, *columns: Any) -> tuple[Any, ...]:
+def sample_rows(points: Matrix, *columns: Array | None) -> tuple[Any, ...]:
     """In memory: all of NumPy input, and seeded random rows of a large sparse or Dask array."""
     if isinstance(points, np.ndarray) or points.size <= _LAZY_VALUES:
         return tuple(None if array is None else np.asarray(array[:]) for array in (points, *columns))
@@ -193,13 +195,13 @@ def _width_per_deviation(window: str | WindowFunction, n_features: int) -> float
 
 
 def choose_bandwidth(
-    points: Any,
-    bandwidth: Any = "cv",
+    points: Matrix,
+    bandwidth: ArrayLike = "cv",
     window: str | WindowFunction = "gaussian",
     *,
     h1: float = 1.0,
-    weights: Any = None,
-    classes: Any = None,
+    weights: Floats | None = None,
+    classes: Integers | None = None,
     log_boosts: Floats | float = 0.0,
     values: Floats | None = None,
     isotropic: bool = False,

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_non_negative, validate_data
 
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.topk import NO_ROW
+from ..pairwise.arrays import Sparse
 
 
-def checked_distances(estimator: Any, X: Any, *, fitting: bool) -> Any:
+def checked_distances(estimator: BaseEstimator, X: Any, *, fitting: bool) -> Any:
     """As (query, training row). A sparse matrix lists only some of them."""
     if sparse.issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
@@ -26,7 +28,7 @@ def checked_distances(estimator: Any, X: Any, *, fitting: bool) -> Any:
     return X
 
 
-def sorted_lists(given: Any, k: int, *, leaves_one_out: bool) -> tuple[Floats, Integers]:
+def sorted_lists(given: Sparse, k: int, *, leaves_one_out: bool) -> tuple[Floats, Integers]:
     """All that each query lists, nearest first, and then at least one empty place."""
     n_queries = given.shape[0]
     counts = np.diff(given.indptr) if sparse.issparse(given) else np.full(n_queries, given.shape[1])

@@ -1,6 +1,7 @@
 """The k-nearest-neighbour classifier, regressor and density."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -66,6 +67,7 @@ class _NeighborPredictor(ScoresInOneOrder, DropInSearch):
 
     n_neighbors: int | str
     weights: Weights
+    n_features_in_: int
     loo_errors_: Floats
 
     def _learn(self, X: TableLike) -> None:
@@ -139,7 +141,7 @@ class KNeighborsClassifier(_NeighborPredictor, neighbors.KNeighborsClassifier):
     ['b']
     """
 
-    def fit(self, X: Any, y: Any = _NOT_GIVEN) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike = _NOT_GIVEN) -> Self:
         """Without y it only searches, as samplers such as SMOTE ask of it."""
         is_labelled = not (isinstance(y, str) and y == _NOT_GIVEN)
         X, y = in_one_order(X=X, y=y if is_labelled else None)
@@ -150,7 +152,7 @@ class KNeighborsClassifier(_NeighborPredictor, neighbors.KNeighborsClassifier):
         check_n_neighbors(self._n_neighbors, _ANY_COUNT, leaves_one_out=False)
         return self
 
-    def _learn_labels(self, columns: Any) -> None:
+    def _learn_labels(self, columns: Array) -> None:
         self._outputs = [numbered(column) for column in columns.T]
         self.outputs_2d_ = len(self._outputs) > 1
         self.classes_ = self._per_output([classes for classes, _ in self._outputs])
@@ -161,7 +163,7 @@ class KNeighborsClassifier(_NeighborPredictor, neighbors.KNeighborsClassifier):
         if self.n_neighbors == "loo":
             self.loo_errors_ = np.mean([self._leave_one_out(*output) for output in self._outputs], axis=0)
 
-    def _per_output(self, values: list[Any]) -> Any:
+    def _per_output(self, values: Sequence[MaybeLazy]) -> Any:
         return values if self.outputs_2d_ else values[0]
 
     def _leave_one_out(self, classes: Array, numbers: Integers) -> Floats:
@@ -178,7 +180,7 @@ class KNeighborsClassifier(_NeighborPredictor, neighbors.KNeighborsClassifier):
             errors[k - 1] = 1 - win_shares(posteriors)[np.arange(len(rows)), numbers[rows]].mean()
         return errors
 
-    def _posteriors(self, X: Any) -> list[Any]:
+    def _posteriors(self, X: TableLike | None) -> list[MaybeLazy]:
         queries = self._queries(X)
         if not self._outputs:
             raise NotFittedError("This classifier was fitted without labels. Call fit(X, y).")
@@ -201,11 +203,11 @@ class KNeighborsClassifier(_NeighborPredictor, neighbors.KNeighborsClassifier):
             posteriors.append(shares if queries is None else like_queries(shares, queries))
         return posteriors
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: TableLike | None) -> Any:
         """Each class's share of the vote, in the order of `classes_`. With several outputs, a list of those."""
         return self._per_output(self._posteriors(X))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableLike | None) -> MaybeLazy:
         """The class with the largest posterior, for each output."""
         posteriors = self._posteriors(X)
         labels = [
@@ -332,7 +334,7 @@ class KNeighborsDensity(DensityMixin, NeighborSearch, BaseEstimator):
     def n_neighbors_(self) -> int:
         return self._n_neighbors
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None) -> Self:
         points = features(self, X, fitting=True)
         self._keep(points, Space.named("minkowski", self.p, None, points.shape[1]))
         self._checked_k(self._n_neighbors, points)
@@ -346,7 +348,7 @@ class KNeighborsDensity(DensityMixin, NeighborSearch, BaseEstimator):
             raise ValueError("The rows are all copies of one, and have no density. Give distinct rows.")
         return self
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: TableLike) -> MaybeLazy:
         """The log density at each row."""
         from ..theory.coefficients import log_ball_volume
 
@@ -356,6 +358,6 @@ class KNeighborsDensity(DensityMixin, NeighborSearch, BaseEstimator):
         log_volumes = log_ball_volume(n_features, self._space.power) + n_features * log_radii
         return math.log((self._n_neighbors - self._drops_one) / self.n_samples_fit_) - log_volumes
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: TableLike, y: object = None) -> float:
         """The sum of the log densities."""
         return float(self.score_samples(X).sum())

@@ -1,6 +1,6 @@
 """Parzen windows: the density, the classifier, the regressor, and the probabilistic neural network."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..cores import thread_count
-from ..kernels.runtime.jit import Floats
-from ..pairwise.arrays import Matrix, MaybeLazy, TableLike
+from ..kernels.runtime.jit import Floats, Integers
+from ..pairwise.arrays import Array, Matrix, MaybeLazy, TableLike
 from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points, is_lazy
 from ..pairwise.dispatch import reduce
 from ..pairwise.metrics import unit_rows
@@ -27,6 +27,7 @@ from .bandwidth import choose_bandwidth
 from .inputs import (
     ArgmaxMixin,
     ScoresInOneOrder,
+    Seed,
     TakesSparse,
     by_rows,
     features,
@@ -44,7 +45,12 @@ class _Windows(TakesSparse, BaseEstimator):
     n_jobs: int | None
 
     def _keep(
-        self, X: Any, bandwidth: Floats, numbers: Any = None, n_classes: int = 1, weights: Any = None
+        self,
+        X: Matrix,
+        bandwidth: Floats,
+        numbers: Integers | None = None,
+        n_classes: int = 1,
+        weights: Floats | None = None,
     ) -> None:
         self.bandwidth_ = bandwidth if bandwidth.ndim else float(bandwidth)
         self._shape = WindowShape.named(self.window, bandwidth, None, X.shape[1])
@@ -53,7 +59,7 @@ class _Windows(TakesSparse, BaseEstimator):
             points, n_threads = finite_points(X, "X"), thread_count(self.n_jobs)
             self._index = index_windows(points, self._shape, numbers, n_classes, weights, None, n_threads)
 
-    def _log_joint(self, queries: Any) -> Any:
+    def _log_joint(self, queries: Matrix) -> MaybeLazy:
         """log(class frequency * class density), as (query, class)."""
         if not (is_held(self._points) and is_held(queries)):
             columns = [column for column in (self._numbers, self._weights) if column is not None]
@@ -96,7 +102,7 @@ class ParzenDensity(DensityMixin, _Windows):
 
     def __init__(
         self,
-        bandwidth: Any = "cv",
+        bandwidth: ArrayLike = "cv",
         *,
         window: str | WindowFunction = "gaussian",
         h1: float = 1.0,
@@ -104,29 +110,32 @@ class ParzenDensity(DensityMixin, _Windows):
     ) -> None:
         self.bandwidth, self.window, self.h1, self.n_jobs = bandwidth, window, h1, n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         X, sample_weight = in_one_order(X=X, sample_weight=sample_weight)
-        X, weights = features(self, X, fitting=True), None
+        points, weights = features(self, X, fitting=True), None
         if callable(self.window):
-            check_integral(self.window, X.shape[1])
+            check_integral(self.window, points.shape[1])
         if sample_weight is not None:
-            weights = checked_weights(np.array(as_column(sample_weight, "sample_weight", len(X))))
+            weights = checked_weights(np.array(as_column(sample_weight, "sample_weight", len(points))))
             if not weights.any():
                 raise ValueError("Every sample_weight is zero. Give some rows a weight.")
-        options: dict[str, Any] = {"h1": self.h1, "weights": weights, "n_threads": thread_count(self.n_jobs)}
-        self._keep(X, choose_bandwidth(X, self.bandwidth, self.window, **options), weights=weights)
+        n_threads = thread_count(self.n_jobs)
+        widths = choose_bandwidth(
+            points, self.bandwidth, self.window, h1=self.h1, weights=weights, n_threads=n_threads
+        )
+        self._keep(points, widths, weights=weights)
         return self
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: TableLike) -> MaybeLazy:
         """The log density at each row."""
         queries = features(self, X)
         return self._log_joint(queries)[:, 0]
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: TableLike, y: object = None) -> float:
         """The log likelihood."""
         return float(self.score_samples(X).sum())
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Floats:
         """Draws from the estimate."""
         check_is_fitted(self)
         rng = check_random_state(random_state)
@@ -139,9 +148,9 @@ class ParzenDensity(DensityMixin, _Windows):
 
 
 class _WindowClassifier(ArgmaxMixin, ClassifierMixin, _Windows):
-    priors: Any
+    priors: ArrayLike | None
 
-    def _set_classes(self, classes: np.ndarray, numbers: np.ndarray) -> None:
+    def _set_classes(self, classes: Array, numbers: Integers) -> None:
         frequencies = np.bincount(numbers, minlength=len(classes)) / len(numbers)
         priors = frequencies if self.priors is None else np.asarray(self.priors, float)
         if priors.shape != frequencies.shape or not (priors.min() >= 0 and np.isclose(priors.sum(), 1)):
@@ -152,7 +161,7 @@ class _WindowClassifier(ArgmaxMixin, ClassifierMixin, _Windows):
         with np.errstate(divide="ignore"):
             self._log_boosts = np.log(priors / np.where(frequencies > 0, frequencies, 1))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: TableLike) -> MaybeLazy:
         """The posteriors, in the order of `classes_`. A query outside every window gets the priors."""
         queries = features(self, X)
         logs, priors = self._log_joint(queries) + self._log_boosts, self.class_prior_
@@ -173,27 +182,28 @@ class ParzenClassifier(_WindowClassifier):
 
     def __init__(
         self,
-        bandwidth: Any = "cv",
+        bandwidth: ArrayLike = "cv",
         *,
         window: str | WindowFunction = "gaussian",
-        priors: Any = None,
+        priors: ArrayLike | None = None,
         h1: float = 1.0,
         n_jobs: int | None = None,
     ) -> None:
         self.bandwidth, self.window, self.priors, self.h1, self.n_jobs = bandwidth, window, priors, h1, n_jobs
 
-    def fit(self, X: Any, y: Any) -> Self:
-        X, classes, numbers = labelled(self, X, y)
+    def fit(self, X: TableLike, y: ArrayLike) -> Self:
+        points, classes, numbers = labelled(self, X, y)
         self._set_classes(classes, numbers)
-        options: dict[str, Any] = {
-            "h1": self.h1,
-            "classes": numbers,
-            "log_boosts": self._log_boosts,
-            "n_threads": thread_count(self.n_jobs),
-        }
-        self._keep(
-            X, choose_bandwidth(X, self.bandwidth, self.window, **options), numbers, len(self.classes_)
+        widths = choose_bandwidth(
+            points,
+            self.bandwidth,
+            self.window,
+            h1=self.h1,
+            classes=numbers,
+            log_boosts=self._log_boosts,
+            n_threads=thread_count(self.n_jobs),
         )
+        self._keep(points, widths, numbers, len(self.classes_))
         return self
 
 
@@ -258,7 +268,7 @@ class ParzenRegressor(ScoresInOneOrder, MultiOutputMixin, RegressorMixin, TakesS
         return means[:, 0] if self._is_vector else means
 
 
-def _stacked(first: Any, second: Any) -> Any:
+def _stacked(first: Matrix, second: Matrix) -> Matrix:
     parts = [part.matrix if isinstance(part, SparseRows) else part for part in (first, second)]
     if any(map(sparse.issparse, parts)):
         return SparseRows(sparse.vstack(list(map(sparse.csr_array, parts))))
@@ -280,43 +290,45 @@ class PNNClassifier(_WindowClassifier):
     window = "gaussian"
     _n_at_choice: int
 
-    def __init__(self, bandwidth: Any = "cv", *, priors: Any = None, n_jobs: int | None = None) -> None:
+    def __init__(
+        self, bandwidth: ArrayLike = "cv", *, priors: ArrayLike | None = None, n_jobs: int | None = None
+    ) -> None:
         self.bandwidth, self.priors, self.n_jobs = bandwidth, priors, n_jobs
 
-    def _patterns(self, X: Any) -> Any:
+    def _patterns(self, X: Matrix) -> Matrix:
         if isinstance(X, SparseRows):
             return SparseRows(normalize(X.matrix))
         return by_rows(unit_rows, X if is_lazy(X) else finite_points(X, "X"), X.shape[1], float)
 
-    def _log_joint(self, queries: Any) -> Any:
+    def _log_joint(self, queries: Matrix) -> MaybeLazy:
         n_filled = ((queries.matrix if isinstance(queries, SparseRows) else queries) != 0).sum(axis=1)
         return np.where(n_filled[:, None] > 0, super()._log_joint(self._patterns(queries)), -np.inf)
 
-    def _learn(self, patterns: Any, classes: np.ndarray, numbers: np.ndarray) -> Self:
+    def _learn(self, patterns: Matrix, classes: Array, numbers: Integers) -> Self:
         self._set_classes(classes, numbers)
         if len(patterns) >= 2 * self._n_at_choice:
-            options: dict[str, Any] = {
-                "classes": numbers,
-                "log_boosts": self._log_boosts,
-                "n_threads": thread_count(self.n_jobs),
-            }
-            self.bandwidth_, self._n_at_choice = (
-                choose_bandwidth(patterns, self.bandwidth, isotropic=True, **options),
-                len(patterns),
+            self.bandwidth_ = choose_bandwidth(
+                patterns,
+                self.bandwidth,
+                classes=numbers,
+                log_boosts=self._log_boosts,
+                isotropic=True,
+                n_threads=thread_count(self.n_jobs),
             )
+            self._n_at_choice = len(patterns)
         self._keep(patterns, np.asarray(self.bandwidth_), numbers, len(self.classes_))
         return self
 
-    def fit(self, X: Any, y: Any) -> Self:
-        X, classes, numbers = labelled(self, X, y)
+    def fit(self, X: TableLike, y: ArrayLike) -> Self:
+        points, classes, numbers = labelled(self, X, y)
         self._n_at_choice = 0
-        return self._learn(self._patterns(X), classes, numbers)
+        return self._learn(self._patterns(points), classes, numbers)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: TableLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Add patterns. New classes may appear at any time; `classes` names some in advance."""
         is_first = not hasattr(self, "classes_")
-        X, found, numbers = labelled(self, X, y, reset=is_first)
-        patterns, labels = self._patterns(X), found[numbers]
+        points, found, numbers = labelled(self, X, y, reset=is_first)
+        patterns, labels = self._patterns(points), found[numbers]
         if is_first:
             self._n_at_choice = 0
         else:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, check_random_state
 
@@ -15,12 +16,15 @@ from ..kernels.search.condensing import condense
 from ..kernels.search.distance import BLOCK
 from ..kernels.search.prototypes import gather_pulls
 from ..kernels.search.tree_search import make_metric
+from ..pairwise.arrays import Points, TableLike
 from ..pairwise.checks import check_n_neighbors, finite_points
 from ..pairwise.metrics import Space
 from ..pairwise.row_order import in_one_order
 from ..pairwise.ties import distinct_rows
 from ..pairwise.voting import NeighborVotes
-from .inputs import TakesSparse, expanded, labelled
+from .inputs import Seed, TakesSparse, expanded, labelled
+
+_Resampled = tuple[Any, Any]  # Of the kinds that X and y were given as.
 
 _PART_ROWS = 4096
 _SEED_ROWS = 50  # Per prototype, to seed k-means from.
@@ -28,20 +32,20 @@ _MOST_LLOYD_STEPS, _SETTLED = 25, 1e-4  # The defaults of FAISS and of scikit-le
 
 
 class _Sampler(TakesSparse, BaseEstimator, ABC):
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike) -> Self:
         self.fit_resample(X, y)
         return self
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def fit_resample(self, X: TableLike, y: ArrayLike) -> _Resampled:
         """Smaller X and y, in memory, and as frames if they were given so."""
         X, y = (data.compute() if hasattr(data, "dask") else data for data in in_one_order(X=X, y=y))
         points, self.classes_, numbers = labelled(self, X, y)
         return self._resample(X, y, finite_points(expanded(points), "X"), numbers)
 
     @abstractmethod
-    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]: ...
+    def _resample(self, X: TableLike, y: ArrayLike, points: Points, numbers: Integers) -> _Resampled: ...
 
-    def _subset(self, X: Any, y: Any, rows: Integers) -> tuple[Any, Any]:
+    def _subset(self, X: TableLike, y: ArrayLike, rows: Integers) -> _Resampled:
         self.sample_indices_ = rows
         X = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "iloc") else np.asarray(X)
         return _safe_indexing(X, rows), _safe_indexing(y if hasattr(y, "iloc") else np.asarray(y), rows)
@@ -75,7 +79,7 @@ class EditedNearestNeighbors(_Sampler):
         self.n_neighbors, self.metric, self.p = n_neighbors, metric, p
         self.n_jobs = n_jobs
 
-    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
+    def _resample(self, X: TableLike, y: ArrayLike, points: Points, numbers: Integers) -> _Resampled:
         k = check_n_neighbors(self.n_neighbors, len(points), leaves_one_out=True)
         space = Space.named(self.metric, self.p, None, points.shape[1])
         votes = NeighborVotes(k, space, np.arange(len(self.classes_)))
@@ -101,10 +105,10 @@ class CondensedNearestNeighbors(_Sampler):
     sample_indices_ : the rows kept
     """
 
-    def __init__(self, random_state: Any = 0, *, metric: str = "euclidean", p: float | None = None) -> None:
+    def __init__(self, random_state: Seed = 0, *, metric: str = "euclidean", p: float | None = None) -> None:
         self.random_state, self.metric, self.p = random_state, metric, p
 
-    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
+    def _resample(self, X: TableLike, y: ArrayLike, points: Points, numbers: Integers) -> _Resampled:
         space = Space.named(self.metric, self.p, None, points.shape[1])
         if space.power not in (1, 2, np.inf):  # Higher powers of the gaps would overflow or vanish.
             raise ValueError(f"Condensing takes a Minkowski power of 1, 2 or infinity, but got {self.p}.")
@@ -147,7 +151,7 @@ class VectorQuantizer(_Sampler):
         *,
         n_epochs: int = 30,
         learning_rate: float = 0.5,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_prototypes, self.n_epochs = n_prototypes, n_epochs
@@ -199,17 +203,17 @@ class VectorQuantizer(_Sampler):
             prototypes = prototypes + self.learning_rate * (1 - epoch / (self.n_epochs + 1)) * moves
         return best
 
-    def _resample(self, X: Any, y: Any, points: Floats, numbers: Integers) -> tuple[Any, Any]:
+    def _resample(self, X: Any, y: Any, points: Points, numbers: Integers) -> _Resampled:
         if not (
             isinstance(self.n_prototypes, int | np.integer) and self.n_prototypes >= 1 and self.n_epochs >= 0
         ):
             raise ValueError("n_prototypes must be a whole number of at least 1, and n_epochs at least 0.")
-        points, rng = frozen(points), check_random_state(self.random_state)
+        rows, rng = frozen(points), check_random_state(self.random_state)
         by_class = [
-            self._centres(frozen(points[numbers == number]), rng) for number in range(len(self.classes_))
+            self._centres(frozen(rows[numbers == number]), rng) for number in range(len(self.classes_))
         ]
         owners = np.repeat(np.arange(len(by_class)), list(map(len, by_class)))
-        self.prototypes_ = self._refined(np.concatenate(by_class), owners, points, numbers)
+        self.prototypes_ = self._refined(np.concatenate(by_class), owners, rows, numbers)
         self.labels_ = self.classes_[owners]
         kept_X = type(X)(self.prototypes_, columns=X.columns) if hasattr(X, "iloc") else self.prototypes_
         is_series = hasattr(y, "iloc") and y.ndim == 1

@@ -13,6 +13,7 @@ from ..cores import thread_count
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.topk import NO_ROWS
 from ..metric_names import name_of_power
+from ..pairwise.arrays import Matrix, MaybeLazy, Points, Sparse, TableLike
 from ..pairwise.checks import check_n_neighbors, is_lazy
 from ..pairwise.dispatch import reduce
 from ..pairwise.index import NeighborIndex
@@ -29,28 +30,32 @@ class NeighborSearch(TakesSparse):
     """The reference set, as a kept index, a sparse matrix or a lazy array."""
 
     n_jobs: int | None
-    _n_neighbors: Any  # As it is set now, which may be after the fit.
 
-    def _keep(self, points: Any, space: Space) -> None:
+    @property
+    def _n_neighbors(self) -> int | str:
+        """As it is set now, which may be after the fit."""
+        raise NotImplementedError
+
+    def _keep(self, points: Matrix, space: Space) -> None:
         self._space, self._points, self.n_samples_fit_ = space, points, len(points)
         if is_held(points):
             self._index = NeighborIndex(space.prepare(points, "X"), space)
             self._points = self._index.reference if not space.is_cosine else points
 
-    def _queries(self, X: Any) -> Any:
+    def _queries(self, X: TableLike | None) -> Matrix | None:
         """None stands for the training rows, each of which leaves itself out."""
         if X is None:
             require_fit(self)
             return None
         return features(self, X)
 
-    def _checked_k(self, k: Any, queries: Any) -> int:
+    def _checked_k(self, k: object, queries: Matrix | None) -> int:
         return check_n_neighbors(k, self.n_samples_fit_, leaves_one_out=queries is None)
 
-    def _has_index_for(self, queries: Any) -> bool:
+    def _has_index_for(self, queries: Matrix | None) -> bool:
         return is_held(self._points) and (queries is None or is_held(queries))
 
-    def _prepared(self, queries: Any) -> tuple[Any, Integers]:
+    def _prepared(self, queries: Any) -> tuple[Points, Integers]:
         """For the kept index, with the row that each query leaves out."""
         if queries is None:
             return self._index.reference, np.arange(self.n_samples_fit_)
@@ -58,7 +63,7 @@ class NeighborSearch(TakesSparse):
             queries, "X"
         ), NO_ROWS
 
-    def _nearest(self, queries: Any, k: Any) -> tuple[Any, Any]:
+    def _nearest(self, queries: Matrix | None, k: int | None) -> tuple[MaybeLazy, MaybeLazy]:
         k = self._checked_k(self._n_neighbors if k is None else k, queries)
         if self._has_index_for(queries):
             points, own = self._prepared(queries)
@@ -67,12 +72,14 @@ class NeighborSearch(TakesSparse):
         distances, rows = reduce(Neighbors(k, self._space), self._points, (), queries, self.n_jobs)
         return (distances, rows) if queries is None or is_lazy(queries) else _computed(distances, rows)
 
-    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self, X: TableLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
         """Distances and rows of the nearest training points. Without X, each leaves itself out."""
         distances, rows = self._nearest(self._queries(X), n_neighbors)
         return (distances, rows) if return_distance else rows
 
-    def _graph(self, queries: Any, k: Any, mode: str) -> Any:
+    def _graph(self, queries: Matrix | None, k: int | None, mode: str) -> Sparse:
         if mode not in ("connectivity", "distance"):
             raise ValueError(f"mode must be 'connectivity' or 'distance', but got {mode!r}.")
         distances, rows = _computed(*self._nearest(queries, k))
@@ -81,8 +88,8 @@ class NeighborSearch(TakesSparse):
         return _as_graph(values, rows.ravel(), starts, self.n_samples_fit_)
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
+        self, X: TableLike | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Sparse:
         """A sparse matrix of (query, training row): ones or distances, nearest first in each row."""
         return self._graph(self._queries(X), n_neighbors, mode)
 
@@ -95,7 +102,7 @@ def _computed(*arrays: Any) -> Any:
     return dask.compute(*arrays)
 
 
-def _as_graph(values: Any, columns: Integers, starts: Integers, n_columns: int) -> Any:
+def _as_graph(values: Floats, columns: Integers, starts: Integers, n_columns: int) -> Sparse:
     is_array = sklearn.get_config()["sparse_interface"] == "sparray"
     index = sparse.get_index_dtype(maxval=max(len(values), n_columns))
     parts = values, columns.astype(index), starts.astype(index)
@@ -112,7 +119,7 @@ class DropInSearch(NeighborSearch):
 
     algorithm: str
     metric: str
-    metric_params: dict[str, Any] | None
+    metric_params: dict[str, float] | None
     p: float | None
 
     def _power(self) -> float | None:
@@ -147,7 +154,7 @@ class DropInSearch(NeighborSearch):
         self.effective_metric_ = name_of_power(power) if is_minkowski else self.metric
         self.effective_metric_params_ = {"p": power} if self.effective_metric_ == "minkowski" else {}
 
-    def _queries(self, X: Any) -> Any:
+    def _queries(self, X: TableLike | None) -> Matrix | None:
         require_fit(self)
         if X is not None and self._is_precomputed:
             return checked_distances(self, X, fitting=False)
@@ -155,13 +162,13 @@ class DropInSearch(NeighborSearch):
             raise ValueError(f"A {self.algorithm} takes no sparse queries. Pass algorithm='auto'.")
         return super()._queries(X)
 
-    def _has_index_for(self, queries: Any) -> bool:
+    def _has_index_for(self, queries: Matrix | None) -> bool:
         return not self._is_precomputed and super()._has_index_for(queries)
 
-    def _given_lists(self, queries: Any, k: int) -> tuple[Floats, Integers]:
+    def _given_lists(self, queries: Matrix | None, k: int) -> tuple[Floats, Integers]:
         return sorted_lists(self._points if queries is None else queries, k, leaves_one_out=queries is None)
 
-    def _nearest(self, queries: Any, k: Any) -> tuple[Any, Any]:
+    def _nearest(self, queries: Matrix | None, k: int | None) -> tuple[MaybeLazy, MaybeLazy]:
         if not self._is_precomputed:
             return super()._nearest(queries, k)
         k = self._checked_k(self._n_neighbors if k is None else k, queries)
@@ -204,7 +211,7 @@ class KNeighborsTransformer(DropInSearch, neighbors.KNeighborsTransformer):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
+        metric_params: dict[str, float] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         search = {
@@ -220,20 +227,20 @@ class KNeighborsTransformer(DropInSearch, neighbors.KNeighborsTransformer):
     def _n_neighbors(self) -> int:
         return check_n_neighbors(self.n_neighbors, np.iinfo(int).max, leaves_one_out=False)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None) -> Self:
         self._learn(X)
         self._n_features_out = self.n_samples_fit_
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> Sparse:
         return self._graph(self._queries(X), self._n_neighbors + (self.mode == "distance"), self.mode)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: TableLike, y: object = None) -> Sparse:
         graph = self.fit(X)._graph(self._points, self._n_neighbors + (self.mode == "distance"), self.mode)
         return _symmetric(graph) if self.symmetric else graph
 
 
-def _symmetric(graph: Any) -> Any:
+def _symmetric(graph: Sparse) -> Sparse:
     """Sparse arithmetic would drop the edges of length zero."""
     edges, n_rows = graph.tocoo(), graph.shape[0]
     rows, columns = np.concatenate([edges.coords, edges.coords[::-1]], axis=1, dtype=np.int64)

@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..io.store.parcels import Slip, intact_slips, read_parcel, remove_folder, save_slips, write_parcels
+from ..pairwise.arrays import Arrays, MaybeLazy
 from ..pairwise.dask.by_space import FILE_QUERIES, FILE_REFERENCES, BySpace, Inbox, Post, Stage
 from ..pairwise.dask.chunks import starts_of
-from ..pairwise.reduction import Arrays
 from ..paths import at_once
 from .job import Unit
 from .workers import code_version
 
+Result = TypeVar("Result")
 Mail = list[list[tuple[Path, Slip]]]  # For each inbox.
 _Place = tuple[str, int]  # A stage, and the number of its unit.
 
@@ -23,16 +24,16 @@ _Place = tuple[str, int]  # A stage, and the number of its unit.
 class Pieces(NamedTuple):
     """Arrays of the same rows, and how they are cut for filing."""
 
-    arrays: Sequence[Any] = ()
+    arrays: Sequence[MaybeLazy] = ()
     sizes: Sequence[int] = ()
     resumed_at: Collection[int] = ()  # Rows where a piece is best read just after the one before it.
 
 
-def _with_mail(work: Callable[..., Any], number: int, mail: Mail) -> Any:
+def _with_mail(work: Callable[..., Result], number: int, mail: Mail) -> Result:
     return work(number, *((read_parcel(*found) for found in inbox) for inbox in mail))
 
 
-def _post_to(path: Path, work: Callable[..., Post], *arguments: Any) -> dict[str, Slip]:
+def _post_to(path: Path, work: Callable[..., Post], *arguments: object) -> dict[str, Slip]:
     slips = write_parcels(path, work(*arguments))
     save_slips(path, slips)
     return slips
@@ -102,7 +103,7 @@ class Exchange:
             for inbox in inboxes
         ]
 
-    def _work(self, stage: Stage, number: int) -> Any:
+    def _work(self, stage: Stage, number: int) -> object:
         """None if it must wait for the piece before it."""
         post = partial(_post_to, self._path((stage.name, number)))
         if stage.name not in self._pieces:

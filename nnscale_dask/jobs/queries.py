@@ -191,7 +191,9 @@ class QueryJob(Job[Written]):
         is_small = len(question.reference) <= group_rows(question.reference, _CHUNK_BYTES)
         if self._exchange or not (is_small and all(isinstance(array, np.ndarray) for array in arrays)):
             return None
-        return Held(question.reduction, np.asarray(question.reference), question.columns)
+        return Held(
+            question.reduction, np.asarray(question.reference), list(map(np.asarray, question.columns))
+        )
 
     @property
     def _scratch(self) -> Path:

@@ -13,7 +13,7 @@ from .query_inputs import Question
 
 _HELD_IDS = 2**24  # More of the reference's are read again for each unit.
 
-Score = dict[str, float | None]
+Score = dict[str, float]
 
 
 def _units(store: Store, name: str) -> Iterator[tuple[slice, Array]]:
@@ -84,7 +84,7 @@ def _class_score(store: Store, question: Question) -> Score | None:
 
 
 def _value_score(store: Store, question: Question) -> Score | None:
-    """R squared is None if the queries' values are all alike."""
+    """R squared is left out if the queries' values are all alike."""
     parts = []
     for rows, predictions in _units(store, "prediction"):
         truths = question.asked.quantities_between(rows.start, rows.stop)
@@ -94,15 +94,14 @@ def _value_score(store: Store, question: Question) -> Score | None:
             parts.append((len(truths), *errors, truths.mean(), truths.var(), truths.min(), truths.max()))
     if not parts:
         return None
-    sizes, squared, absolute, means, variances, lowest, highest = np.transpose(parts)
+    sizes, squared, absolute, means, variances, lowest, highest = np.array(parts, float).T
     shares = sizes / sizes.sum()
     variance = shares @ (variances + (means - shares @ means) ** 2)
-    return {
-        "n_scored": int(sizes.sum()),
-        "rmse": float(np.sqrt(shares @ squared)),
-        "mae": float(shares @ absolute),
-        "r2": float(1 - shares @ squared / variance) if lowest.min() < highest.max() else None,
-    }
+    mse = float(shares @ squared)
+    scored = {"n_scored": int(sizes.sum()), "rmse": mse**0.5, "mae": float(shares @ absolute)}
+    if lowest.min() < highest.max():
+        scored["r2"] = float(1 - mse / variance)
+    return scored
 
 
 def score(store: Store, question: Question) -> Score | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..cores import thread_count
 from ..diagnostics.data_check import check_columns
@@ -97,7 +98,7 @@ def cut_of(question: Question, chunk_bytes: int) -> Cut | None:
     return plan_cut(question.reduction, reference, queries, n_parts)
 
 
-def _one_or_each(values: list[float] | str | None) -> list[float] | float | str | None:
+def _one_or_each(values: list[float] | str) -> ArrayLike:
     return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
@@ -245,7 +246,9 @@ def _use_windows(question: Question, spec: DensitySpec) -> None:
 def _use_neighbors(question: Question, spec: NeighborsSpec) -> None:
     n_rows, n_features = question.reference.shape
     k = check_n_neighbors(spec.n_neighbors, n_rows, leaves_one_out=spec.queries is None)
-    space = Space.named(spec.metric, spec.p, _one_or_each(spec.period), n_features)
+    space = Space.named(
+        spec.metric, spec.p, _one_or_each(spec.period) if spec.period is not None else None, n_features
+    )
     if not isinstance(spec, PredictSpec):
         question.reduction, question.variables = Neighbors(k, space), ["distance", "row"]
         question.coordinates = {"neighbor": np.arange(1, k + 1)}

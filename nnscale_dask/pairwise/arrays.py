@@ -1,15 +1,16 @@
 """Names for the kinds of array that pass through the engine."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .sparse_rows import SparseRows
 
 if TYPE_CHECKING:
     import dask.array as da
     from scipy import sparse
+    from typing_extensions import TypeIs
 
 Array: TypeAlias = NDArray[Any]  # In memory, of a dtype that the user's data or the reduction decides.
 Arrays: TypeAlias = tuple[Array, ...]
@@ -18,11 +19,10 @@ MaybeLazy: TypeAlias = Union[Array, "da.Array"]
 Matrix: TypeAlias = Union[
     Array, SparseRows, "da.Array"
 ]  # As (row, feature), with its values not yet checked.
-TableLike: TypeAlias = Union[
-    ArrayLike, "sparse.sparray", "sparse.spmatrix"
-]  # Data frames are array-like too.
-Layout: TypeAlias = tuple[tuple[int, ...], type[np.generic]]  # A shape and a dtype.
+Sparse: TypeAlias = Union["sparse.sparray", "sparse.spmatrix"]
+TableLike: TypeAlias = ArrayLike | Sparse  # Data frames are array-like too.
+Layout: TypeAlias = tuple[tuple[int, ...], DTypeLike]  # A shape and a dtype.
 
 
-def is_lazy(array: object) -> "TypeGuard[da.Array]":
+def is_lazy(array: object) -> "TypeIs[da.Array]":
     return hasattr(array, "dask") and hasattr(array, "chunks")

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.topk import NO_ROWS
+from .arrays import Array, Arrays, Layout, Points
 from .checks import finite_values
 from .index import NeighborIndex
 from .neighbors import Neighbors, merge_with_payload
-from .reduction import Arrays, Queries, References, Searcher
+from .reduction import Queries, References, Searcher
 from .ties import Lists, TiedRows
 from .voting import Weighting
 
@@ -116,7 +116,7 @@ class AveragingIndex(TiedRows[np.float64]):
 
     def readings(
         self,
-        queries: NDArray[np.floating],
+        queries: Points,
         k: int,
         excluded: Integers = NO_ROWS,
         n_threads: int = 1,
@@ -141,14 +141,14 @@ class NeighborMeans(Neighbors):
     name = "knn_means"
 
     @property
-    def outputs(self) -> Sequence[tuple[tuple[int, ...], type[np.generic]]]:
+    def outputs(self) -> Sequence[Layout]:
         return (((self.n_outputs,), np.float64),)
 
     @property
     def values_per_query(self) -> int:
         return (3 * self.k + 2) * (1 + self.n_outputs)
 
-    def prepare_columns(self, columns: Sequence[NDArray[np.generic]], first_row: int) -> Arrays:
+    def prepare_columns(self, columns: Sequence[Array], first_row: int) -> Arrays:
         return tuple(finite_values(column, first_row) for column in columns)
 
     def searcher(self, references: References, n_threads: int) -> Searcher:

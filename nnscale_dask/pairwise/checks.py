@@ -1,21 +1,21 @@
 """Checks at the public edge. Each error names its cause and remedy."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..kernels.runtime.jit import frozen
 from ..kernels.search.distance import all_finite
+from .arrays import Array, MaybeLazy, Points
+from .arrays import is_lazy as is_lazy
 from .row_order import in_one_order
 from .sparse_rows import expandable
 
-
-def is_lazy(array: Any) -> bool:
-    return hasattr(array, "dask") and hasattr(array, "chunks")
+Given = TypeVar("Given")
 
 
-def _frame_as_array(frame: Any) -> Any:
+def _frame_as_array(frame: Any) -> MaybeLazy:
     """Nullable columns would otherwise become objects."""
     (frame,) = in_one_order(frame=frame)
     dtypes = frame.dtypes if hasattr(frame, "columns") else [frame.dtype]
@@ -25,7 +25,7 @@ def _frame_as_array(frame: Any) -> Any:
     return (frame.astype(float) if needs_floats else frame).to_dask_array(lengths=True)
 
 
-def unmasked(values: Any, name: str) -> Any:
+def unmasked(values: Given, name: str) -> Given:
     if isinstance(values, np.ma.MaskedArray) and (mask := np.ma.getmaskarray(values)).any():
         raise ValueError(
             f"{name} is masked in row {np.argwhere(mask)[0, 0]} (counted from 0). Remove the row."
@@ -96,7 +96,7 @@ def as_pair(reference: Any, queries: Any) -> tuple[Any, Any]:
     return reference, queries
 
 
-def finite_points(points: NDArray[Any], name: str, first_row: int = 0) -> NDArray[Any]:
+def finite_points(points: Array, name: str, first_row: int = 0) -> Points:
     """As float32 where that loses nothing, else float64."""
     is_narrow = points.dtype.itemsize <= (4 if points.dtype.kind == "f" else 2)
     with np.errstate(over="ignore"):
@@ -111,7 +111,7 @@ def finite_points(points: NDArray[Any], name: str, first_row: int = 0) -> NDArra
     return points
 
 
-def check_n_neighbors(n_neighbors: Any, n_rows: int, *, leaves_one_out: bool) -> int:
+def check_n_neighbors(n_neighbors: object, n_rows: int, *, leaves_one_out: bool) -> int:
     if isinstance(n_neighbors, bool) or not isinstance(n_neighbors, int | np.integer) or n_neighbors < 1:
         raise ValueError(f"n_neighbors must be a whole number of at least 1, but got {n_neighbors!r}.")
     if n_neighbors > n_rows - leaves_one_out:
@@ -123,8 +123,8 @@ def check_n_neighbors(n_neighbors: Any, n_rows: int, *, leaves_one_out: bool) ->
 
 
 def positive_per_feature(
-    values: Any, name: str, n_features: int, *, allows_infinity: bool = False
-) -> NDArray[Any]:
+    values: ArrayLike, name: str, n_features: int, *, allows_infinity: bool = False
+) -> Array:
     """A scalar or one value per feature, as an array of the same shape."""
     try:
         array = np.asarray(values, float)
@@ -160,7 +160,7 @@ def as_column(values: Any, name: str, n_rows: int) -> Any:
     return values
 
 
-def checked_weights(weights: NDArray[Any], first_row: int = 0) -> NDArray[np.float64]:
+def checked_weights(weights: Array, first_row: int = 0) -> NDArray[np.float64]:
     weights = np.asarray(weights, float)
     if not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
         row = is_valid.argmin()
@@ -170,7 +170,7 @@ def checked_weights(weights: NDArray[Any], first_row: int = 0) -> NDArray[np.flo
     return weights
 
 
-def finite_values(values: NDArray[np.generic], first_row: int = 0) -> NDArray[np.float64]:
+def finite_values(values: Array, first_row: int = 0) -> NDArray[np.float64]:
     """One column of a numeric target, as floats."""
     numbers = np.asarray(values, float)
     if not (is_finite := np.isfinite(numbers)).all():
@@ -182,7 +182,7 @@ def finite_values(values: NDArray[np.generic], first_row: int = 0) -> NDArray[np
     return numbers
 
 
-def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
+def _distinct(labels: Array) -> Array:
     try:
         found = np.unique(labels) if labels.dtype != object else np.array(sorted(set(labels)), object)
         if not any(label is None or label != label for label in found):
@@ -192,7 +192,7 @@ def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
     raise ValueError("labels has missing values, or mixes text with numbers. Drop or relabel those rows.")
 
 
-def find_classes(labels: Any) -> NDArray[Any]:
+def find_classes(labels: MaybeLazy) -> Array:
     if not is_lazy(labels):
         return _distinct(labels)
     import dask
@@ -200,7 +200,7 @@ def find_classes(labels: Any) -> NDArray[Any]:
     return _distinct(np.concatenate(dask.compute(*map(dask.delayed(_distinct), labels.to_delayed()))))
 
 
-def class_numbers(labels: NDArray[Any], classes: NDArray[Any], first_row: int = 0) -> NDArray[np.int64]:
+def class_numbers(labels: Array, classes: Array, first_row: int = 0) -> NDArray[np.int64]:
     """Each label's position in `classes`."""
     if labels.dtype == object or classes.dtype == object:
         positions = {label: position for position, label in enumerate(classes.tolist())}

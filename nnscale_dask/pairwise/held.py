@@ -2,27 +2,25 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any
 
-from numpy.typing import NDArray
-
-from .reduction import Arrays, Reduction, Searcher
+from .arrays import Array, Arrays
+from .reduction import Reduction, Searcher
 
 
 class Held:
     """Each process indexes it once."""
 
-    def __init__(self, reduction: Reduction, points: NDArray[Any], columns: Sequence[Any]) -> None:
+    def __init__(self, reduction: Reduction, points: Array, columns: Sequence[Array]) -> None:
         self._reduction = reduction
         self._points = points
         self._columns = columns
         self._search: Searcher | None = None
         self._indexing = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Held, (self._reduction, self._points, self._columns)
 
-    def answer(self, queries: NDArray[Any], first_row: int, *, leaves_one_out: bool) -> Arrays:
+    def answer(self, queries: Array, first_row: int, *, leaves_one_out: bool) -> Arrays:
         reduction = self._reduction
         with self._indexing:
             self._search = self._search or reduction.searcher(

@@ -1,10 +1,8 @@
 """An in-memory reference set that picks the cheapest route from how its data behave."""
 
 import threading
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.search.cells import Cells, find_cells
@@ -12,6 +10,7 @@ from ..kernels.search.screens import Screen, usable_screens
 from ..kernels.search.topk import NO_BOUNDS, NO_ROWS
 from ..kernels.search.tree_search import make_metric
 from . import costs
+from .arrays import Points
 from .metrics import Space
 from .routes import DirectScan, Request, Route, ScreenedScan, TreeSearch
 
@@ -19,7 +18,7 @@ _FEW_FEATURES, _MANY_FEATURES = 6, 24
 _ORDINARY_EXPONENT = 300  # Squares of numbers beyond 2 to this power may need the slow, careful distance.
 
 
-def _rescaled(points: NDArray[Any], exponent: int) -> NDArray[Any] | None:
+def _rescaled(points: Points, exponent: int) -> Points | None:
     """Times a power of two, if that is exact."""
     with np.errstate(over="ignore", under="ignore"):
         scaled = np.ldexp(points, exponent, dtype=float)
@@ -29,22 +28,22 @@ def _rescaled(points: NDArray[Any], exponent: int) -> NDArray[Any] | None:
 class NeighborIndex:
     """Points must come from `space.prepare`. Routes are built when they pay, and kept."""
 
-    def __init__(self, reference: NDArray[Any], space: Space, expected_queries: int = 0) -> None:
+    def __init__(self, reference: Points, space: Space, expected_queries: int = 0) -> None:
         self.reference, self.space = reference, space
         self._metric = make_metric(space.power, space.period, reference.shape[1])
-        self._routes: dict[Any, Route] = {}
+        self._routes: dict[str | Screen, Route] = {}
         self._choices: dict[int, tuple[int, Route, float]] = {}
         self._cells: Cells | None = None
         self._n_asked = expected_queries
         self._planning = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Routes suit one processor, so they are built again rather than saved."""
         return _restore, (self.reference, self.space)
 
     def search(
         self,
-        queries: NDArray[Any],
+        queries: Points,
         k: int,
         excluded: Integers = NO_ROWS,
         n_threads: int = 1,
@@ -67,7 +66,7 @@ class NeighborIndex:
         return request.distances, request.rows
 
     def _search_rescaled(
-        self, queries: NDArray[Any], k: int, excluded: Integers, n_threads: int
+        self, queries: Points, k: int, excluded: Integers, n_threads: int
     ) -> tuple[Floats, Integers] | None:
         if self.space.power != 2 or self.space.period is not None or self.reference.size * len(queries) < 1e6:
             return None
@@ -142,5 +141,5 @@ class NeighborIndex:
         return best, best_cost
 
 
-def _restore(reference: NDArray[Any], space: Space) -> NeighborIndex:
+def _restore(reference: Points, space: Space) -> NeighborIndex:
     return NeighborIndex(frozen(reference, reference.dtype), space)

@@ -1,14 +1,14 @@
 """Named metrics, each reduced to a Minkowski distance between prepared points."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from ..kernels.runtime.jit import Floats, frozen
 from ..kernels.search.unit_length import unit_rows
 from ..metric_names import METRIC_POWERS
+from .arrays import Array, Points
 from .checks import finite_points, positive_per_feature
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
@@ -22,7 +22,7 @@ class Space:
     is_squared: bool = False
 
     @classmethod
-    def named(cls, metric: str, p: float | None, period: Any, n_features: int) -> "Space":
+    def named(cls, metric: str, p: float | None, period: ArrayLike | None, n_features: int) -> "Space":
         name = _ALIASES.get(metric, metric) if isinstance(metric, str) else None
         if name not in METRIC_POWERS:
             raise ValueError(f"Unknown metric {metric!r}. Use one of {', '.join(METRIC_POWERS)}.")
@@ -39,9 +39,7 @@ class Space:
             )
         return cls(float(power), period, name == "cosine", name == "sqeuclidean")
 
-    def prepare(
-        self, points: NDArray[Any], name: str, first_row: int = 0, n_threads: int = 1
-    ) -> NDArray[Any]:
+    def prepare(self, points: Array, name: str, first_row: int = 0, n_threads: int = 1) -> Points:
         points = finite_points(points, name, first_row)
         if self.period is not None:
             return frozen(

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels.runtime.jit import Floats, frozen
 from ..kernels.search.topk import NO_ROW, merge_lists
 from ..kernels.search.tree_search import make_metric
+from .arrays import Array, Arrays, Layout
 from .index import NeighborIndex
 from .metrics import Space
-from .reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
+from .reduction import Geometry, Queries, Reduction, References, Searcher
 
 
 def merge_with_payload(first: Arrays, second: Arrays, k: int) -> Arrays:
@@ -30,15 +29,13 @@ class Neighbors(Reduction):
     prunes = True
 
     @property
-    def outputs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
+    def outputs(self) -> Sequence[Layout]:
         return ((self.k,), np.float64), ((self.k,), np.int64)
 
     def fewest_queries(self, n_rows: int, n_features: int) -> int:
         return max(8192, n_rows // 4 if n_features <= 8 else 0)
 
-    def prepare(
-        self, points: NDArray[Any], name: str, first_row: int = 0, n_threads: int = 1
-    ) -> NDArray[Any]:
+    def prepare(self, points: Array, name: str, first_row: int = 0, n_threads: int = 1) -> Array:
         return self.space.prepare(points, name, first_row, n_threads)
 
     def searcher(self, references: References, n_threads: int) -> Searcher:

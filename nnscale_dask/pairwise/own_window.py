@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.topk import NO_ROWS
+from .arrays import Points, Sparse
 
-WindowFunction = Callable[[Floats], Any]
+WindowFunction = Callable[[Floats], ArrayLike]
 _BLOCK_VALUES = 2**18
 _N_PROBES, _LOG_REACH = 2**16, math.log(1e4)  # Offsets from 1e-4 to 1e4 are probed.
 _MOST_CHECKED_FEATURES = 6  # In more, too few probes find a cube's corners.
@@ -64,12 +65,12 @@ def check_integral(function: WindowFunction, n_features: int) -> None:
 class OwnWindowIndex(NamedTuple):
     """As `WindowIndex`, term by term."""
 
-    reference: NDArray[Any]
+    reference: Points
     function: WindowFunction
     widths: list[Floats]  # For each scale.
-    memberships: Any  # A sparse matrix of (row, group), which holds the weights.
+    memberships: Sparse  # As (row, group), which holds the weights.
 
-    def log_sums(self, queries: NDArray[Any], excluded: Integers = NO_ROWS, n_threads: int = 1) -> Floats:
+    def log_sums(self, queries: Points, excluded: Integers = NO_ROWS, n_threads: int = 1) -> Floats:
         n_rows, n_features = self.reference.shape
         sums = np.zeros((len(queries), len(self.widths), self.memberships.shape[1]))
         row_step = max(1, _BLOCK_VALUES // n_features)

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.tree_search import make_metric
 from ..kernels.search.window_sums import GAUSSIAN, HYPERCUBE
+from .arrays import Array, Arrays, Layout
 from .checks import checked_weights, class_numbers
-from .reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
+from .reduction import Geometry, Queries, Reduction, References, Searcher
 from .window_index import WindowShape, WindowSums, index_windows
 
 _LOG_NEGLIGIBLE = math.log(1e-11)  # Of a sum: what all the parts that are not visited may hold.
@@ -36,17 +35,17 @@ class Density(Reduction):
 
     shape: WindowShape
     has_scales: bool = False
-    classes: NDArray[Any] | None = None
+    classes: Array | None = None
     is_weighted: bool = False
     period: float | None = None
     name = "parzen"
 
     @property
-    def outputs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
+    def outputs(self) -> Sequence[Layout]:
         classes = () if self.classes is None else (len(self.classes),)
         return (((len(self.shape.scales),) * self.has_scales + classes, np.float64),)
 
-    def prepare_columns(self, columns: Sequence[NDArray[Any]], first_row: int) -> Arrays:
+    def prepare_columns(self, columns: Sequence[Array], first_row: int) -> Arrays:
         labels = () if self.classes is None else (class_numbers(columns[0], self.classes, first_row),)
         return (*labels, checked_weights(columns[-1], first_row)) if self.is_weighted else labels
 

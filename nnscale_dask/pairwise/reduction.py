@@ -5,23 +5,25 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..cores import thread_count
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.distance import Metric
 from ..kernels.search.topk import NO_BOUNDS, NO_ROW, NO_ROWS
+from .arrays import Array, Arrays, Layout, Points
 from .checks import finite_points
 from .sparse_rows import SparseRows, block_rows
 
-Arrays = tuple[NDArray[Any], ...]
+if TYPE_CHECKING:
+    from distributed import Client
+
 RowNumbers = range | Integers  # Ascending.
 
 
-def active_client() -> Any:
+def active_client() -> "Client | None":
     # Importing distributed takes a second, and until that has ended there can be no client.
     if default_client := getattr(sys.modules.get("distributed"), "default_client", None):
         with suppress(ValueError):
@@ -29,7 +31,7 @@ def active_client() -> Any:
     return None
 
 
-def as_block(block: Any) -> NDArray[Any]:
+def as_block(block: Array) -> Array:
     """A chunk of a Dask array, with NaN where it is masked."""
     return np.ma.filled(block, np.nan) if np.ma.is_masked(block) else np.asarray(block)
 
@@ -37,7 +39,7 @@ def as_block(block: Any) -> NDArray[Any]:
 class References(NamedTuple):
     """Some prepared rows of the reference, with their labels or weights."""
 
-    points: NDArray[Any]
+    points: Points
     columns: Arrays
     rows: RowNumbers
 
@@ -62,7 +64,7 @@ class References(NamedTuple):
 
 
 class Queries(NamedTuple):
-    points: NDArray[Any]  # Prepared.
+    points: Points
     own_rows: RowNumbers = NO_ROWS  # The row that each leaves out; empty if none does.
     bounds: Floats = NO_BOUNDS  # For each, a distance beyond which references need not be seen; or empty.
 
@@ -83,7 +85,7 @@ class Reduction(ABC):
 
     @property
     @abstractmethod
-    def outputs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
+    def outputs(self) -> Sequence[Layout]:
         """The shape and dtype of each result for one query."""
 
     @property
@@ -95,12 +97,10 @@ class Reduction(ABC):
         """That repay reading and indexing these references."""
         return 2048
 
-    def prepare(
-        self, points: NDArray[Any], name: str, first_row: int = 0, n_threads: int = 1
-    ) -> NDArray[Any]:
+    def prepare(self, points: Array, name: str, first_row: int = 0, n_threads: int = 1) -> Array:
         return finite_points(points, name, first_row)
 
-    def prepare_columns(self, columns: Sequence[NDArray[Any]], first_row: int) -> Arrays:
+    def prepare_columns(self, columns: Sequence[Array], first_row: int) -> Arrays:
         return ()
 
     @abstractmethod
@@ -137,7 +137,7 @@ class Reduction(ABC):
         return state
 
     def references(
-        self, points: NDArray[Any], columns: Sequence[NDArray[Any]], first_row: int, n_threads: int = 1
+        self, points: Array, columns: Sequence[Array], first_row: int, n_threads: int = 1
     ) -> References:
         return References(
             self.prepare(points, "reference", first_row, n_threads),
@@ -145,7 +145,7 @@ class Reduction(ABC):
             range(first_row, first_row + len(points)),
         )
 
-    def queries(self, points: NDArray[Any], first_row: int, *, leaves_one_out: bool) -> Queries:
+    def queries(self, points: Array, first_row: int, *, leaves_one_out: bool) -> Queries:
         if not leaves_one_out:
             return Queries(self.prepare(points, "queries", first_row))
         return Queries(
@@ -153,8 +153,12 @@ class Reduction(ABC):
         )
 
     def apply(
-        self, reference: Any, columns: Sequence[Any], queries: Any, n_jobs: int | None = None
-    ) -> tuple[Any, ...]:
+        self,
+        reference: Array | SparseRows,
+        columns: Sequence[Array],
+        queries: Array | SparseRows | None,
+        n_jobs: int | None = None,
+    ) -> Arrays:
         """On arrays in memory. Without queries, each row is one and leaves itself out."""
         if isinstance(reference, SparseRows) or isinstance(queries, SparseRows):
             return self._apply_in_blocks(reference, columns, queries, thread_count(n_jobs))
@@ -175,10 +179,14 @@ class Reduction(ABC):
         return self.merge(state, search(queries._replace(bounds=bounds)))
 
     def _apply_in_blocks(
-        self, reference: Any, columns: Sequence[Any], queries: Any, n_threads: int
+        self,
+        reference: Array | SparseRows,
+        columns: Sequence[Array],
+        queries: Array | SparseRows | None,
+        n_threads: int,
     ) -> Arrays:
         own, step, results = queries is None, block_rows(reference.shape[1]), []
-        queries = reference if own else queries
+        queries = reference if queries is None else queries
         for first in range(0, len(queries), step):
             batch, state = self.queries(queries[first : first + step], first, leaves_one_out=own), None
             for start in range(0, len(reference), step):

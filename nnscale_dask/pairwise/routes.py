@@ -3,10 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.runtime.threads import in_parts
@@ -19,6 +18,7 @@ from ..kernels.search.topk import NO_BOUNDS, NO_ROWS
 from ..kernels.search.tree import build_tree
 from ..kernels.search.tree_search import leaf_order, leaf_size_for, search_tree
 from . import costs
+from .arrays import Points
 
 _PROBES = 12
 # Measured on 384 to 1,024 features: a guess costs a twentieth of the scan, and pays from about this k.
@@ -26,14 +26,14 @@ _SAMPLE_STEP, _LEAST_GUESSED_K = 24, 30
 
 
 class Request(NamedTuple):
-    queries: NDArray[Any]
+    queries: Points
     excluded: Integers  # A row per query, or empty.
     bounds: Floats  # Likewise: a distance beyond which rows may be passed over.
     distances: Floats
     rows: Integers
 
     @classmethod
-    def new(cls, queries: NDArray[Any], excluded: Integers, bounds: Floats, k: int) -> "Request":
+    def new(cls, queries: Points, excluded: Integers, bounds: Floats, k: int) -> "Request":
         shape = len(queries), k
         return cls(queries, excluded, bounds, np.empty(shape), np.empty(shape, np.int64))
 
@@ -48,7 +48,7 @@ class Request(NamedTuple):
 
 
 class Route(ABC):
-    def __init__(self, reference: NDArray[Any], metric: Metric) -> None:
+    def __init__(self, reference: Points, metric: Metric) -> None:
         self.reference, self.metric = reference, metric
 
     @abstractmethod
@@ -87,7 +87,7 @@ class DirectScan(Route):
 
 
 class TreeSearch(Route):
-    def __init__(self, reference: NDArray[Any], metric: Metric, n_threads: int = 1) -> None:
+    def __init__(self, reference: Points, metric: Metric, n_threads: int = 1) -> None:
         super().__init__(reference, metric)
         self.tree = build_tree(reference, leaf_size_for(reference.shape[1]), n_threads=n_threads)
 
@@ -122,7 +122,7 @@ class TreeSearch(Route):
 
 class ScreenedScan(Route):
     def __init__(
-        self, reference: NDArray[Any], metric: Metric, screen: Screen, cells: Cells, n_threads: int = 1
+        self, reference: Points, metric: Metric, screen: Screen, cells: Cells, n_threads: int = 1
     ) -> None:
         super().__init__(reference, metric)
         self.screen, self.cells = screen, cells

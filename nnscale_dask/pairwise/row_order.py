@@ -2,9 +2,12 @@
 
 import uuid
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
 # The disk and peer-to-peer shuffles of frames join their pieces in the order that those arrive.
 _RACING_TASKS = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
@@ -20,20 +23,20 @@ _REMEDY = (
 )
 
 
-def _is_frame(source: Any) -> bool:
+def _is_frame(source: object) -> bool:
     return hasattr(source, "to_dask_array")
 
 
-def _is_dask(source: Any) -> bool:
+def _is_dask(source: object) -> bool:
     return _is_frame(source) or hasattr(source, "to_delayed")
 
 
-def _names_with(keys: Collection[Any], parts: Sequence[str]) -> set[str]:
+def _names_with(keys: Collection[object], parts: Sequence[str]) -> set[str]:
     names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
     return {name for name in names if any(part in name for part in parts)}
 
 
-def _is_stored(key: Any) -> bool:
+def _is_stored(key: object) -> bool:
     return str(key[0] if isinstance(key, tuple) else key).removeprefix("original-").startswith(_STORED)
 
 
@@ -42,7 +45,7 @@ def _first_rows(block: Any) -> bytes:
     return repr(rows.tolist()).encode() if rows.dtype == object else rows.tobytes()
 
 
-def _varies(blocks: Sequence[Any]) -> bool:
+def _varies(blocks: Sequence["Delayed"]) -> bool:
     """Whether computing the first block twice gives two answers."""
     import dask
 
@@ -50,17 +53,17 @@ def _varies(blocks: Sequence[Any]) -> bool:
     return bool(first != second)
 
 
-def _blocks(source: Any) -> list[Any]:
+def _blocks(source: Any) -> list["Delayed"]:
     """Unoptimised, since choosing columns early would give each source a shuffle of its own."""
     blocks = source.to_delayed(optimize_graph=False)
     return list(blocks if _is_frame(source) else blocks.ravel())
 
 
-def _rebuilt(source: Any, blocks: Sequence[Any]) -> Any:
+def _rebuilt(source: Any, blocks: Sequence["Delayed"]) -> Any:
     """Of the same kind as `source`, from its blocks once they are persisted."""
     from dask.task_spec import Task, TaskRef
 
-    name, graph = f"held-{uuid.uuid4().hex}", dict[Any, Any]()
+    name, graph = f"held-{uuid.uuid4().hex}", dict[object, object]()
     places = np.ndindex(len(blocks) if _is_frame(source) else source.numblocks)
     keys = [(name, *place) for place in places]
     for key, block in zip(keys, blocks, strict=True):
@@ -74,7 +77,7 @@ def _rebuilt(source: Any, blocks: Sequence[Any]) -> Any:
     return dask.array.Array(graph, name, source.chunks, meta=source._meta)
 
 
-def _unchanged(block: Any) -> Any:
+def _unchanged(block: object) -> object:
     return block
 
 

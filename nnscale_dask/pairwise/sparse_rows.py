@@ -1,8 +1,12 @@
 """A sparse matrix that the engine reads a block at a time."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 BLOCK_BYTES = 2**25
 
@@ -12,7 +16,7 @@ class SparseRows:
 
     ndim = 2
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: "sparse.sparray") -> None:
         from scipy import sparse
 
         self.matrix = sparse.csr_array(matrix)
@@ -22,7 +26,7 @@ class SparseRows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
+    def __getitem__(self, rows: slice | NDArray[np.integer]) -> NDArray[np.number]:
         return self.matrix[rows].toarray()
 
 
@@ -30,7 +34,7 @@ def block_rows(n_features: int) -> int:
     return max(1, BLOCK_BYTES // (8 * n_features))
 
 
-def expandable(matrix: Any) -> SparseRows | NDArray[Any]:
+def expandable(matrix: "sparse.sparray") -> SparseRows | NDArray[np.number]:
     """One that fits in a block is expanded at once."""
     rows = SparseRows(matrix)
     return rows[:] if len(rows) <= block_rows(max(rows.shape[1], 1)) else rows

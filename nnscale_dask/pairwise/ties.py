@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.search.topk import NO_ROW
+from .arrays import Points
 from .index import NeighborIndex
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ Lists = tuple[Floats, Integers]  # Distances and rows as (query, rank), nearest 
 Total = TypeVar("Total", np.int64, np.float64)
 
 
-def distinct_rows(points: NDArray[np.floating]) -> tuple[Integers, Integers]:
+def distinct_rows(points: Points) -> tuple[Integers, Integers]:
     """The first row of each distinct point, and for every row its point's number."""
     records = np.ascontiguousarray(points + 0.0)  # Adding zero turns -0.0 into 0.0.
     _, firsts, numbers = np.unique(
@@ -55,9 +56,7 @@ class TiedRows(ABC, Generic[Total]):
         index = NeighborIndex(frozen(reference[firsts], reference.dtype), self.index.space)
         return index, self._point_totals(points, len(firsts))
 
-    def _long_tie_totals(
-        self, queries: NDArray[np.floating], edges: Floats, width: int, n_threads: int
-    ) -> NDArray[Total]:
+    def _long_tie_totals(self, queries: Points, edges: Floats, width: int, n_threads: int) -> NDArray[Total]:
         from scipy import sparse
 
         index, totals = self._without_copies
@@ -81,7 +80,7 @@ class TiedRows(ABC, Generic[Total]):
         self,
         at_edge: NDArray[Total],
         found: Lists,
-        queries: NDArray[np.floating],
+        queries: Points,
         k: int,
         excluded: Integers,
         n_threads: int,

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels.losses.ballots import count_at, tally
 from ..kernels.losses.vote_weights import samworth_weights
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.search.topk import NO_ROWS
+from .arrays import Array, Arrays, Layout, Points
 from .checks import class_numbers
 from .index import NeighborIndex
 from .metrics import Space
 from .neighbors import Neighbors, merge_with_payload
 from .parzen import Density
-from .reduction import Arrays, Queries, References, Searcher
+from .reduction import Queries, References, Searcher
 from .ties import Lists, TiedRows
 from .ties import distinct_rows as distinct_rows
 
@@ -105,7 +105,7 @@ class VotingIndex(TiedRows[np.int64]):
 
     def ballots(
         self,
-        queries: NDArray[Any],
+        queries: Points,
         k: int,
         excluded: Integers = NO_ROWS,
         n_threads: int = 1,
@@ -122,19 +122,19 @@ class VotingIndex(TiedRows[np.int64]):
 class NeighborVotes(Neighbors):
     """Its one column is the labels."""
 
-    classes: NDArray[Any]
+    classes: Array
     weighting: Weighting = Weighting()
     name = "knn_votes"
 
     @property
-    def outputs(self) -> Sequence[tuple[tuple[int, ...], Any]]:
+    def outputs(self) -> Sequence[Layout]:
         return (((len(self.classes),), np.float64),)
 
     @property
     def values_per_query(self) -> int:
         return 6 * self.k + 2 * len(self.classes)
 
-    def prepare_columns(self, columns: Sequence[NDArray[Any]], first_row: int) -> Arrays:
+    def prepare_columns(self, columns: Sequence[Array], first_row: int) -> Arrays:
         return (class_numbers(columns[0], self.classes, first_row),)
 
     def searcher(self, references: References, n_threads: int) -> Searcher:

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.runtime.threads import in_parts
@@ -14,7 +14,7 @@ from ..kernels.search.topk import NO_ROWS
 from ..kernels.search.tree import build_tree
 from ..kernels.search.tree_search import leaf_order, make_metric
 from ..kernels.search.window_sums import EPANECHNIKOV, GAUSSIAN, HYPERCUBE, Window, sum_windows
-from .arrays import Points
+from .arrays import Array, Points
 from .checks import positive_per_feature
 from .own_window import OwnWindowIndex, WindowFunction
 
@@ -35,7 +35,7 @@ class WindowShape:
 
     @classmethod
     def named(
-        cls, window: str | WindowFunction, bandwidth: Any, scales: Any, n_features: int
+        cls, window: str | WindowFunction, bandwidth: ArrayLike, scales: ArrayLike | None, n_features: int
     ) -> "WindowShape":
         if not (callable(window) or (isinstance(window, str) and window in WINDOWS)):
             raise ValueError(f"Unknown window {window!r}. Use one of {', '.join(WINDOWS)}, or a function.")
@@ -88,7 +88,7 @@ class WindowIndex:
 
     def __init__(
         self,
-        reference: NDArray[Any],
+        reference: Array,
         shape: WindowShape,
         groups: Integers | None = None,
         n_groups: int = 1,
@@ -143,14 +143,14 @@ class WindowIndex:
             shape.kind, edges, widths, 1 / widths, metric, tree_weights, math.log2(len(kept)), *products
         )
 
-    def _in_units(self, points: NDArray[Any]) -> Floats:
+    def _in_units(self, points: Array) -> Floats:
         with np.errstate(over="ignore"):
             scaled = frozen(points * np.ldexp(1.0, -self._exponents, dtype=float).reshape(-1))
         if not all_finite(scaled):
             raise ValueError("The bandwidth is too small for these values: their ratio overflows. Raise it.")
         return scaled
 
-    def log_sums(self, queries: NDArray[Any], excluded: Integers = NO_ROWS, n_threads: int = 1) -> Floats:
+    def log_sums(self, queries: Array, excluded: Integers = NO_ROWS, n_threads: int = 1) -> Floats:
         """log sum(weight * window with a peak of one), as (query, scale, group)."""
         logs = np.full((len(queries), len(self._shape.scales), self.n_groups), -np.inf)
         if not self._present.size:
@@ -183,7 +183,7 @@ class WindowSums(Protocol):
 
 
 def index_windows(
-    reference: NDArray[Any],
+    reference: Array,
     shape: WindowShape,
     groups: Integers | None,
     n_groups: int,

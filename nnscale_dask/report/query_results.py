@@ -111,7 +111,7 @@ def _errors_sentence(score: Mapping[str, float], rows: str) -> str:
     text = (
         f"RMSE: {_amount(score['rmse'])} on {score['n_scored']:,} {rows}. The MAE is {_amount(score['mae'])}"
     )
-    if score["r2"] is None:
+    if "r2" not in score:
         return f"{text}. Their values are all alike, so there is no R²."
     text = f"{text}, and R² is {score['r2']:.3f}."
     if score["r2"] < 0:

@@ -84,7 +84,7 @@ class PredictSpec(DensitySpec, NeighborsSpec):
     bandwidth: list[float] | str | None = Field(None, description=_BANDWIDTH)  # type: ignore[assignment]
     weights: Literal["uniform", "distance", "samworth"] | None = Field(
         None,
-        description="Of the neighbours: equal (the default), by inverse distance, or Samworth's optimal weights by rank.",
+        description="Of the neighbours: equal (the default), by inverse distance, or Samworth's, by rank.",
     )
     method: Literal["knn", "parzen"] | None = Field(
         None, description="By default knn, or parzen if a bandwidth or window is given."

@@ -88,7 +88,7 @@ def test_the_task_overrules_the_guess_and_declared_categories_need_none(predict)
 
 def test_queries_with_no_values_or_one_value_have_no_r2(predict, nnscale):
     FRAME[600:700].assign(price=0.1).to_csv("test.csv", index=False)
-    assert predict(*FILES)[0]["r2"] is None
+    assert predict(*FILES)[0].keys() & {"rmse", "r2"} == {"rmse"}
     assert "there is no R²" in nnscale("predict", *FILES)[1]
     FRAME[600:700].assign(price=np.nan).to_csv("test.csv", index=False)
     assert "rmse" not in predict(*FILES)[0]
@@ -132,7 +132,7 @@ def test_a_store_in_which_an_older_reader_took_prices_for_classes_is_computed_ag
     [(("-k", 4), neighbors.KNeighborsRegressor(4)), (("--bandwidth", 0.02), nn.ParzenRegressor(0.02))],
 )
 def test_beyond_memory(nnscale, monkeypatch, by_space, options, model):
-    monkeypatch.setattr(query_jobs, "_CHUNK_BYTES", 40_000)
+    monkeypatch.setattr(query_jobs, "_CHUNK_BYTES", 30_000)
     monkeypatch.setattr(cutting, "FEWEST_ROWS", 0 if by_space else 10**9)
     FRAME[:1500].to_parquet("r.parquet", row_group_size=400)
     FRAME[1500:].to_parquet("q.parquet", row_group_size=400)

@@ -19,16 +19,17 @@ from dask.typing import Key
 from dask.utils import parse_bytes
 
 from ...cores import thread_count
-from ..reduction import Arrays, Reduction, Searcher, active_client
+from ..arrays import Arrays, Matrix, MaybeLazy
+from ..reduction import Reduction, Searcher, active_client
 from .chunks import batch_rows, group_rows, joined_chunks, row_bytes, row_chunks, starts_of
 from .kept import kept
-from .recipes import Inputs, Recipe, chunk_key
+from .recipes import Graph, Inputs, Recipe, chunk_key
 
 _MERGE_WIDTH = 4
 _INDEX_BYTES_PER_ROW = 48  # Row numbers, labels and a tree's nodes.
 
 
-def with_rows(array: Any, rows: tuple[int, ...]) -> da.Array:
+def with_rows(array: Matrix, rows: tuple[int, ...]) -> da.Array:
     chunks = rows, *array.shape[1:]
     if isinstance(array, da.Array):
         return array.rechunk(chunks, method="tasks")
@@ -57,7 +58,7 @@ class _Meeting:
     keep: tuple[str, int] | None  # The name and size of the group's index, if another batch may use it.
     continues: bool
 
-    def _searcher(self, needed: Sequence[Any]) -> Searcher:
+    def _searcher(self, needed: Sequence[object]) -> Searcher:
         points, *columns = self.group.run(*needed)
         return self.reduction.searcher(self.reduction.references(points, columns, self.group_start), 1)
 
@@ -78,13 +79,13 @@ def _merge(reduction: Reduction, *states: Arrays) -> Arrays:
 
 
 def result_arrays(
-    reduction: Reduction, graph: dict[Key, Any], finals: Sequence[Key], rows: tuple[int, ...]
+    reduction: Reduction, graph: Graph, finals: Sequence[Key], rows: tuple[int, ...]
 ) -> tuple[da.Array, ...]:
     """From the tasks that give each run of queries its results."""
     names = [f"{reduction.name}_result-{uuid.uuid4().hex}" for _ in reduction.outputs]
     for index, (shape, _) in enumerate(reduction.outputs):
         for number, final in enumerate(finals):
-            key: Any = names[index], number, *[0] * len(shape)
+            key: Key = names[index], number, *[0] * len(shape)
             graph[key] = Task(key, operator.itemgetter(index), TaskRef(final))
     return tuple(
         da.Array(graph, name, (rows, *((size,) for size in shape)), dtype)
@@ -97,8 +98,8 @@ class ByRows:
     """A reference in groups of rows. One that starts at a row in `resumed_at` is best read after the one before."""
 
     reduction: Reduction
-    reference: Any
-    columns: Sequence[Any]
+    reference: Matrix
+    columns: Sequence[MaybeLazy]
     chunk_bytes: int
     resumed_at: Collection[int] = ()
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -115,7 +116,7 @@ class ByRows:
         numbers = range(len(self.groups))
         return inputs, [inputs.recipe(*(chunk_key(array, number) for array in arrays)) for number in numbers]
 
-    def _batches(self, queries: Any, n_threads: int) -> tuple[int, ...]:
+    def _batches(self, queries: Matrix, n_threads: int) -> tuple[int, ...]:
         n_features = queries.shape[1]
         shared_out = max(
             self.reduction.fewest_queries(self.groups[0], n_features) // 4,
@@ -130,7 +131,7 @@ class ByRows:
         n_chains = min(n_groups, math.ceil(n_threads / n_batches)) if self.reduction.prunes else n_groups
         return {n_groups * chain // n_chains for chain in range(n_chains)}
 
-    def _merged(self, graph: dict[Key, Any], keys: list[Key], name: str, batch: int) -> Key:
+    def _merged(self, graph: Graph, keys: list[Key], name: str, batch: int) -> Key:
         while len(keys) > 1:
             sets = [keys[start : start + _MERGE_WIDTH] for start in range(0, len(keys), _MERGE_WIDTH)]
             keys = [(name, batch, len(sets), index) for index in range(len(sets))]
@@ -140,7 +141,7 @@ class ByRows:
 
     def answer(
         self,
-        queries: Any,
+        queries: Matrix,
         *,
         leaves_one_out: bool = False,
         first_query: int = 0,
@@ -154,7 +155,7 @@ class ByRows:
         batched = with_rows(queries, batches)
         asked, (inputs, recipes) = Inputs([batched]), self._grouped
         chain_starts = self._chain_starts(len(batches), n_threads)
-        graph: dict[Key, Any] = {}
+        graph: Graph = {}
         finals: list[Key] = []
         for batch, batch_start in enumerate(starts_of(batches, first_query)):
             recipe = asked.recipe(chunk_key(batched, batch))

@@ -8,15 +8,15 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...kernels.search.parts import Walls
 from ...kernels.search.topk import NO_BOUNDS, NO_ROWS
-from ..reduction import Arrays, Geometry, Queries, Reduction, References, as_block
+from ..arrays import Array, Arrays
+from ..reduction import Geometry, Queries, Reduction, References, as_block
 from ..ties import distinct_rows
 from .partition import Boxes, placed
 
@@ -49,7 +49,7 @@ def _address(topic: str, number: int) -> str:
     return f"{topic}/{number}"
 
 
-def _take(arrays: Sequence[NDArray[Any]], chosen: Integers) -> Arrays:
+def _take(arrays: Sequence[Array], chosen: Integers) -> Arrays:
     return tuple(array.take(chosen, axis=0) for array in arrays)
 
 
@@ -67,7 +67,7 @@ def _as_references(parcel: Arrays) -> References:
     return References(frozen(points, points.dtype), tuple(columns), rows)
 
 
-def _proxies(points: NDArray[Any], radii: Floats) -> Integers:
+def _proxies(points: Array, radii: Floats) -> Integers:
     """For each query, one with the same ball to travel for it. Otherwise copies would each visit every part."""
     probes = points[:: len(points) // _COPY_PROBES + 1]
     if 2 * len(distinct_rows(probes)[0]) > len(probes):
@@ -109,7 +109,7 @@ class BySpace:
         edges = np.append(0, np.cumsum(np.bincount(parts, minlength=self.n_parts)))
         return boxes, edges, _in_runs(topic, (order + start, *_take(arrays, order)), edges)
 
-    def _file_references(self, start: int, *blocks: Any) -> Post:
+    def _file_references(self, start: int, *blocks: Array) -> Post:
         points, *columns = map(as_block, blocks)
         references = self.reduction.references(points, columns, start)
         arrays = references.points, *references.columns
@@ -122,7 +122,7 @@ class BySpace:
         guides = np.arange(-start % step, len(points), step)
         yield _address("extents", 0), (boxes.corners, log_weights, guides + start, *_take(arrays, guides))
 
-    def _file_queries(self, start: int, block: Any) -> Post:
+    def _file_queries(self, start: int, block: Array) -> Post:
         assert self.n_queries is not None
         points = self.reduction.prepare(as_block(block), "queries", start)
         yield from self._filed("queries", start, self.n_queries, (points,))[2]

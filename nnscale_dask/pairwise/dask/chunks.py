@@ -1,10 +1,10 @@
 """How rows are cut into chunks."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from ..arrays import Matrix
 from ..checks import is_lazy
 from ..reduction import Reduction
 
@@ -24,7 +24,7 @@ def joined_chunks(chunks: Sequence[int], most_rows: int) -> tuple[int, ...]:
     )
 
 
-def row_chunks(array: Any) -> tuple[int, ...]:
+def row_chunks(array: Matrix) -> tuple[int, ...]:
     return array.chunks[0] if is_lazy(array) else (len(array),)
 
 
@@ -37,9 +37,9 @@ def batch_rows(reduction: Reduction, n_features: int, budget: int) -> int:
     return max(1, budget // (8 * n_features + 8 * reduction.values_per_query + 32))
 
 
-def row_bytes(reference: Any) -> int:
+def row_bytes(reference: Matrix) -> int:
     return max(reference.dtype.itemsize, 4) * reference.shape[1] + 8
 
 
-def group_rows(reference: Any, chunk_bytes: int) -> int:
+def group_rows(reference: Matrix, chunk_bytes: int) -> int:
     return max(1, chunk_bytes // 2 // row_bytes(reference))

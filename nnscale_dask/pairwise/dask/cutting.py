@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...kernels.search.parts import Walls
 from ...kernels.search.topk import NO_ROWS
+from ..arrays import Array, Points
 from ..reduction import Geometry, Queries, Reduction, References
 from ..ties import distinct_rows
 from .by_space import BySpace
@@ -25,8 +25,8 @@ _THINNING = 8
 class Sample(NamedTuple):
     """Rows drawn evenly from a table, in its order."""
 
-    points: NDArray[Any]
-    columns: Sequence[NDArray[Any]]
+    points: Array
+    columns: Sequence[Array]
     n_rows: int  # Of the whole table.
 
 
@@ -78,7 +78,12 @@ def _probe_radii(reduction: Reduction, sample: References, probes: Queries, n_re
 
 
 def _visits_per_query(
-    reduction: Reduction, geometry: Geometry, walls: Walls, sample: References, n_rows: int, asked: Any
+    reduction: Reduction,
+    geometry: Geometry,
+    walls: Walls,
+    sample: References,
+    n_rows: int,
+    asked: Points | None,
 ) -> float:
     points = sample.points if asked is None else asked
     drawn = np.arange(0, len(points), len(points) // _PROBES + 1)

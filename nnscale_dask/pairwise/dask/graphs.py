@@ -17,12 +17,13 @@ from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
 from ...io.store.parcels import check_room, read_parcel, write_parcels
-from ..reduction import Arrays, Reduction, active_client, as_block
+from ..arrays import Arrays, Matrix, MaybeLazy
+from ..reduction import Reduction, active_client, as_block
 from .by_rows import ByRows, configured_chunk_bytes, result_arrays, with_rows
 from .by_space import FILE_QUERIES, FILE_REFERENCES, BySpace, Inbox, Post
 from .chunks import joined_chunks, row_chunks, starts_of
 from .cutting import Cut, Sample, count_parts, part_rows, plan_cut
-from .recipes import chunk_key
+from .recipes import Graph, chunk_key
 
 _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES = 2**16, 2**10, 2**22
 _HELD_CHUNKS = 4  # An exchange of no more than this stays in memory.
@@ -45,13 +46,19 @@ class _Spilled:
         return read_parcel(self._path, self._slips[address]) if address in self._slips else None
 
 
-def _parcels(address: str, sent: Sequence[Any]) -> Iterator[Arrays]:
+_Sent = _Spilled | dict[str, Arrays] | Arrays | None
+_Unit = tuple[Callable[..., Any], list[Key]]  # Its work, and the tasks whose results that takes.
+
+
+def _parcels(address: str, sent: Sequence[_Sent]) -> Iterator[Arrays]:
     """A sender's whole post, or on a cluster only what it has for this address."""
     parcels = (own if own is None or isinstance(own, tuple) else own.get(address) for own in sent)
     return (parcel for parcel in parcels if parcel is not None)
 
 
-def _receive(work: Callable[..., Any], number: int, inboxes: Sequence[tuple[str, int]], *sent: Any) -> Any:
+def _receive(
+    work: Callable[..., object], number: int, inboxes: Sequence[tuple[str, int]], *sent: _Sent
+) -> object:
     edges = np.cumsum([0, *(count for _, count in inboxes)])
     return work(
         number,
@@ -59,7 +66,7 @@ def _receive(work: Callable[..., Any], number: int, inboxes: Sequence[tuple[str,
     )
 
 
-def _post(work: Callable[..., Post], spilling_process: int | None, *arguments: Any) -> Any:
+def _post(work: Callable[..., Post], spilling_process: int | None, *arguments: object) -> _Sent:
     """Workers spill by themselves, and another process could not read our file."""
     post = work(*arguments)
     return _Spilled(post) if spilling_process == os.getpid() and not active_client() else dict(post)
@@ -67,7 +74,7 @@ def _post(work: Callable[..., Post], spilling_process: int | None, *arguments: A
 
 class _Graph:
     def __init__(self, search: BySpace, *, spills: bool) -> None:
-        self.tasks: dict[Key, Any] = {}
+        self.tasks: Graph = {}
         self._names = functools.cache(lambda stage: f"{search.reduction.name}_{stage}-{uuid.uuid4().hex}")
         self._n_units: dict[str, int] = {}
         self._spilling_process = os.getpid() if spills else None
@@ -88,14 +95,12 @@ class _Graph:
             self.tasks[key] = Task(key, pick, TaskRef(sender))
         return keys
 
-    def receiving(
-        self, work: Callable[..., Any], number: int, inboxes: Sequence[Inbox]
-    ) -> tuple[Any, list[Key]]:
+    def receiving(self, work: Callable[..., object], number: int, inboxes: Sequence[Inbox]) -> _Unit:
         sent = [self._sent(inbox, number) for inbox in inboxes]
         counts = [(inbox.address(number), len(keys)) for inbox, keys in zip(inboxes, sent, strict=True)]
         return functools.partial(_receive, work, number, counts), [key for keys in sent for key in keys]
 
-    def add(self, stage: str, units: Sequence[tuple[Any, list[Key]]], *, posts: bool = True) -> list[Key]:
+    def add(self, stage: str, units: Sequence[_Unit], *, posts: bool = True) -> list[Key]:
         self._n_units[stage] = len(units)
         keys: list[Key] = [(self._names(stage), number) for number in range(len(units))]
         for key, (work, needs) in zip(keys, units, strict=True):
@@ -104,7 +109,9 @@ class _Graph:
         return keys
 
 
-def _by_space(cut: Cut, references: Sequence[Any], queries: Any, chunk_bytes: int) -> tuple[da.Array, ...]:
+def _by_space(
+    cut: Cut, references: Sequence[Matrix], queries: Matrix | None, chunk_bytes: int
+) -> tuple[da.Array, ...]:
     most_rows = part_rows(cut.reduction, references[0].shape[1], chunk_bytes)
     blocks = joined_chunks(row_chunks(references[0] if queries is None else queries), most_rows)
     pieces = joined_chunks(row_chunks(references[0]), most_rows)
@@ -118,6 +125,7 @@ def _by_space(cut: Cut, references: Sequence[Any], queries: Any, chunk_bytes: in
     search = cut.gathered_at(np.cumsum((0, *blocks)))
     graph = _Graph(search, spills=spills)
     for name, n_units, work, inboxes in search.stages(len(pieces), 0 if queries is None else len(blocks)):
+        units: list[_Unit]
         if arrays := filed.get(name):
             units = [
                 (functools.partial(work, start), [chunk_key(array, number) for array in arrays])
@@ -133,7 +141,7 @@ def _by_space(cut: Cut, references: Sequence[Any], queries: Any, chunk_bytes: in
     return result_arrays(cut.reduction, graph.tasks, finals, blocks)
 
 
-def _sample(points: Any, columns: Sequence[Any] = ()) -> Sample:
+def _sample(points: Matrix, columns: Sequence[MaybeLazy] = ()) -> Sample:
     size = min(len(points), _SAMPLE_ROWS, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES // points.shape[1]))
     rows = np.sort(np.random.default_rng(0).choice(len(points), size, replace=False))
     drawn, *others = map(as_block, dask.compute(*(array[rows] for array in (points, *columns))))
@@ -141,7 +149,7 @@ def _sample(points: Any, columns: Sequence[Any] = ()) -> Sample:
 
 
 def reduce_lazily(
-    reduction: Reduction, reference: Any, columns: Sequence[Any], queries: Any
+    reduction: Reduction, reference: Matrix, columns: Sequence[MaybeLazy], queries: Matrix | None
 ) -> tuple[da.Array, ...]:
     """The results have the queries' chunks of rows. If cutting may pay, a sample is computed at once."""
     chunk_bytes, cut = configured_chunk_bytes(), None

@@ -1,18 +1,18 @@
 """Space cut into parts with equal numbers of points, and which parts a ball reaches."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...kernels.search.parts import Walls, file_points, reaching
 from ...kernels.search.tree import BOX_WIDTH
+from ..arrays import Points
 from ..reduction import Geometry
 
 
-def placed(points: NDArray[Any], geometry: Geometry) -> Floats:
+def placed(points: Points, geometry: Geometry) -> Floats:
     with np.errstate(over="ignore"):
         return frozen(points if geometry.factors is None else points * geometry.factors)
 

@@ -2,16 +2,18 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
 import dask.core
 from dask.task_spec import DataNode, TaskRef
 from dask.typing import Key
-from numpy.typing import NDArray
 
+from ..arrays import Array
 from ..reduction import as_block
+
+Graph = dict[Key, Any]  # Dask takes tasks, data, aliases and old-style tuples.
 
 _MOST_RECOMPUTED_USES = 4
 _BARRIER = "shuffle-barrier"  # What follows it in a peer-to-peer shuffle must run once, on a given worker.
@@ -20,11 +22,11 @@ _BARRIER = "shuffle-barrier"  # What follows it in a peer-to-peer shuffle must r
 class Recipe(NamedTuple):
     """No tuple of a graph: `run` keeps it from Dask's optimisers, which corrupt a fused task that branches."""
 
-    steps: Mapping[Key, Any]
+    steps: Graph
     keys: list[Key]
     needs: list[Key]  # Results that stay tasks of their own.
 
-    def run(self, *needed: Any) -> list[NDArray[Any]]:
+    def run(self, *needed: object) -> list[Array]:
         given = {key: DataNode(key, value) for key, value in zip(self.needs, needed, strict=True)}
         return [as_block(block) for block in dask.core.get({**self.steps, **given}, self.keys)]
 
@@ -33,7 +35,7 @@ class Inputs:
     """The graph of some arrays that have one chunk across."""
 
     def __init__(self, arrays: Sequence[da.Array]) -> None:
-        self.graph: dict[Key, Any] = {}
+        self.graph: Graph = {}
         for array in arrays:
             self.graph |= dict(array.dask.cull(set(dask.core.flatten(array.__dask_keys__()))))
         self._needs = {key: dask.core.get_dependencies(self.graph, key) for key in self.graph}
