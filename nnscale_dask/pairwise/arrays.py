@@ -16,9 +16,7 @@ Array: TypeAlias = NDArray[Any]  # In memory, of a dtype that the user's data or
 Arrays: TypeAlias = tuple[Array, ...]
 Points: TypeAlias = NDArray[np.floating]  # As (row, feature), checked and laid out for the kernels.
 MaybeLazy: TypeAlias = Union[Array, "da.Array"]
-Matrix: TypeAlias = Union[
-    Array, SparseRows, "da.Array"
-]  # As (row, feature), with its values not yet checked.
+Matrix: TypeAlias = Union[Array, SparseRows, "da.Array"]  # As (row, feature), not yet checked.
 Sparse: TypeAlias = Union["sparse.sparray", "sparse.spmatrix"]
 TableLike: TypeAlias = ArrayLike | Sparse  # Data frames are array-like too.
 Layout: TypeAlias = tuple[tuple[int, ...], DTypeLike]  # A shape and a dtype.

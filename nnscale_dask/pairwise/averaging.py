@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.topk import NO_ROWS
@@ -20,27 +21,32 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 
-def _with_ties(distances: Floats) -> Integers:
-    """The queries that list two rows at one distance."""
-    queries = np.flatnonzero(distances[:, 1:] == distances[:, :-1]) // max(1, distances.shape[1] - 1)
-    return queries[np.diff(queries, prepend=-1) > 0]
+def _sum_where(is_counted: NDArray[np.bool_], values: Floats) -> Floats:
+    """Over the ranks. The terms are sorted, so that the order of tied rows cannot change how they round."""
+    terms = values * is_counted[..., None]
+    terms.sort(axis=1)
+    return np.einsum("qro->qo", terms)
 
 
 def _totals_at(distances: Floats, values: Floats, edges: Floats) -> Floats:
     """How many listed rows lie at each query's edge distance, and then the sum of each output over them."""
-    is_at_edge = (distances == edges[:, None]).astype(float)
-    return np.column_stack([is_at_edge.sum(axis=1), np.einsum("qr,qro->qo", is_at_edge, values)])
+    is_at_edge = distances == edges[:, None]
+    return np.column_stack([np.einsum("qr->q", is_at_edge, dtype=float), _sum_where(is_at_edge, values)])
 
 
-def _listed_values(found: Lists, values: Floats) -> Floats:
-    """As (query, rank, output). Tied values ascend, so that row order cannot change how their sum rounds."""
-    distances, rows = found
-    listed = values.take(rows, axis=0, mode="clip")
-    tied = _with_ties(distances)
-    pairs = np.empty((len(tied), *listed.shape[1:]), complex)  # These sort by one part, and then the other.
-    pairs.real, pairs.imag = distances[tied, :, None], listed[tied]
-    listed[tied] = np.sort(pairs, axis=1).imag
-    return listed
+def _means_of_ties(distances: Floats, values: Floats) -> Floats:
+    """Each listed value becomes the mean of those at its distance."""
+    pairs = np.empty(
+        values.shape, complex
+    )  # These sort by one part and then the other, which fixes the rounding.
+    pairs.real, pairs.imag = distances[..., None], values
+    ascending = np.sort(pairs, axis=1).imag.reshape(distances.size, -1)
+    is_first = np.ones(distances.shape, bool)
+    is_first[:, 1:] = distances[:, 1:] != distances[:, :-1]
+    starts = np.flatnonzero(is_first)
+    sizes = np.diff(starts, append=distances.size)
+    means = np.add.reduceat(ascending, starts) / sizes[:, None]
+    return means.repeat(sizes, axis=0).reshape(values.shape)
 
 
 class Readings(NamedTuple):
@@ -53,10 +59,14 @@ class Readings(NamedTuple):
     @classmethod
     def listed(cls, found: Lists, k: int, values: Floats) -> "Readings":
         """From lists of more than k neighbours. Only the tied rows that they hold are counted."""
-        distances, listed = found[0], _listed_values(found, values)
-        at_edge = np.column_stack([np.ones(len(listed)), listed[:, k - 1]])
-        tied = _with_ties(distances[:, max(0, k - 2) : k + 1])
-        at_edge[tied] = _totals_at(distances[tied], listed[tied], distances[tied, k - 1])
+        distances, listed = found[0], values.take(found[1], axis=0, mode="clip")
+        edges, at_edge = distances[:, k - 1], np.ones((len(listed), 1 + values.shape[1]))
+        at_edge[:, 1:] = listed[:, k - 1]
+        is_tied = distances[:, k] == edges
+        if k > 1:
+            is_tied |= distances[:, k - 2] == edges
+        if (tied := np.flatnonzero(is_tied)).size:
+            at_edge[tied] = _totals_at(distances.take(tied, axis=0), listed.take(tied, axis=0), edges[tied])
         return cls(distances[:, :k], listed[:, :k], at_edge)
 
     def totals_at(self, edges: Floats) -> Floats:
@@ -66,23 +76,23 @@ class Readings(NamedTuple):
     def shared_values(self) -> Floats:
         """The value expected at each rank if ties fall in a random order: the mean of the rows at its distance."""
         shared = self.values.copy()
-        shared[:, -1] = self.at_edge[:, 1:] / self.at_edge[:, :1]
-        if (tied := _with_ties(self.distances)).size:
-            distances, values = self.distances[tied], self.values[tied]
-            is_first = np.ones(distances.shape, bool)
-            is_first[:, 1:] = distances[:, 1:] != distances[:, :-1]
-            starts = np.flatnonzero(is_first)
-            sizes = np.diff(starts, append=distances.size)
-            means = np.add.reduceat(values.reshape(distances.size, -1), starts) / sizes[:, None]
-            is_at_edge = (distances == distances[:, -1:])[..., None]
-            shared[tied] = np.where(
-                is_at_edge, shared[tied, -1:], means.repeat(sizes, 0).reshape(values.shape)
-            )
+        if (is_tied := (self.distances[:, 1:] == self.distances[:, :-1]).any(axis=1)).any():
+            shared[is_tied] = _means_of_ties(self.distances[is_tied], self.values[is_tied])
+        is_at_edge = self.distances == self.distances[:, -1:]
+        np.copyto(shared, self._edge_means()[:, None], where=is_at_edge[..., None])
         return shared
+
+    def _edge_means(self) -> Floats:
+        return self.at_edge[:, 1:] / self.at_edge[:, :1]
 
     def means(self, weighting: Weighting = Weighting()) -> Floats:
         """The prediction from all k neighbours, as (query, output)."""
-        return self.means_for([self.distances.shape[1]], weighting)[0]
+        k = self.distances.shape[1]
+        if weighting.weights != "uniform":
+            return self.means_for([k], weighting)[0]
+        is_inside = self.distances < self.distances[:, -1:]
+        n_left = k - np.einsum("qr->q", is_inside, dtype=float)
+        return (_sum_where(is_inside, self.values) + n_left[:, None] * self._edge_means()) / k
 
     def means_for(self, counts: Sequence[int], weighting: Weighting = Weighting()) -> list[Floats]:
         """The prediction from each of these numbers of neighbours, none of which may exceed k."""
@@ -103,7 +113,7 @@ class AveragingIndex(TiedRows[np.float64]):
         self.index, self.values = index, np.asarray(values, float).reshape(len(values), -1)
 
     def _listed_totals(self, found: Lists, edges: Floats) -> Floats:
-        return _totals_at(found[0], _listed_values(found, self.values), edges)
+        return _totals_at(found[0], self.values.take(found[1], axis=0, mode="clip"), edges)
 
     def _point_totals(self, points: Integers, n_points: int) -> "sparse.csr_array":
         from scipy import sparse

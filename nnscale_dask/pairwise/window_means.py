@@ -34,7 +34,11 @@ class Levels(NamedTuple):
     def window_means(self, log_sums: Floats) -> Floats:
         """From sums along the last axis, as `ValueSums` gives them. A query outside every window gets the mean."""
         is_covered = log_sums[..., :1] > -np.inf
-        shares = np.exp(log_sums[..., 1:] - np.where(is_covered, log_sums[..., :1], 0))
+        with np.errstate(
+            over="ignore"
+        ):  # Far from every row, rounding swamps the difference of two logarithms.
+            shares = np.exp(log_sums[..., 1:] - np.where(is_covered, log_sums[..., :1], 0))
+        shares = np.minimum(shares, np.repeat(self.highest - self.lowest, 2))
         means = self.centre + (shares[..., 0::2] - shares[..., 1::2])
         return np.where(is_covered, means.clip(self.lowest, self.highest), self.mean)
 

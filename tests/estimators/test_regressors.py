@@ -101,6 +101,12 @@ def test_an_offset_or_a_distant_outlier_costs_a_window_mean_no_digits():
     np.testing.assert_allclose(model.predict(QUERIES), expected, atol=1e-9)
 
 
+def test_a_window_mean_stays_among_the_values_however_far_the_query():
+    queries = np.concatenate([QUERIES * 10.0**power for power in (6, 9, 12, 17, 30, 200)])
+    found = nn.ParzenRegressor(0.5).fit(X, Y).predict(queries)
+    assert ((Y.min(axis=0) <= found) & (found <= Y.max(axis=0))).all()
+
+
 def test_the_chosen_width_is_near_the_best_on_new_rows():
     def truth(points):
         return np.sin(3 * points[:, 0]) + points[:, 1] / 1000

@@ -168,7 +168,7 @@ def test_duplicates_and_skew_leave_the_tree_cheap(kind):
 @pytest.mark.slow
 def test_a_processor_without_avx512():
     script = (
-        "from test_neighbors import *\n"
+        "from pairwise.test_neighbors import *\n"
         "points = finite_points(awkward_points('clusters', 900, 21), 'points')\n"
         "routes = list(every_route(points))\n"
         "assert len(routes) == 3\n"
