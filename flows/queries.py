@@ -35,7 +35,7 @@ def density(store: str, spec: DensitySpec, cluster: ClusterSettings = ClusterSet
 
 @job_flow
 def predict(store: str, spec: PredictSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
-    """Classify each query by its neighbours or by Parzen windows.
+    """Predict each query's class or value, by its neighbours or by Parzen windows.
 
     Args:
         store: Where to write the Zarr store: an absolute path, or s3://BUCKET/NAME.

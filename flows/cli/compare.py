@@ -1,5 +1,7 @@
 """nnscale compare"""
 
+import os
+import sys
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -38,13 +40,13 @@ def compare(
     *,
     sets: Annotated[list[str], Parameter(name="--set", metavar="NAME=COLUMNS")],
     output: Output = None,
-    rule: str = "1-NN",
+    rule: str | None = None,
     json: bool = False,
     settings: _Settings = _Settings(),
     reading: Reading = Reading(),
     options: RunOptions = RunOptions(),
 ) -> None:
-    """Which features, or which embedding, classify the same rows best, and by how much?
+    """Which features, or which embedding, predict the same rows best, and by how much?
 
     Example: nnscale compare reviews.parquet --target stars --set small=minilm --set large=mpnet
 
@@ -57,24 +59,27 @@ def compare(
     output
         A folder for each set's store and for the figure. By default it is named after the table.
     rule
-        For example 5-NN.
+        Judge every set by this vote, such as 1-NN, and not by its best model.
     json
         Print one JSON object.
     """
-    from nnscale_dask.api.compare import compared, comparison_jobs
+    from nnscale_dask.forecasting.comparison import compared
+    from nnscale_dask.forecasting.conclusion import answer_of
+    from nnscale_dask.jobs.assessing import comparison_jobs
     from nnscale_dask.paths import as_path
     from nnscale_dask.report.findings.words import in_words
     from nnscale_dask.report.table import comparison
-    from nnscale_dask.report.table import wording as answer
+    from nnscale_dask.report.table.wording import is_in_the_answer
 
-    spec = validated(FileCurveSpec, given(settings, reading) | {"table": table, "rules": [rule]})
+    spec = validated(FileCurveSpec, given(settings, reading) | {"table": table, "rules": rule and [rule]})
+    sys.path.append(os.getcwd())  # As for a script, a model's module may lie here.
     jobs = comparison_jobs(spec.table, spec, _parsed(sets))
     folder = as_path(output or PurePath(table).name.partition(".")[0] + "-compare")
     curves, cautions = {}, dict[str, None]()
     for name, job in jobs.items():
         job.use_store(None, str(folder / "set"))
         curves[name] = run(job, "curve:curve", spec, options)
-        findings = filter(answer.is_in_the_answer, answer.stored_findings(curves[name].attrs))
+        findings = filter(is_in_the_answer, answer_of(curves[name]).findings)
         cautions |= dict.fromkeys(map(in_words, findings))
     result, figure = compared(curves), folder / "compare.zarr.png"
     write_figure(figure, result)

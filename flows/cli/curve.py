@@ -27,10 +27,11 @@ def curve(
     output: Output = None,
     rows: Annotated[Place | None, Parameter(metavar="FILE.csv")] = None,
     json: bool = False,
+    verbose: bool = False,
     reading: Reading = Reading(),
     options: RunOptions = RunOptions(),
 ) -> None:
-    """Will more data help, and how much is enough? A table's exact learning curve, and a forecast.
+    """Will more data help, and how much is enough? The best model's learning curve, and a forecast.
 
     Example: nnscale curve cells.csv --target diagnosis --target-error 5%
 
@@ -44,10 +45,14 @@ def curve(
         Write each row's suspicion, suggested label and Shapley value to this CSV file.
     json
         Print one JSON object.
+    verbose
+        Also print the other models, the exact curve of 1-NN, the back-test and the floor.
     """
-    from nnscale_dask.api.assess import assessment_job
+    from nnscale_dask.forecasting.conclusion import answer_of, stored_findings
+    from nnscale_dask.jobs.assessing import assessment_job
     from nnscale_dask.report.findings.words import in_words
-    from nnscale_dask.report.table import wording as answer
+    from nnscale_dask.report.table.plain_data import stored_check, summary
+    from nnscale_dask.report.table.wording import Wording, is_in_the_answer
 
     spec = validated(FileCurveSpec, given(settings, reading) | {"table": table})
     scores_file = rows and rows_path(rows, [spec.table, spec.labels])
@@ -56,15 +61,17 @@ def curve(
     store = job.use_store(output, PurePath(table).name.partition(".")[0] + "-curve")
     show = note if json else say
     show("Data check")
-    for finding in answer.stored_findings(job.attributes):
-        if json or not answer.is_in_the_answer(finding):
+    for finding in stored_findings(job.attributes):
+        if json or not is_in_the_answer(finding):
             show(f"- {in_words(finding)}")
     result = run(job, "curve:curve", spec, options)
-    paths = write_beside(store, result, spec.target_error)
+    paths = write_beside(store, result)
     if scores_file:
         paths["rows"] = write_rows(scores_file, assessment)
+    answer = answer_of(result)
     if json:
-        print_json(answer.summary(result, spec.target_error) | paths)
-    else:
-        say("\n".join(["", *answer.Wording(result, spec.target_error).sentences()]))
-        show_paths(paths)
+        print_json(summary(answer, stored_check(result.attrs)) | paths)
+        return
+    wording = Wording(answer)
+    say("\n".join(["", *wording.sentences(), *(wording.details() if verbose else ())]))
+    show_paths(paths)

@@ -50,10 +50,10 @@ def figure_path(location: str) -> Path:
 
 
 def write_figure(path: Path, result: "xr.Dataset") -> None:
-    from nnscale_dask.report.figures import save_curves
+    from nnscale_dask.report.pictures import save_picture
 
     picture = io.BytesIO()
-    save_curves(result, picture, path.suffix[1:].lower())
+    save_picture(result, picture, path.suffix[1:].lower())
     write_file(path, [picture.getvalue()])
 
 
@@ -103,7 +103,7 @@ def rows_path(location: str, inputs: Iterable[str | None]) -> Path:
 
 
 def write_rows(path: Path, assessment: "Assessment") -> str:
-    from nnscale_dask.api.assess import row_table
+    from nnscale_dask.diagnostics.row_table import row_table
     from nnscale_dask.report.export import to_csv
 
     write_file(path, [to_csv(row_table(assessment))])

@@ -1,10 +1,13 @@
 """Arguments as Python callers give them, in the terms of a spec."""
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
 
 import numpy as np
 
 from ..rules import parse_rule
+from ..specs.base import validated
+from ..specs.curve import AssessSpec, FileCurveSpec
 
 
 def _name_of(rule: object) -> str:
@@ -34,3 +37,19 @@ def split_rules(rules: object) -> tuple[dict[str, str], dict[str, object]]:
 
 def seed_from(rng: int | np.random.Generator | np.random.SeedSequence | None) -> int:
     return int(rng) if isinstance(rng, int | np.integer) else int(np.random.default_rng(rng).integers(2**53))
+
+
+def table_spec(table: object, arguments: Mapping[str, object]) -> tuple[AssessSpec, dict[str, object]]:
+    """The settings for a path or a data frame, and the estimators among the arguments."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    rules, estimators = split_rules(given["rules"]) if "rules" in given else ({}, {})
+    if not isinstance(given.get("model", ""), str):  # An estimator is the first rule.
+        first, its_estimator = split_rules(given.pop("model"))
+        rules, estimators = first | rules, its_estimator | estimators
+    if rules or "rules" in given:
+        given["rules"] = rules
+    if "labels" in given:
+        given["labels"] = str(given["labels"])
+    if isinstance(table, str | PathLike):
+        return validated(FileCurveSpec, given | {"table": str(table)}), estimators
+    return validated(AssessSpec, given), estimators

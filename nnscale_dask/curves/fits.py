@@ -16,7 +16,7 @@ from .choice import best_of
 from .learners.base import Features, Learner, Lesson
 from .rows import LabelledPoints
 from .scores.base import Z_95, Estimate, HeldOut, Score
-from .splits import Fit, ranks_within
+from .splits import Fit, thinned
 from .tasks import Task
 
 _FEWEST_ROWS = 10  # That a model is trained on, below the full size.
@@ -65,17 +65,14 @@ def _predict(packed_learner: bytes, fit: Fit, room: Classroom) -> Floats:
 
 
 def _tested_rows(table: LabelledPoints, fold: int) -> tuple[Integers, Floats]:
-    """With their weights. A rare class keeps all its rows."""
+    """A fold's rows, with their weights."""
     rows = np.flatnonzero(table.splits.folds == fold)
     most = min(_MOST_TESTED, _MOST_CHANCES // table.target.n_strata)
     if len(rows) <= most:
         return rows, np.ones(len(rows))
     rows = np.random.default_rng(fold).permutation(rows)
-    strata = table.target.strata[rows]
-    counts = np.bincount(strata)
-    quotas = np.minimum(counts, np.ceil(most * np.maximum(counts / len(rows), 1 / len(counts))))
-    is_kept = ranks_within(strata) < quotas[strata]
-    return rows[is_kept], counts[strata[is_kept]] / quotas[strata[is_kept]]
+    places, weights = thinned(table.target.strata[rows], most)
+    return rows[places], weights
 
 
 class Result(NamedTuple):

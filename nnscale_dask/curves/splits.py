@@ -31,6 +31,14 @@ def ranks_within(strata: Integers) -> Integers:
     return ranks
 
 
+def thinned(strata: Integers, most: int) -> tuple[Integers, Floats]:
+    """About the first `most` of some shuffled rows, and how many each stands for. A rare class keeps all its rows."""
+    counts = np.bincount(strata)
+    quotas = np.minimum(counts, np.ceil(most * np.maximum(counts / len(strata), 1 / len(counts))))
+    places = np.flatnonzero(ranks_within(strata) < quotas[strata])
+    return places, counts[strata[places]] / quotas[strata[places]]
+
+
 class Fit(NamedTuple):
     """One model: the folds that it is tested on, and how much it is trained on."""
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +47,7 @@ class Target(ABC):
     n_packed: ClassVar[int]  # Numbers that are kept of each prediction.
     loss_names: ClassVar[tuple[str, str]]  # The variables of the two losses that neighbour ranks give.
 
-    values: NDArray[np.number]
+    values: NDArray[Any]  # The number of each row's class, or its quantity.
 
     def take(self, rows: Integers | slice) -> Self:
         return replace(self, values=self.values[rows])
@@ -73,6 +73,10 @@ class Target(ABC):
     @abstractmethod
     def canonical(self, points: Floats) -> Self:
         """The same target, numbered so that the names of classes change no result."""
+
+    @abstractmethod
+    def mismatch(self, rows: Integers, others: Integers) -> Floats:
+        """How far apart the labels of each pair of rows are."""
 
     @abstractmethod
     def vote(self, voters: Integers) -> Output:
@@ -149,6 +153,9 @@ class Classes(Target):
         order = np.argsort(signatures)
         return Classes(np.argsort(order)[self.values], self.names[order])
 
+    def mismatch(self, rows: Integers, others: Integers) -> Floats:
+        return (self.values[rows] != self.values[others]).astype(np.float64)
+
     def vote(self, voters: Integers) -> Output:
         cells = np.arange(len(voters))[:, None] * self.n_strata + self.values[voters]
         votes = np.bincount(cells[voters >= 0], minlength=len(voters) * self.n_strata)
@@ -224,6 +231,9 @@ class Numbers(Target):
 
     def canonical(self, points: Floats) -> "Numbers":
         return self
+
+    def mismatch(self, rows: Integers, others: Integers) -> Floats:
+        return abs(self.values[rows] - self.values[others])
 
     def vote(self, voters: Integers) -> Output:
         n_votes = np.count_nonzero(voters >= 0, axis=1)

@@ -1,49 +1,27 @@
-"""From a large file or array to its lazy points, and to the samples on which it is checked."""
+"""From a large file to its lazy points, and to the samples on which it is checked and its models are fitted."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..curves.exact.large import LargeTable, sampled_rows, with_every_class
-from ..curves.rows import check_classes, labelled_points
-from ..findings.legacy import About
+from ..curves.exact.large import LargeTable, is_large, sampled_rows, with_every_class
+from ..findings import checks
+from ..interface import setting
+from ..io.formats.opener import title_of
 from ..io.formats.sampled import SampledSource
+from ..io.formats.source import MOST_VALUES
 from ..io.tables.columns import Columns
 from ..io.tables.encoding import fit_encoding
-from ..io.tables.table import Table, survey_table
-from ..io.tables.whole import WholeTable, encoded
+from ..io.tables.table import Table, open_table, survey_table
+from ..io.tables.whole import WholeTable, encoded, open_labelled, read_whole
 from ..kernels.runtime.jit import Integers
-from ..pairwise.checks import class_numbers, find_classes, finite_points, is_lazy
-from ..pairwise.reduction import as_block
 from ..specs.curve import AssessSpec
 from .assessment import Assessment, assess_table
-from .groups import has_repeating_ids
+from .data_check import check_classes
+from .side_columns import has_repeating_ids
 
 _RUN_ROWS = 200
-_OF_ROWS_IN_RUNS = (About.ORDER, About.GROUPS)
-_OF_THE_SAMPLE_ALONE = (About.DUPLICATES, About.CONFLICTS, About.TINY_CLASSES)
-
-
-def _numbers_among(names: NDArray[Any], labels: NDArray[Any]) -> Integers:
-    return class_numbers(as_block(labels), names)
-
-
-def large_arrays(points: Any, labels: Any, seed: int) -> LargeTable:
-    import dask
-
-    names = find_classes(labels)
-    check_classes(names, len(labels))
-    number = partial(_numbers_among, names)
-    numbers = labels.map_blocks(number, meta=np.zeros(0, np.int64)) if is_lazy(labels) else number(labels)
-    counts = np.asarray(np.bincount(numbers, minlength=len(names)))
-    rows = with_every_class(sampled_rows(len(points), points.shape[1], seed), numbers, counts, seed)
-    drawn, classes = map(as_block, dask.compute(points[rows], numbers[rows]))
-    if not (is_finite := np.isfinite(drawn).all(axis=1)).all():
-        finite_points(drawn[~is_finite][:1], "X", rows[is_finite.argmin()])
-    return LargeTable(points, numbers, counts, labelled_points(drawn, names[classes], seed))
+_OF_THE_SAMPLE_ALONE = checks.Duplicates | checks.Conflicts | checks.TinyClasses | checks.RareClass
 
 
 def _in_runs(n_rows: int, n_sampled: int) -> Integers:
@@ -52,7 +30,12 @@ def _in_runs(n_rows: int, n_sampled: int) -> Integers:
     return np.unique(starts[:, None] + np.arange(_RUN_ROWS))
 
 
-def assess_large(table: Table, spec: AssessSpec) -> tuple[Assessment, LargeTable] | None:
+def _changes_the_rows(assessment: Assessment) -> bool:
+    view = assessment.view
+    return not view.is_independent or len(view.kept) < len(view.whole.points)
+
+
+def _assess_large(table: Table, spec: AssessSpec) -> Assessment | None:
     """None if rows belong together or are copies, which only the curve of the whole table allows for."""
     if not spec.independent and has_repeating_ids(table):
         return None
@@ -67,22 +50,46 @@ def assess_large(table: Table, spec: AssessSpec) -> tuple[Assessment, LargeTable
         own = survey_table(table.title, columns, table.chosen, needs_labels=True, whole=True)
         return encoded(replace(own, findings=table.findings), encoding, findings)
 
-    samples = [rows] if spec.independent else [rows, _in_runs(table.survey.n_rows, len(rows))]
-    assessment, *in_runs = (assess_table(part(own), spec, advises=own is rows) for own in samples)
-    for own in (assessment, *in_runs):
-        if own.about["group"] or any(finding.kind == About.COPIES for finding in own.findings):
-            return None
-    kept = [finding for finding in assessment.findings if finding.kind not in _OF_THE_SAMPLE_ALONE]
-    if not any(getattr(finding, "casts_doubt", False) for finding in kept):
-        kept += [
-            one
-            for own in in_runs
-            for one in own.findings
-            if one.kind in _OF_ROWS_IN_RUNS and getattr(one, "casts_doubt", False)
-        ]
-    sample_names = assessment.table.class_names.tolist()
+    assessment = assess_table(part(rows), spec)
+    if _changes_the_rows(assessment):
+        return None
+    if not spec.independent and _changes_the_rows(
+        assess_table(part(_in_runs(table.survey.n_rows, len(rows))), spec)
+    ):
+        return None
+    sample = assessment.reading.table
+    sample_names = sample.target.names[sample.target.by_name].tolist()
     counts = np.array([table.survey.classes[name] for name in sample_names])
-    about = assessment.about | {"classes": dict(zip(map(str, sample_names), counts.tolist(), strict=True))}
-    points = table.points(replace(encoding, scale=assessment.scale), used)
-    large = LargeTable(points, table.class_numbers(sample_names, used), counts, assessment.table)
-    return assessment._replace(findings=kept, about=about), large
+    sizes = dict(zip(map(str, sample_names), counts.tolist(), strict=True))
+    kept = [finding for finding in assessment.findings if not isinstance(finding, _OF_THE_SAMPLE_ALONE)]
+    points = table.points(encoding, used)
+    if not assessment.view.is_feature.all():
+        points = points[:, assessment.view.is_feature]
+    if assessment.scale.name != "none":
+        points = points.map_blocks(assessment.scale.apply, meta=np.zeros((0, 0)))
+    return assessment._replace(
+        findings=[*kept, *check_classes(sizes, assessment.score.name)],
+        about=assessment.about | {"classes": sizes},
+        large=LargeTable(points, table.class_numbers(sample_names, used), counts, sample),
+    )
+
+
+def assess_any(data: object, spec: AssessSpec, *, whole: bool = False) -> Assessment:
+    """Of a path or a data frame. `whole` holds it in memory, however large."""
+    source = open_labelled(data, spec, spec.labels)
+    needs_all = (
+        whole or spec.drop_duplicates or spec.has_own_models or (spec.group, spec.time) != (None, None)
+    )
+    n_values = sum(column.row_bytes for column in source.columns) // 4  # At most, for floats of either width.
+    if not needs_all and is_large(source.n_rows, int(n_values)):
+        table = open_table(source, spec, title_of(data), needs_labels=True)
+        n_features = sum(field.width for field in table.choice.features)
+        if is_large(table.survey.n_rows, n_features):
+            if found := _assess_large(table, spec):
+                return found
+            if table.n_rows * n_features > MOST_VALUES:
+                raise ValueError(
+                    f"Rows of {table.title} belong together or are copies, and allowing for that needs them all in "
+                    f"memory. Take a sample of whole groups, or use {setting('independent', True)}."
+                )
+    return assess_table(read_whole(data, spec, source), spec)

@@ -1,128 +1,95 @@
-"""A bounded sample of a table on which checks try 1-NN, with some neighbours barred."""
+"""A quick model for trials: some rows of a table are predicted by their neighbours, of which any may be barred."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..cores import thread_count
 from ..curves.exact.ranks import Ranker
-from ..kernels.losses.table_traits import VOTES
+from ..curves.rows import sample_size
+from ..curves.scores.base import Estimate, HeldOut, Score
+from ..curves.splits import thinned
+from ..curves.target import Target
 from ..kernels.runtime.jit import Floats, Integers, frozen
-from ..kernels.runtime.threads import in_parts
 from ..kernels.search.all_keys import NO_NEIGHBOR, nearest_outside
+from ..pairwise.index import NeighborIndex
+from ..pairwise.metrics import Space
 
-_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 100_000, 4000, 2**22
-_MOST_QUERIES = 3000
-_SECONDS_PER_VALUE = 1e-10  # Of a query against one feature of one row.
-
-
-def sample_size(n_features: int) -> int:
-    return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // n_features))
-
-
-class Estimate(NamedTuple):
-    value: float
-    standard_error: float
+Mask = NDArray[np.bool_]
+VOTES = (1, 15)  # One neighbour shows twins best, and a larger vote shows a shift in noisy labels.
+_LIST_LENGTH = 64  # With half the rows barred at random, that leaves the larger vote its voters.
+_MOST_QUERIES, _FEWEST_QUERIES, _MOST_CHANCES = 2000, 500, 2**20
 
 
-def choose_queries(classes: Integers, most: int, *, is_balanced: bool) -> Integers:
-    """The first of shuffled rows. For a balanced score, each class has an equal quota."""
-    if not is_balanced or len(classes) <= most:
-        return np.arange(min(len(classes), most))
-    quota = max(1, most // len(np.unique(classes)))
-    order = np.argsort(classes, kind="stable")
-    places = np.arange(len(classes)) - np.searchsorted(classes[order], classes[order])
-    return np.sort(order[places < quota])
+class Neighborhoods:
+    """The nearest other rows of some queries. The rows must be shuffled, so that ties fall at random."""
 
+    def __init__(self, points: Floats, queries: Integers, length: int = _LIST_LENGTH) -> None:
+        self.points, self.queries, self._length = points, queries, min(length, len(points) - 1)
 
-def estimate(losses: Floats, classes: Integers, groups: Integers | None, *, is_balanced: bool) -> Estimate:
-    """The mean, or the mean of the classes' means. Losses within a group may be alike."""
-    strata = classes * is_balanced
-    counts = np.bincount(strata)
-    weights = 1 / counts[strata] / np.count_nonzero(counts)
-    surprises = weights * (losses - (np.bincount(strata, losses) / counts.clip(1))[strata])
-    surprises = surprises if groups is None else np.bincount(groups, surprises)
-    return Estimate(float(np.sum(weights * losses)), float(np.sqrt(np.sum(surprises**2))))
+    @cached_property
+    def lists(self) -> tuple[Floats, Integers]:
+        """Distances and rows, as (query, rank)."""
+        index = NeighborIndex(frozen(self.points), Space(), expected_queries=len(self.queries))
+        return index.search(frozen(self.points[self.queries]), self._length, self.queries, thread_count())
 
+    def listed(self, is_barred: Mask, k: int) -> Integers:
+        """The first k of each list that are not barred, and then NO_NEIGHBOR."""
+        first = np.argsort(is_barred, axis=1, kind="stable")[:, :k]
+        return np.take_along_axis(np.where(is_barred, NO_NEIGHBOR, self.lists[1]), first, axis=1)
 
-class Probe:
-    def __init__(
-        self, points: Floats, classes: Integers, groups: Integers | None, *, is_balanced: bool
-    ) -> None:
-        """The rows must be shuffled. A query never sees its own group."""
-        self.points = points
-        self.classes = classes
-        self.groups = groups
-        self.is_balanced = is_balanced
-        self.queries = choose_queries(classes, _MOST_QUERIES, is_balanced=is_balanced)
-        # A power of two keeps every tie, and no square overflows.
-        exponent = int(np.frexp(max(points.max(), -points.min()))[1])
-        self._ranker = Ranker(frozen(np.ldexp(points, -exponent)), 2.0)
+    @cached_property
+    def _sample(self) -> tuple[Ranker, int]:
+        """A power of two keeps every tie, and no square overflows."""
+        exponent = int(np.frexp(max(self.points.max(), -self.points.min()))[1])
+        size = max(sample_size(self.points.shape[1]), int(self.queries.max()) + 1)
+        return Ranker(frozen(np.ldexp(self.points[:size], -exponent)), 2.0), size
 
-    def without(self, is_dropped: NDArray[np.bool_]) -> "Probe":
-        return Probe(self.points[:, ~is_dropped], self.classes, self.groups, is_balanced=self.is_balanced)
-
-    def on_later_rows(self, positions: Integers, edges: Integers) -> "Probe":
-        """A probe whose queries lie in the periods that start at `edges`, and see only the rows before their own."""
-        later = Probe(self.points, self.classes, self.groups, is_balanced=self.is_balanced)
-        rows = np.flatnonzero(positions >= edges[0])
-        later.queries = rows[choose_queries(self.classes[rows], _MOST_QUERIES, is_balanced=self.is_balanced)]
-        starts = edges[np.searchsorted(edges, positions[later.queries], side="right") - 1]
-        later.neighbors = self.nearest(
-            later.queries,
-            positions.astype(float),
-            starts.astype(float),
-            np.full(len(starts), np.inf),
-            VOTES[-1],
-        )
-        return later
-
-    def nearest(self, queries: Integers, places: Floats, lows: Floats, highs: Floats, k: int = 1) -> Integers:
-        """Among the rows whose place lies outside each query's [low, high]."""
-        found = np.empty((len(queries), k), np.int64)
-        offsets = np.random.default_rng(0).integers(len(places), size=len(queries))
-        places, lows, highs = map(frozen, (places, lows, highs))
-
-        def search(start: int, stop: int) -> None:
-            for rows, keys in self._ranker.scans(queries[start:stop]):
-                own = slice(start + rows.start, start + rows.stop)
-                nearest_outside(keys, places, lows[own], highs[own], offsets[own], found[own])
-
-        in_parts(search, len(queries), thread_count(), _SECONDS_PER_VALUE * len(queries) * self.points.size)
+    def apart(self, groups: Integers, k: int) -> Integers:
+        """The k nearest outside each query's group. Where its list runs out, a sample of the rows is scanned."""
+        found = self.listed(groups[self.lists[1]] == groups[self.queries, None], k)
+        short = np.flatnonzero(found[:, -1] == NO_NEIGHBOR)
+        if len(short) and self._length < len(self.points) - 1:
+            ranker, size = self._sample
+            places, own = frozen(groups[:size]), frozen(groups[self.queries[short]])
+            offsets = np.random.default_rng(0).integers(len(places), size=len(short))
+            scanned = np.empty((len(short), found.shape[1]), np.int64)
+            for rows, keys in ranker.scans(self.queries[short]):
+                nearest_outside(keys, places, own[rows], own[rows], offsets[rows], scanned[rows])
+            found[short] = scanned
         return found
 
-    def nearest_apart(
-        self, places: Floats | Integers | NDArray[np.bool_], reach: float = 0, k: int = 1
-    ) -> Integers:
-        places = places.astype(np.float64)
-        own = places[self.queries]
-        return self.nearest(self.queries, places, own - reach, own + reach, k)
 
-    @cached_property
-    def neighbors(self) -> Integers:
-        """(query, rank), enough for the largest vote."""
-        return self.nearest_apart(
-            np.arange(len(self.classes)) if self.groups is None else self.groups, k=VOTES[-1]
-        )
+class Probe(Neighborhoods):
+    def __init__(self, points: Floats, target: Target, owners: Integers, score: Score) -> None:
+        """`owners` are the groups that are already known. A row without one is its own."""
+        most = int(np.clip(_MOST_CHANCES // target.n_strata, _FEWEST_QUERIES, _MOST_QUERIES))
+        queries, self.weights = thinned(target.strata, most)
+        super().__init__(points, queries)
+        self.target, self.owners, self.score = target, owners, score
+        self.baseline = score.baseline(target)
 
-    def losses(self, found: Integers, queries: Integers | None = None) -> Floats:
-        """Of a vote among the found rows. A tied vote is split evenly."""
-        return self.vote_losses(np.where(found == NO_NEIGHBOR, -1, self.classes[found]), queries)
+    def without(self, is_dropped: Mask) -> "Probe":
+        """With the same queries. It keeps all the features rather than none."""
+        if is_dropped.all() or not is_dropped.any():
+            return self
+        return Probe(self.points[:, ~is_dropped], self.target, self.owners, self.score)
 
-    def vote_losses(self, labels: Integers, queries: Integers | None = None) -> Floats:
-        """A label of -1 has no vote."""
-        truths = self.classes[self.queries if queries is None else queries]
-        votes = (labels[:, :, None] == labels[:, None, :]).sum(axis=2) * (labels >= 0)
-        is_top = votes == votes.max(axis=1, keepdims=True)
-        return 1 - (is_top & (labels == truths[:, None])).sum(axis=1) / is_top.sum(axis=1)
+    def asking(self, is_asked: Mask) -> "Probe":
+        """With only some of the queries."""
+        probe = Probe(self.points, self.target, self.owners, self.score)
+        probe.queries, probe.weights = self.queries[is_asked], self.weights[is_asked]
+        return probe
 
-    def estimate(self, losses: Floats, queries: Integers | None = None) -> Estimate:
-        queries = self.queries if queries is None else queries
-        groups = None if self.groups is None else self.groups[queries]
-        return estimate(losses, self.classes[queries], groups, is_balanced=self.is_balanced)
+    def estimate(self, voters: Integers) -> Estimate:
+        truth = self.target.take(self.queries)
+        predictions = truth.packed(self.target.vote(voters), self.target)
+        return self.score.estimate(HeldOut(truth, predictions, self.owners[self.queries] % 2, self.weights))
 
-    @cached_property
-    def error(self) -> Estimate:
-        return self.estimate(self.losses(self.neighbors[:, :1]))
+    def estimates(self, voters: Integers) -> list[Estimate]:
+        """For each of VOTES."""
+        return [self.estimate(voters[:, :k]) for k in VOTES]
+
+    def barring(self, groups: Integers) -> list[Estimate]:
+        return self.estimates(self.apart(groups, VOTES[-1]))

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from .. import schema
 from ..cores import thread_count
+from ..curves.arrays import as_labelled
 from ..curves.exact.ranks import Ranker
-from ..curves.rows import LabelledPoints, as_labelled, labelled_points
+from ..curves.rows import LabelledPoints, labelled_points
+from ..curves.target import Classes
 from ..kernels.losses.shapley import add_values
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.runtime.threads import in_parts
@@ -56,11 +58,11 @@ def suspicion_of(classes: Integers, voters: Integers) -> Suspicion:
 
 def _voters(table: LabelledPoints, n_threads: int) -> Integers:
     """Without the row's own group, which would share its mistake."""
-    points, groups, n_rows = table.points, table.groups, len(table.points)
+    points, groups, n_rows = table.points, table.splits.owners, len(table.points)
     index, voters = NeighborIndex(points, Space()), np.full((n_rows, N_VOTERS), -1)
-    if table.starts is None:
+    if table.splits.group_starts is None:
         return index.search(points, min(N_VOTERS, n_rows - 1), np.arange(n_rows), n_threads)[1]
-    width = min(n_rows, N_VOTERS + int(np.diff(table.starts).max()))
+    width = min(n_rows, N_VOTERS + int(np.diff(table.splits.group_starts).max()))
     step = max(16, 2**22 // width)
     for start in range(0, n_rows, step):
         rows = index.search(frozen(points[start : start + step]), width, n_threads=n_threads)[1]
@@ -71,7 +73,7 @@ def _voters(table: LabelledPoints, n_threads: int) -> Integers:
 
 
 def _values(table: LabelledPoints, k: int, tested: Integers, n_threads: int) -> Floats:
-    n_rows, groups = len(table.points), table.groups
+    n_rows, groups = len(table.points), table.splits.owners
     exponent = int(np.frexp(abs(table.points).max())[1])
     ranker, mask = Ranker(frozen(np.ldexp(table.points, -exponent)), 2.0), 2 ** n_rows.bit_length() - 1
 
@@ -82,7 +84,7 @@ def _values(table: LabelledPoints, k: int, tested: Integers, n_threads: int) -> 
             ranked = keys[:, :n_rows].view(np.uint64) & ~np.uint64(mask)
             ranked |= np.arange(n_rows, dtype=np.uint64)
             ranked.sort(axis=1)
-            add_values(ranked, mask, queries[rows], table.classes, groups, k, values)
+            add_values(ranked, mask, queries[rows], table.target.strata, groups, k, values)
         return values
 
     n_parts, seconds = -(-len(tested) // _PART_QUERIES), _SECONDS_PER_PAIR * n_rows * len(tested)
@@ -91,9 +93,9 @@ def _values(table: LabelledPoints, k: int, tested: Integers, n_threads: int) -> 
 
 def score_rows(table: LabelledPoints, k: int, n_threads: int, *, values: bool = True) -> xr.Dataset:
     """In the order of the input."""
-    doubts, suggested = suspicion_of(table.classes, _voters(table, n_threads))
-    names, n_rows = table.class_names[np.argsort(table.class_places)], len(table.points)
-    scores = {"label": names[table.classes], "suspicion": doubts, "suggested": names[suggested]}
+    doubts, suggested = suspicion_of(table.target.strata, _voters(table, n_threads))
+    names, n_rows = table.target.names, len(table.points)
+    scores = {"label": names[table.target.strata], "suspicion": doubts, "suggested": names[suggested]}
     tested = np.arange(0, n_rows, int(np.ceil(n_rows**2 / _MOST_PAIRS)))
     if values:
         scores["value"] = _values(table, k, tested, n_threads)
@@ -139,6 +141,6 @@ def row_scores(
     (2, 'a', 2)
     """
     points, labels, groups = as_labelled(X, y, groups)
-    table = labelled_points(points, labels, 0, groups)
+    table = labelled_points(points[:], Classes.of(np.asarray(labels)), 0, groups)
     k = check_n_neighbors(n_neighbors, len(table.points), leaves_one_out=True)
     return score_rows(table, k, thread_count(n_jobs), values=values)

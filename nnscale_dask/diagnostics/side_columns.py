@@ -1,12 +1,14 @@
 """A table's columns as they stand in the file, features or not, for what they say about its rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import compute
 
 from ..findings.reading import FreeText, Id
@@ -23,6 +25,24 @@ _LONGEST_UNUSED_BYTES = 64  # A row. More is a document, which names no subject.
 _CLOCK_NAME = re.compile(r"(^|[\W_])(time|day|week|month|year|step|t)($|[\W_])", re.IGNORECASE)
 _CALENDAR_NAME = re.compile(r"(^|[\W_])(timestamp|datetime|date)($|[\W_])", re.IGNORECASE)
 _BIRTH_NAME = re.compile(r"birth|born|dob", re.IGNORECASE)
+_SUBJECT = re.compile(
+    r"(patient|subject|speaker|participant|person|individual|respondent|user|customer|client|student|player|donor"
+    r"|writer|author|household|animal|device|sensor|session)[\W_]*(id|no|nr|num|number|code|name|key)?[.#]?",
+    re.IGNORECASE,
+)
+_NAMED_ID = re.compile(r"(?i:(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$")  # And not a mere row counter.
+# All but the last word of S01_3, or the last letters and digits of P07b and P07V2.
+_PREFIX = re.compile(r"(.+)[\W_][^\W_]+|(.*\d)[^\W\d_]+\d*")
+_FEWEST_REPEATS = 0.02  # Of the rows. Fewer are slips, and move no figure.
+_FIRST_ROWS = 2_000_000
+
+
+class Hint(IntEnum):
+    """What a column's name or use says of it as a group, the strongest first."""
+
+    SUBJECT = 0
+    ID = 1
+    NONE = 2
 
 
 class SideColumn(NamedTuple):
@@ -32,7 +52,12 @@ class SideColumn(NamedTuple):
     is_feature: bool = True
     is_id: bool = False
     is_date: bool = False
-    is_part: bool = False  # Of a vector.
+
+    @property
+    def hint(self) -> Hint:
+        if _SUBJECT.fullmatch(self.name.strip()):
+            return Hint.SUBJECT
+        return Hint.ID if self.is_id or _NAMED_ID.search(self.name) else Hint.NONE
 
     @property
     def is_calendar(self) -> bool:
@@ -43,6 +68,18 @@ class SideColumn(NamedTuple):
     def tells_time(self) -> bool:
         is_named_so = bool(self.names is None and _CLOCK_NAME.search(self.name))
         return (self.is_calendar or is_named_so) and not _BIRTH_NAME.search(self.name)
+
+
+def numbered(codes: NDArray[np.integer]) -> Integers:
+    """From zero on. A row with a gap is a group of its own."""
+    own = codes.max() + 1 + np.arange(len(codes))
+    return np.unique(np.where(codes == GAP, own, codes), return_inverse=True)[1]
+
+
+def prefixes(names: Sequence[object]) -> list[str]:
+    """Of a file's name, the prefix is that of its stem."""
+    stems = (re.sub(r"\.[A-Za-z]\w{1,3}$", "", str(name)) for name in names)
+    return [(match[1] or match[2]) if (match := _PREFIX.fullmatch(stem)) else stem for stem in stems]
 
 
 def read_raw(columns: Columns, slot: Slot) -> Raw:
@@ -66,21 +103,38 @@ def _from_categories(name: str, values: Categories, **facts: bool) -> SideColumn
 
 
 def feature_columns(table: Table, rows: Integers) -> list[SideColumn]:
-    """`rows` count among those that are used."""
-    piece = table.survey.sample.take(rows)
-    numbers = iter(np.array(piece.numbers.T, float, order="C"))
-    columns = []
+    """`rows` count among those that are used. A vector has no column of its own for each part, and gives none."""
+    piece, columns, start = table.survey.sample, [], 0
     for field in table.choice.numbers:
-        is_part = field.kind is Kind.VECTOR and field.parts is None
-        for name in field.names():
-            columns.append(SideColumn(name, next(numbers), is_date=field.kind is Kind.TIME, is_part=is_part))
+        if field.kind is not Kind.VECTOR or field.parts is not None:
+            numbers = np.array(piece.numbers[rows, start : start + field.width].T, np.float64, order="C")
+            is_date = field.kind is Kind.TIME
+            columns += [
+                SideColumn(name, own, is_date=is_date)
+                for name, own in zip(field.names(), numbers, strict=True)
+            ]
+        start += field.width
     for field, values in zip(table.choice.categories, piece.categories, strict=True):
-        columns.append(_from_categories(field.name, values))
+        columns.append(_from_categories(field.name, values.take(rows)))
     return columns
 
 
 def left_out_as_ids(table: Table) -> set[str | None]:
     return {finding.column for finding in table.findings if isinstance(finding, Id | FreeText)}
+
+
+def has_repeating_ids(table: Table) -> bool:
+    """Among a large table's first rows, in a column that is named for a subject or is no feature."""
+    columns, n_rows, ids = table.columns, min(table.n_rows, _FIRST_ROWS), left_out_as_ids(table)
+    for slot in (*columns.indexes, *columns.slots):
+        is_id = slot.name in ids and columns.sign_by_name(slot) is not IdSign.NAMELESS
+        is_named = SideColumn(slot.name, np.zeros(0)).hint is Hint.SUBJECT
+        if (is_id or is_named) and slot != columns.target() and columns.is_scalar(slot):
+            (raw,) = columns.source.reader(0, n_rows, [slot.position], [slot.position])()
+            n_repeats = count_repeats(raw if slot.part is None else raw[:, slot.part])
+            if _FEWEST_REPEATS * n_rows**2 / table.n_rows < n_repeats < n_rows - 2:
+                return True
+    return False
 
 
 def unused_columns(table: Table, rows: Integers) -> Iterator[SideColumn]:

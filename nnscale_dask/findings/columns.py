@@ -10,6 +10,7 @@ class ScaleChosen(Finding):
     kind = "scale"
     scale: str
     errors: list[float] | None = None
+    task: str = "classes"
     n_tried: int = 0
     n_rows: int = 0
 

@@ -44,6 +44,7 @@ class BackTest:
 @dataclass(frozen=True)
 class RuleFigures:
     name: str
+    is_fitted: bool
     setting: str
     score: Range  # With all the data, and its 95% interval.
     score_se: float
@@ -117,6 +118,13 @@ class Answer:
     @property
     def lead(self) -> RuleFigures:
         return self.rules[0]
+
+    @property
+    def tried(self) -> list[RuleFigures | Family]:
+        """The rule that the answer is for, and then every other that was tried."""
+        families = [own for own in self.families if own.name != self.lead.name]
+        names = {own.name for own in families}
+        return [self.lead, *families, *(own for own in self.rules[1:] if own.name not in names)]
 
     @property
     def is_founded(self) -> bool:

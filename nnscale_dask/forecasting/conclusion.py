@@ -93,6 +93,7 @@ def _rule(row: xr.Dataset, *, has_forecast: bool) -> RuleFigures:
         )
     return RuleFigures(
         name=row.rule.item(),
+        is_fitted=bool(row.is_fitted),
         setting=str(row.setting.item()) if row.is_fitted else "",
         score=Range.of_loss(score, today(row), *interval_of(row)),
         score_se=float(row.anchor_error_se[-1]),
@@ -211,8 +212,11 @@ def conclude(curve: xr.Dataset, question: Question) -> Answer:
     )
 
 
-def answer_of(curve: xr.Dataset, question: Question | None = None) -> Answer:
-    """The stored answer, unless a new question is asked or the store is older than answers."""
-    if question is None and "answer" in curve.attrs:
+def answer_of(curve: xr.Dataset, target: float | None = None) -> Answer:
+    """The stored answer, unless there is a new target or the store is older than answers."""
+    if target is None and "answer" in curve.attrs:
         return Answer.from_json(curve.attrs["answer"])
-    return conclude(curve, question or stored_question(curve))
+    question = stored_question(curve)
+    if target is not None:
+        question = Question(target_score=target, label_cost=question.label_cost)
+    return conclude(curve, question)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..cores import thread_count
-from ..diagnostics.data_check import check_columns
+from ..curves.target import Classes, Numbers, Target
+from ..diagnostics.column_check import check_columns
 from ..findings.base import Finding
 from ..findings.columns import DominantColumn
 from ..findings.queries import Bandwidth, Features, Reduced
@@ -155,8 +156,12 @@ def _fit(spec: QueryFiles, table: Table, asked: Table, task: Task | None) -> tup
     if name != "none":
         from ..diagnostics.scaling import choose_scale
 
-        classes = class_numbers_in(table.classes, sample) if task == "classes" and name == "auto" else None
-        scale, about_scale = choose_scale(name, points, encoding.is_category, classes)
+        target: Target | None = None
+        if name == "auto" and task == "classes":
+            target = Classes(class_numbers_in(table.classes, sample), np.array(table.classes))
+        elif name == "auto" and task == "numbers":
+            target = Numbers(quantities_in(sample))
+        scale, about_scale = choose_scale(name, points, encoding.is_category, target)
         return replace(encoding, scale=scale), [*findings, about_scale]
     if spec.scale is None:
         dominant = [one for one in check_columns(points, encoding.names) if isinstance(one, DominantColumn)]

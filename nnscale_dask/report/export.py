@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import schema
 from ..law.sweeps import sweep_dims
-from .records import forecast_records, records
+from .records import records
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Rows = Sequence[dict[str, Any]]
+Rows = Sequence[Mapping[str, object]]
 # Some spreadsheets also accept the full-width signs.
 FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -51,25 +50,3 @@ def study_tables(study: xr.Dataset, needed: Rows) -> dict[str, Rows]:
     swept = sweep_dims(study)
     cells, fits = records(study, (*swept, *schema.CELL)), records(study, (*swept, *schema.CURVE))
     return {"cells": cells, "fits": fits, "needed": needed}
-
-
-def curve_tables(curve: xr.Dataset) -> dict[str, Rows]:
-    return {"curve": records(curve, schema.CELL), "forecast": forecast_records(curve)}
-
-
-def name_tables(curve: xr.Dataset) -> dict[str, Rows]:
-    """Names come first in a row: only there do quotes hold where a spreadsheet splits at semicolons."""
-    check = json.loads(curve.attrs.get("data_check", "{}"))
-    if not check:
-        return {}
-    classes = [{"class": name, "n_rows": size} for name, size in check["classes"].items()]
-    if "full_class_error" in curve:
-        classes = [
-            row | {"error": error}
-            for row, error in zip(classes, curve.full_class_error.values[0].tolist(), strict=True)
-        ]
-    return {
-        "columns": [{"column": name, "role": "feature"} for name in check["features"]]
-        + [{"column": check["target"], "role": "target"}],
-        "classes": classes,
-    }

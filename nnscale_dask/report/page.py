@@ -11,14 +11,16 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
+from ..forecasting.conclusion import answer_of, stored_findings, stored_question
 from ..io.formats.names import grouped
 from ..law.power_law import fit_power_law
 from ..law.sweeps import sweep_as_rules
 from . import export, reproduce
+from .findings.words import in_words
 from .study import charts as study_page
 from .study import conclusions as study_answer
 from .table import charts as table_page
-from .table import wording as answer
+from .table import plain_data
 
 # Near the top of every page, so that one can be told from a user's own file.
 SIGNATURE = '<meta name="generator" content="nnscale-dask">'
@@ -69,23 +71,23 @@ def _study(
 def _curve(
     curve: xr.Dataset, spec: dict[str, Any], location: str, target_error: float | None
 ) -> tuple[dict[str, Any], dict[str, export.Rows]]:
-    check = json.loads(curve.attrs.get("data_check", "{}"))
-    target_error = answer.stored_target(curve) if target_error is None else target_error
+    check = plain_data.stored_check(curve.attrs)
     has_result = curve.attrs.get("status") == "finished" and set(schema.FORECAST) <= set(curve)
+    answer = answer_of(curve, target_error) if has_result else None
+    question = stored_question(curve).model_dump()
+    if target_error is not None:
+        question |= {"target_error": None, "target_score": target_error}
     context = {
         "subject": reproduce.file_name(spec.get("table", location)),
         "command": reproduce.curve_command(
-            spec, location, target_error, is_grouped=curve.attrs.get("left_out") == "groups"
+            spec, location, question, is_grouped=curve.attrs.get("left_out") == "groups"
         ),
         "check": check,
-        "notes": answer.check_notes(curve.attrs),
+        "notes": list(map(in_words, stored_findings(curve.attrs))),
         "feature_names": grouped(check.get("features", [])),
-        "sizes": {
-            name: curve[name].item() for name in ("n_rows", "n_classes", "n_features") if name in curve
-        },
-        "result": table_page.contents(curve, target_error) if has_result else None,
+        "result": answer and table_page.contents(answer),
     }
-    return context, (export.curve_tables(curve) if has_result else {}) | export.name_tables(curve)
+    return context, plain_data.csv_tables(answer, check)
 
 
 def check_kind(dataset: xr.Dataset, location: str) -> str:

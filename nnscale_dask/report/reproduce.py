@@ -64,19 +64,21 @@ def study_commands(spec: dict[str, Any], location: str) -> str:
 
 
 def curve_command(
-    spec: dict[str, Any], location: str, target_error: float | None, *, is_grouped: bool
+    spec: dict[str, Any], location: str, question: dict[str, float | None], *, is_grouped: bool
 ) -> str:
     if "target" not in spec:
         settings = f"rules={spec['rules']!r}, n_samples={spec['n_samples']!r}, rng={spec['seed']!r}"
-        settings += ", groups=groups" * is_grouped + ", score='balanced'" * (spec.get("score") == "balanced")
+        if is_grouped:
+            settings += ", groups=groups"
+        settings += "".join(f", {key}={spec[key]!r}" for key in ("score", "positive") if spec.get(key))
         return f"import nnscale_dask as nn\n\ncurve = nn.learning_curve(X, y, {settings})"
     if "table" not in spec:
-        given = spec | {"target_error": target_error}
+        given = spec | question
         settings = ", ".join(
             f"{key}={value!r}" for key, value in given.items() if value is not None and value != []
         )
         return f"import nnscale_dask as nn\n\nanswer = nn.assess(frame, {settings})"
-    changes = {"table": None, "target_error": target_error, "output": f"{_stem(location)}.zarr"}
+    changes = {"table": None, **question, "output": f"{_stem(location)}.zarr"}
     command = shlex.join(["nnscale", "curve", _without_secrets(spec["table"])])
     return " \\\n  ".join([command, *_options({"target": None} | spec | changes)])
 

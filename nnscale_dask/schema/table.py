@@ -99,7 +99,8 @@ FORECAST = {
     "bayes_error_high": Variable((), "estimate of an upper bound on the Bayes error"),
 }
 COMPARED = {
-    "score": Variable(("rule",), "plain or balanced error with all the data"),
+    "set_model": Variable(("rule",), "the model that the set is judged by"),
+    "score": Variable(("rule",), "the score with all the data"),
     "score_se": Variable(("rule",), "standard error of score"),
     "difference": Variable(("rule",), "score minus that of the best set"),
     "difference_se": Variable(("rule",), "standard error of difference, paired by fold"),

@@ -87,7 +87,7 @@ class OwnModel(Learner):
 
     def predict(self, lesson: Lesson) -> Iterator[Output]:
         training, queries = self._inputs(lesson)
-        estimator = own.seeded(own.unfitted(self.rule, *training.shape), lesson.seed)
+        estimator: Estimator = own.seeded(own.unfitted(self.rule, *training.shape), lesson.seed)
         self.check(estimator, lesson.score)
         try:
             with threadpool_limits(1, "openmp"), sklearn.config_context(assume_finite=not self.takes_frame):

@@ -44,7 +44,7 @@ class Estimate(NamedTuple):
         return Estimate(self.loss - other.loss, self.influences - other.influences)
 
     def by_owner(self, owners: Integers) -> Floats:
-        return np.bincount(owners, self.influences)[np.bincount(owners) > 0]
+        return np.bincount(owners, self.influences).astype(np.float64)[np.bincount(owners) > 0]
 
     def standard_error(self, owners: Integers) -> float:
         """Rows of one owner may be alike."""

@@ -34,7 +34,7 @@ def _at_chosen_thresholds(
         if not n_rarest:
             continue
         at_level = [np.bincount(levels, held_out.weights * side, levels.max() + 2) for side in sides]
-        true, false = (np.cumsum(weights[::-1])[::-1] for weights in at_level)
+        true, false = (np.cumsum(weights[::-1], dtype=np.float64)[::-1] for weights in at_level)
         losses = losses_of(true, false)
         as_good = np.flatnonzero(losses <= losses.min() + _AS_GOOD * np.sqrt(losses.min() / (2 * n_rarest)))
         guesses[own] = np.where(levels[own] >= as_good[len(as_good) // 2], positive, 1 - positive)

@@ -2,6 +2,7 @@
 
 from ...findings import columns
 from ...interface import setting
+from ..numbers import significant
 from .words import sentence, some
 
 
@@ -13,6 +14,9 @@ def _scale(finding: columns.ScaleChosen) -> str:
     if finding.errors is None:
         return f"{used}, as asked."
     sample = f" on {finding.n_tried:,} rows" if finding.n_tried < finding.n_rows else ""
+    if finding.task == "numbers":
+        raw, standard = map(significant, finding.errors)
+        return f"{used}: 1-NN misses by {raw} raw and {standard} standardised, on average{sample}."
     return f"{used}: 1-NN errs {finding.errors[0]:.2%} raw and {finding.errors[1]:.2%} standardised{sample}."
 
 

@@ -1,14 +1,15 @@
 """A comparison of sets of features, in words and as plain data."""
 
 import math
-from typing import Any
 
 import xarray as xr
 
 from ... import schema
 from ...curves.scores.base import Z_95
 from ...forecasting.network import CALIBRATED_GROWTHS
-from ..numbers import percent, points
+from ...forecasting.stored import score_of
+from .plain_data import Record, finite
+from .spelling import change, spelt, title_of, with_unit
 
 
 def _times(row: xr.Dataset, unit: str) -> str:
@@ -24,27 +25,25 @@ def _times(row: xr.Dataset, unit: str) -> str:
 
 def sentences(comparison: xr.Dataset) -> list[str]:
     best, *others = (comparison.isel(rule=at) for at in range(comparison.sizes["rule"]))
-    score = "balanced error" if comparison.attrs["score"] == "balanced" else "error"
-    unit = "groups" if comparison.attrs["left_out"] == "groups" else "rows"
-    lines = [f"{best.rule.item()} has the least {score}, {percent(best['score'].item())}."]
+    score, unit = score_of(comparison), "groups" if comparison.attrs["left_out"] == "groups" else "rows"
+
+    def figure(row: xr.Dataset) -> str:
+        return f"{spelt(score, row['score'].item())} with {title_of(row.set_model.item())}"
+
+    lines = [f"{best.rule.item()} has the best {score.title}, {figure(best)}."]
     for row in others:
-        gap, margin = row.difference.item(), Z_95 * row.difference_se.item()
+        gap, margin = abs(row.difference.item()), Z_95 * row.difference_se.item()
         lines.append(
-            f"{row.rule.item()} has {percent(row['score'].item())}, which is {points(gap)} points more "
-            f"(95% interval {points(gap - margin)} to {points(gap + margin)}). "
+            f"{row.rule.item()} has {figure(row)}, which is {with_unit(score, gap)} worse "
+            f"(95% interval {change(score, gap - margin)} to {change(score, gap + margin)}). "
             + (_times(row, unit) if gap > margin else "That is within noise.")
         )
     return lines
 
 
-def summary(comparison: xr.Dataset) -> dict[str, Any]:
-    """JSON has no infinity, so an unbounded factor is null."""
+def summary(comparison: xr.Dataset) -> Record:
     sets = [
-        {"name": name}
-        | {
-            key: value if math.isfinite(value := comparison[key][at].item()) else None
-            for key in schema.COMPARED
-        }
+        {"name": name} | finite({key: comparison[key][at].item() for key in schema.COMPARED})
         for at, name in enumerate(comparison.rule.values.tolist())
     ]
     return {
