@@ -1,12 +1,9 @@
 """`read_table`, which gives Python the features and labels that the commands would use."""
 
 import logging
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ..interface import printable
+from ..io.formats.source import Floats, Values
 from ..io.tables.whole import open_labelled, read_whole
 from ..report.findings.words import in_words
 from ..specs.base import validated
@@ -14,8 +11,8 @@ from ..specs.reading import LabelledOptions
 
 
 def read_table(
-    path: object, target: str | int | None = None, **options: Any
-) -> tuple[NDArray[np.float64], NDArray[Any]]:
+    path: object, target: str | int | None = None, *, labels: object = None, **options: object
+) -> tuple[Floats, Values]:
     """Features and labels from a table file or a data frame.
 
     Id columns and unlabelled rows are left out, gaps are filled in, text is one-hot encoded and dates become
@@ -24,12 +21,17 @@ def read_table(
     Parameters
     ----------
     path : str, path or data frame
-        CSV or other delimited text, Excel, Parquet, JSON Lines, ARFF, LIBSVM, .npy, .npz or Zarr; or a
-        pandas, Polars, Dask or Arrow frame, or an xarray Dataset.
+        CSV or other delimited text, Excel, Parquet, Delta Lake, Feather, SQLite, Stata, SPSS, SAS, R data,
+        JSON Lines, ARFF, LIBSVM, .npy, .npz or Zarr; or a pandas, Polars, Dask or Arrow frame, or an xarray
+        Dataset.
     target : str or int
         The label column: a name in any case, a position counted from 1, or "last". LIBSVM needs none.
+        A pandas frame's own integer labels win over positions.
+    labels : str, path, series or array
+        One label for each row, in place of `target`.
     **options
-        In place of guesses: features, ignore, keep, delimiter, decimal, dates, header, skip_rows, sheet.
+        In place of guesses: features, ignore, keep, categorical, task, encoding, delimiter, decimal, dates,
+        header, skip_rows, sheet.
 
     Returns
     -------
@@ -46,7 +48,7 @@ def read_table(
            [2.5, 0. ]])
     """
     spec = validated(LabelledOptions, options | {"target": target})
-    table = read_whole(path, spec, open_labelled(path, spec, spec.labels))
+    table = read_whole(path, spec, open_labelled(path, spec, labels))
     for finding in table.findings:
         level = logging.INFO if finding.is_routine else logging.WARNING
         logging.getLogger("nnscale_dask").log(level, "%s", printable(in_words(finding)))

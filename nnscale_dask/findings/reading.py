@@ -21,6 +21,13 @@ class Sheet(Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChosenTable(Finding):
+    kind = "chosen-table"
+    name: str
+    names: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class DecimalCommas(Finding):
     kind = "decimal-commas"
     is_routine = True
@@ -118,6 +125,33 @@ class Unseen(Finding):
     n_values: int
     count: int
     are_labels: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class OddCells(Finding):
+    kind = "odd-cells"
+    expected: str  # A number, a date or a time.
+    count: int
+    cells: list[str]
+    rows: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GapCode(Finding):
+    kind = "gap-code"
+    value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShortYears(Finding):
+    kind = "short-years"
+    first_year: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartlyLabelled(Finding):
+    kind = "partly-labelled"
+    labels: dict[str, str]  # By the value.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,8 +52,8 @@ TEXTS = {
 }
 
 
-def assert_is_the_table(path, target="last", labels=LABELS):
-    X, y = nn.read_table(path, target)
+def assert_is_the_table(path, target="last", labels=LABELS, **options):
+    X, y = nn.read_table(path, target, **options)
     np.testing.assert_array_equal(X, FEATURES)
     assert y.tolist() == labels
 
@@ -67,7 +67,12 @@ def test_text_as_people_save_it(tmp_path, name):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_encodings_and_gzip(tmp_path, encoding):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CSV.encode(encoding)))
-    assert_is_the_table(tmp_path / "a.csv.gz", "kind")
+    assert_is_the_table(tmp_path / "a.csv.gz", "kind", encoding=encoding)
+    if encoding == "utf-8-sig":
+        assert_is_the_table(tmp_path / "a.csv.gz", "kind")
+    else:
+        with pytest.raises(ValueError, match=f"not in UTF-8. Pass encoding=.*{encoding}"):
+            nn.read_table(tmp_path / "a.csv.gz", "kind")
 
 
 def test_a_typeset_minus_is_read_as_utf_8(tmp_path):
@@ -134,16 +139,16 @@ def test_options_override_guesses(tmp_path):
         (CSV, "income", "looks continuous"),
         ("x,y\n1,a\n2,a\n", "y", "nothing to classify"),
         ("x;y\n1,234;a\n2,500;b\n", "y", "Pass --decimal"),
-        (CSV + "about 5,1,1,NA\n", "kind", "'about 5' in column größe, data row 41"),
+        (CSV, "kind --encoding klingon", "There is no encoding 'klingon'"),
         ("", "y", "no rows"),
         ("\n".join([*LINES[:20], '1,2,3,"big', *LINES[20:]]), "kind", "line 21 opens a quote"),
-        ("\0\1\2" * 99, "y", "not text"),
+        ("\0\1\2" * 99, "y", "Pass --encoding"),
     ],
     ids=range(11),
 )
 def test_bad_files_get_one_line(nnscale, text, target, message):
     Path("a.csv").write_text(text, "utf-8")
-    code, _, err = nnscale("curve", "a.csv", *["--target", target] * bool(target))
+    code, _, err = nnscale("curve", "a.csv", *(["--target", *target.split()] if target else []))
     assert (code, err.count("\n")) == (2, 1)
     assert message in err
 

@@ -22,9 +22,8 @@ from oracles import brute_neighbors
 from pyarrow import parquet
 
 import nnscale_dask as nn
-from nnscale_dask.io.formats import opener as formats
 from nnscale_dask.io.formats import parquet as parquet_source
-from nnscale_dask.io.formats import source
+from nnscale_dask.io.formats import source, text
 from nnscale_dask.io.tables import columns, table
 
 RNG = np.random.default_rng(12)
@@ -303,8 +302,8 @@ for name in "huge.zarr", "huge.svm", "huge.csv", "huge.csv.gz":
 
 
 def test_a_long_gzip_file_is_counted_and_then_read(monkeypatch):
-    monkeypatch.setattr(formats, "_UNPACKED_AT_ONCE", 100)
-    monkeypatch.setattr(formats, "_KEPT_WHILE_COUNTING", 1000)
+    monkeypatch.setattr(text, "_UNPACKED_AT_ONCE", 100)
+    monkeypatch.setattr(text, "_KEPT_WHILE_COUNTING", 1000)
     FRAME.to_csv("a.csv.gz", index=False)
     assert_reads("a.csv.gz")
 
@@ -330,7 +329,7 @@ def test_frames_are_read_and_left_unchanged():
     assert_reads(dataset)
     assert_reads(frame.assign(u=frame.u.astype(object).where(frame.index > 0, str(POINTS[0, 0]))))
     with pytest.raises(ValueError, match="neither a path nor a data frame"):
-        nn.read_table([[1, 2]], "y")
+        nn.read_table({1, 2}, "y")
 
 
 def test_an_archive_of_one_file_is_that_file():

@@ -141,7 +141,7 @@ def test_dates_are_numbers_in_time(form):
     np.testing.assert_allclose(X[:, 0], (days - np.median(days)) / days.std(), atol=1e-12)
 
 
-def test_an_ambiguous_or_impossible_date_is_named():
+def test_an_ambiguous_or_impossible_date_is_named(caplog):
     text = "day,y\n01/02/2024,a\n01/03/2024,b\n02/02/2024,a\n"
     with pytest.raises(
         ValueError, match="'01/02/2024' in column day, data row 1, could have its day or its month"
@@ -149,8 +149,10 @@ def test_an_ambiguous_or_impossible_date_is_named():
         read(text)
     assert [read(text, dates=order)[0].argmax() for order in ("day-first", "month-first")] == [1, 2]
     for cell in ("2024-02-30", "soon"):
-        with pytest.raises(ValueError, match=f"'{cell}' in column day, data row 10, is not a date"):
-            read("day,y\n" + "2024-01-02,a\n" * 9 + f"{cell},b\n")
+        assert len(read("day,x,y\n" + "2024-01-02,1,a\n" * 9 + f"{cell},2,b\n")[1]) == 10
+        assert f'took 1 cell without a date as missing: "{cell}" in data row 10' in caplog.text
+    with pytest.raises(ValueError, match="'02/13/2024' in column day, data row 10, is not a date"):
+        read("day,y\n" + "13/02/2024,a\n" * 9 + "02/13/2024,b\n")
 
 
 def test_control_characters_in_names_are_shown_as_text(nnscale, caplog):
@@ -194,12 +196,12 @@ def answers(nnscale, *arguments):
     return xr.open_zarr(store)
 
 
-def test_an_odd_first_row_is_no_header():
+def test_an_odd_first_row_is_no_header(caplog):
     rows = FRAME.assign(w=POINTS[::-1, 0])[["u", "v", "w", "y"]].to_csv(index=False, header=False)
     assert read("0.5,2.5,1.5,rare\n" + rows, "last")[1].tolist() == ["rare", *LABELS]
     assert read("400,410.5,420,kind\n" + rows, "last")[1].tolist() == list(LABELS)
-    with pytest.raises(ValueError, match="'about 3' in column column1, data row 1"):
-        read("about 3,2.5,1.5,left\n" + rows, "last")
+    assert read("about 3,2.5,1.5,left\n" + rows, "last")[1].tolist() == ["left", *LABELS]
+    assert '"about 3" in data row 1' in caplog.text
 
 
 @pytest.mark.parametrize(("width", "index"), [(1, True), (2, True), (3, True), (2, False)])

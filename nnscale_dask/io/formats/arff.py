@@ -16,6 +16,8 @@ _ATTRIBUTE = re.compile(
 )
 _DATA = re.compile(r"^[ \t]*@data[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _WEIGHT = re.compile(r",[ \t]*\{[ \t]*[\d.eE+-]+[ \t]*\}[ \t]*$", re.MULTILINE)
+# Weka parts values by tabs and spaces too, except within quotes or a sparse row's braces.
+_SPACING = re.compile(rf"({_QUOTED}|\{{.*)|(?<=[^\s,])[ \t]+(?=[^\s,])")
 # Java's letters, longest first.
 _DATE_FIELDS = {
     "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d",
@@ -56,6 +58,7 @@ def open_arff(content: bytes) -> Loaded:
         return f"@attribute {name} {'string' if declared.lower().startswith('date') else declared}"
 
     rows, n_weights = _WEIGHT.subn("", "".join(data))
+    rows = _SPACING.sub(lambda match: match[1] or ",", rows)
     try:
         parsed = arff.loads(f"{_ATTRIBUTE.sub(simplify, header)}@data{rows}")
     except arff.ArffException as error:

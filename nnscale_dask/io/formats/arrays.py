@@ -7,19 +7,19 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import IO, TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...interface import setting
 from ...paths import for_zarr, open_for_ranges
 from ...specs.reading import ReadOptions
 from .names import named_positions
-from .source import Column, Kind, Raw, Reader, Role, Source, check_size
+from .source import Column, Kind, Raw, Reader, Role, Source, Values, check_size
 
 if TYPE_CHECKING:
     import xarray as xr
+    from zarr.types import AnyArray
 
 _KINDS = (
     dict.fromkeys("biuf", Kind.NUMBER) | dict.fromkeys("OSUT", Kind.TEXT) | dict.fromkeys("Mm", Kind.TIME)
@@ -31,14 +31,14 @@ class _Array(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
-    def dtype(self) -> np.dtype[Any]: ...
-    def __getitem__(self, rows: slice, /) -> NDArray[Any]: ...
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, rows: slice, /) -> Values: ...
 
 
 class _Header(NamedTuple):
     shape: tuple[int, ...]
     is_by_column: bool
-    dtype: np.dtype[Any]
+    dtype: np.dtype
 
 
 def _read_header(file: IO[bytes]) -> _Header:
@@ -64,7 +64,7 @@ class _Npy:
         if path.stat().st_size < self._offset + math.prod(self.shape) * self.dtype.itemsize:
             raise OSError("it is cut short")
 
-    def __getitem__(self, rows: slice) -> NDArray[Any]:
+    def __getitem__(self, rows: slice) -> Values:
         shape = rows.stop - rows.start, *self.shape[1:]
         width = math.prod(shape[1:])
         runs = np.empty((width, shape[0]) if self._is_by_column else (1, shape[0] * width), self.dtype)
@@ -85,7 +85,7 @@ class _Part:
         self.dtype = array.dtype[key].base if isinstance(key, str) else array.dtype
         self.shape = (array.shape[0], *(array.dtype[key].shape if isinstance(key, str) else ()))
 
-    def __getitem__(self, rows: slice) -> NDArray[Any]:
+    def __getitem__(self, rows: slice) -> Values:
         values = self._array[rows]
         return values[self._key] if isinstance(self._key, str) else values[:, self._key]
 
@@ -93,19 +93,19 @@ class _Part:
 class _Chunked:
     """A Zarr array, or xarray's lazy view of one. Chunks that are tall and narrow are decoded a few at a time."""
 
-    def __init__(self, array: Any, chunks: Sequence[int]) -> None:
+    def __init__(self, array: "AnyArray | xr.Variable", chunks: Sequence[int]) -> None:
         self._array = array
         self.chunks = chunks
         self.shape = array.shape
         self.dtype = array.dtype
 
-    def _decode(self, region: Any) -> NDArray[Any]:
+    def _decode(self, region: slice | tuple[slice, slice]) -> Values:
         try:
             return np.asarray(self._array[region])
         except (RuntimeError, ValueError):
             raise ValueError("it has a damaged chunk. Save it again") from None
 
-    def __getitem__(self, rows: slice) -> NDArray[Any]:
+    def __getitem__(self, rows: slice) -> Values:
         chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
         if len(self.shape) < 2 or self.chunks[0] <= rows.stop - rows.start:
             return self._decode(rows)
@@ -241,7 +241,7 @@ def open_dataset(dataset: "xr.Dataset", options: ReadOptions, path: Path | None 
     return Arrays(arrays, path, list(map(str, dataset.coords)))
 
 
-def _has_dimensions(array: Any) -> bool:
+def _has_dimensions(array: "AnyArray") -> bool:
     names = getattr(array.metadata, "dimension_names", None) or ()
     return not array.ndim or "_ARRAY_DIMENSIONS" in array.attrs or (bool(names) and all(names))
 

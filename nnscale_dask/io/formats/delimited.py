@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -13,7 +13,7 @@ from ...findings.reading import DecimalCommas, ExtraDelimiters
 from ...specs.reading import ReadOptions
 from .layout import FILLER, Layout, find_layout, split_line
 from .names import column_position
-from .numbers import MISSING_SPELLINGS, are_numbers, is_gap, looks_numeric, proven_mark, sample_cells
+from .numbers import MISSING_SPELLINGS, are_numbers, is_gap, looks_numeric, mark_of_columns, sample_cells
 from .source import Column, Kind, Reader, Role, Source, rows_of
 
 _PLAIN = {
@@ -25,14 +25,14 @@ _ORANGE_KINDS = {"d": Kind.CATEGORY, "discrete": Kind.CATEGORY}
 _ORANGE_ROLES = {"class": Role.TARGET, "c": Role.TARGET, "": None}
 
 
-def _guess_mark(layout: Layout) -> str | None:
-    return proven_mark(itertools.islice(itertools.chain(*layout.sample), _CELLS_TO_TYPE))
+def _first_cells(layout: Layout) -> Iterator[Sequence[str]]:
+    """Of each column."""
+    return zip(*layout.sample[: max(3, _CELLS_TO_TYPE // len(layout.names))], strict=True)
 
 
 def _plain_columns(layout: Layout, mark: str) -> set[int]:
     """Those whose first cells are all plainly spelt numbers. If a later one is not, the file is parsed again."""
-    rows = layout.sample[: max(3, _CELLS_TO_TYPE // len(layout.names))]
-    texts = ("\n".join(cells) + "\n" for cells in zip(*rows, strict=True))
+    texts = ("\n".join(cells) + "\n" for cells in _first_cells(layout))
     return {position for position, text in enumerate(texts) if text.strip() and _PLAIN[mark].fullmatch(text)}
 
 
@@ -46,7 +46,7 @@ class Delimited(Source):
         self.findings = layout.findings
         self.has_header = layout.has_header
         self._given_mark = options.decimal
-        self._first_mark = options.decimal or _guess_mark(layout)
+        self._first_mark = options.decimal or mark_of_columns(_first_cells(layout))
         self._data = memoryview(layout.content)[layout.start : layout.stop]
         self._has_quotes = layout.content.find(b'"', layout.start, layout.stop) >= 0
         if self._has_quotes and layout.delimiter != " ":
@@ -182,10 +182,8 @@ class Delimited(Source):
         samples = (
             sample_cells(column[:5000]) for at, column in enumerate(self._values) if at not in self._numbers
         )
-        marks = {proven_mark(cells) for cells in samples if are_numbers(cells)}
-        marks.add(proven_mark(row[at] for row in self._layout.sample for at in self._numbers))
-        marks.discard(None)
-        return marks.pop() if len(marks) == 1 else None
+        parsed = [row[at] for row in self._layout.sample for at in self._numbers]
+        return mark_of_columns([*filter(are_numbers, samples), parsed])
 
     def decimal_mark(self) -> str | None:
         return self._given_mark or self._proven_mark

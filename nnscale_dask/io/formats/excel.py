@@ -6,7 +6,8 @@ import itertools
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -15,10 +16,12 @@ from ...findings.reading import Sheet, StrayCells, TextLayout
 from ...specs.reading import ReadOptions
 from .delimited import Delimited
 from .layout import with_line_feeds
-from .numbers import ambiguous_comma, parse_number, proven_mark
+from .numbers import ambiguous_comma, could_be_ticks, parse_number, proven_mark
+from .several import choose_table
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+_ODS_MARK = b"application/vnd.oasis.opendocument"  # It stands unpacked at the start of the file.
 _CHEAP_AREA = 10**6  # Cells. Calamine holds every one within a sheet's extent, at 32 bytes each.
 _MOST_STRAY_CELLS = 10
 _FAR_ROWS = 20  # Nearer notes are found as footnotes.
@@ -41,27 +44,30 @@ def _has_far_cells(content: bytes) -> bool:
     return False
 
 
-def _check_sheet(name: str | None, names: Sequence[str]) -> None:
-    if name is not None and name not in names:
-        raise ValueError(f"it has no sheet {name!r}. Its sheets are: {', '.join(names)}")
+def _fill_merged(rows: list[list[object]], merged: Iterable[tuple[tuple[int, int], tuple[int, int]]]) -> None:
+    """A value that is merged down its rows belongs to each. One that is merged across is a title."""
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
 
 
 def _read_densely(content: bytes, wanted: str | None) -> tuple[Sequence[str], str, Rows]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        _check_sheet(wanted, book.sheet_names)
-        load = cache(partial(book.get_sheet_by_name, load_merged_cells=False))
+        load = cache(partial(book.get_sheet_by_name, load_merged_cells=_ODS_MARK not in content[:100]))
 
         def count_cells(name: str) -> int:
             sheet = load(name)
             return sum(map(_count_filled, sheet.iter_rows())) if sheet.height else 0
 
-        name = wanted or book.sheet_names[0]
-        if not wanted and len(book.sheet_names) > 1:
-            name = max(book.sheet_names, key=count_cells)
-        return book.sheet_names, name, list(load(name).to_python(skip_empty_area=False))
+        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        name = choose_table(book.sheet_names if wanted else visible, wanted, count_cells, "sheet")
+        rows: list[list[object]] = list(load(name).to_python(skip_empty_area=False))  # type: ignore[arg-type]
+        with suppress(CalamineError):  # It knows none in ODS.
+            _fill_merged(rows, load(name).merged_cell_ranges)
+        return book.sheet_names, name, list(rows)
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error}). Save it again") from None
 
@@ -71,13 +77,15 @@ def _read_sparsely(content: bytes, wanted: str | None) -> tuple[Sequence[str], s
     import openpyxl
 
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    _check_sheet(wanted, book.sheetnames)
-    sheets: dict[str, Rows] = {}
-    for sheet in [book[wanted]] if wanted else book.worksheets:
-        sheet.reset_dimensions()
-        sheets[sheet.title] = [["" if cell is None else cell for cell in row] or () for row in sheet.values]
-    name = max(sheets, key=lambda name: sum(map(_count_filled, sheets[name])))
-    return book.sheetnames, name, sheets[name]
+
+    @cache
+    def load(name: str) -> Rows:
+        book[name].reset_dimensions()
+        return [["" if cell is None else cell for cell in row] or () for row in book[name].values]
+
+    names = [sheet.title for sheet in book.worksheets if wanted or sheet.sheet_state == "visible"]
+    name = choose_table(names, wanted, lambda name: sum(map(_count_filled, load(name))), "sheet")
+    return book.sheetnames, name, load(name)
 
 
 def _count_filled(row: Sequence[object]) -> int:
@@ -129,6 +137,12 @@ def _respell_numbers(rows: Rows, given_mark: str | None) -> dict[str, str]:
     return spellings
 
 
+def _ticked_columns(rows: Rows, spellings: Collection[str]) -> set[int]:
+    """Those whose text lists ticked boxes, as 4,5 does. A sheet stores its decimals as numbers."""
+    columns = ([cell for cell in column if cell in spellings] for column in zip(*rows, strict=True))
+    return {at for at, cells in enumerate(columns) if could_be_ticks(cells)}
+
+
 def open_excel(content: bytes, options: ReadOptions, known_names: Collection[str]) -> Delimited:
     read = _read_sparsely if _has_far_cells(content) else _read_densely
     names, name, rows = read(content, options.sheet)
@@ -139,8 +153,13 @@ def open_excel(content: bytes, options: ReadOptions, known_names: Collection[str
         findings.append(StrayCells(count=n_below + n_beside))
     spellings = _respell_numbers(rows, options.decimal)
     if spellings:
+        ticked = set() if options.decimal else _ticked_columns(rows, spellings)
         rows = [
-            [spellings.get(cell, cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+            [
+                spellings.get(cell, cell) if isinstance(cell, str) and at not in ticked else cell
+                for at, cell in enumerate(row)
+            ]
+            for row in rows
         ]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(

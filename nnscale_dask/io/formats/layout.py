@@ -23,6 +23,7 @@ _MOST_EXTRA_HEADERS = 3
 FILLER = b' \t,;|"\x1a\n'  # A line of nothing else holds no value.
 _SPACES = re.compile(rb'("[^"\n]*")|[ \t]{2,}|\t')
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_DECLARED_DELIMITER = re.compile(rb'"?sep=([^\n])"?[,;\t]*\n', re.IGNORECASE)  # A first line, for Excel.
 _NUMERAL = re.compile(r"\d+")
 _ORANGE_TYPES = {"c", "continuous", "d", "discrete", "s", "string", "text", "t", "time"}
 Row = list[str]
@@ -158,13 +159,17 @@ class _Body:
     def is_aside(self, row: Row) -> bool:
         return self.is_sparse(row) and not self.fits(row)
 
-    def is_heading(self, row: Row) -> bool:
-        """As a row of units or types under the names is: it has words, and no number, where the rest have numbers."""
-        cells = (
-            cell for at, cell in enumerate(row[: self.width]) if not is_gap(cell) and self.is_numeric(at)
-        )
-        first = next(cells, None)
-        return first is not None and not any(map(looks_numeric, itertools.chain([first], cells)))
+    def is_heading(self, line: _Line, content: bytes) -> bool:
+        """As a row of units, types or sub-questions is: it has words where the rest have numbers or other words."""
+        cells = [(at, cell) for at, cell in enumerate(line.cells[: self.width]) if not is_gap(cell)]
+        if above_numbers := [cell for at, cell in cells if self.is_numeric(at)]:
+            return not any(map(looks_numeric, above_numbers))
+        above_answers = (cell for at, cell in cells if self._has_few_values(at))
+        never_given = (cell for cell in above_answers if content.find(cell.encode(), line.stop) < 0)
+        return len(list(itertools.islice(never_given, 2))) == 2  # One may be a rare answer.
+
+    def _has_few_values(self, position: int) -> bool:
+        return len({row[position] for row in self._rows}) < len(self._rows) / 4
 
 
 def _is_numbered_by_pandas(rows: Sequence[Row]) -> bool:
@@ -293,9 +298,12 @@ def find_layout(content: bytes, options: ReadOptions, known_names: Collection[st
     start = 0
     for _ in range(options.skip_rows or 0):
         start = content.find(b"\n", start) + 1 or len(content)
+    declared = _DECLARED_DELIMITER.match(content)
+    if declared:
+        start = max(start, declared.end())
     if not (first_lines := _first_lines(content, start)):
         raise ValueError("it has no rows")
-    delimiter = options.separator or _guess_delimiter(first_lines)
+    delimiter = options.separator or (declared[1].decode() if declared else _guess_delimiter(first_lines))
     if delimiter == " ":
         content = content[:start] + _single_spaced(content[start:])
         first_lines = _first_lines(content, start)
@@ -318,8 +326,8 @@ def find_layout(content: bytes, options: ReadOptions, known_names: Collection[st
     if is_orange:
         n_leading += 2
     elif has_header:
-        headings = itertools.takewhile(body.is_heading, rows[n_leading : n_leading + _MOST_EXTRA_HEADERS])
-        n_leading += len(list(headings))
+        below = lines[n_leading : n_leading + _MOST_EXTRA_HEADERS]
+        n_leading += len(list(itertools.takewhile(lambda line: body.is_heading(line, content), below)))
     start = lines[n_leading - 1].stop if n_leading else lines[0].start
     stop, footnotes = _footnotes(content, start, delimiter, body)
     sample = [line.cells for line in lines[n_leading:] if line.stop <= stop and len(line.cells) == body.width]

@@ -7,9 +7,11 @@ from functools import partial
 
 from .source import Column, Kind, Raw, Reader, Role, Source, check_size
 
+_LABEL = rb"[-+]?[\d.]+([eE][-+]?\d+)?"
 # Comments and rows of zeros, then a row with values.
 START = re.compile(
-    rb"(\s*#.*\n|\s*[-+]?[\d.]+[ \t\r]*\n)*[ \t]*[-+]?[\d.]+( +qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+\s*(#.*)?\n"
+    rb"(\s*#.*\n|\s*%b[ \t\r]*\n)*[ \t]*%b([ \t]+qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+\s*(#.*)?\n"
+    % (_LABEL, _LABEL)
 )
 
 

@@ -40,6 +40,7 @@ _SAMPLE_CELLS = 500
 _ORNAMENTS = re.compile(r"[$€£¥\s'\N{RIGHT SINGLE QUOTATION MARK}]")
 _ACCOUNTANTS_MINUS = re.compile(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$")
 _NUMERIC = re.compile(r"[-+]?([\d.,]*\d[\d.,]*([eE][-+]?\d+)?|inf|infinity)%?", re.IGNORECASE)
+_TICKS = re.compile(r"\d\d?(, ?\d\d?)*")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{other}\d{{2,3}})*\{other}\d{{3}}(\{mark}\d*)?%?")
     for mark, other in (".,", ",.")
@@ -83,6 +84,31 @@ def proven_mark(spellings: Iterable[str]) -> str | None:
             if len(readings) == 1:
                 return readings[0]
     return None
+
+
+def could_be_ticks(cells: Iterable[str]) -> bool:
+    """Whether cells such as 4,5 may list a form's ticked boxes: they ascend, and do not all end alike as halves do."""
+    lists = []
+    for cell in cells:
+        if not _TICKS.fullmatch(cell):
+            return False
+        if "," in cell:
+            lists.append([int(box) for box in cell.split(",")])
+    return len({boxes[-1] for boxes in lists}) > 1 and all(boxes == sorted(set(boxes)) for boxes in lists)
+
+
+def are_ticks(cells: Sequence[str], mark: str | None) -> bool:
+    """`mark` is the decimal mark of the file."""
+    return (mark == "." or any(cell.count(",") > 1 for cell in cells)) and could_be_ticks(cells)
+
+
+def mark_of_columns(columns: Iterable[Sequence[str]]) -> str | None:
+    """The one that they all prove. A column that could be ticked boxes counts only if no other proves any."""
+    sure, doubtful = set[str | None](), set[str | None]()
+    for cells in columns:
+        (doubtful if could_be_ticks(filter(None, cells)) else sure).add(proven_mark(cells))
+    marks = sure - {None} or doubtful - {None}
+    return marks.pop() if len(marks) == 1 else None
 
 
 def filled_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -161,13 +187,6 @@ def parse_numbers(
         else:
             values[code] = value
     return values[codes], np.flatnonzero(is_odd[codes])
-
-
-def read_numbers(column: pa.ChunkedArray, mark: str | None, name: str, first_row: int) -> NDArray[np.float64]:
-    values, odd_rows = parse_numbers(column, mark, name, first_row)
-    if len(odd_rows):
-        raise stray_cell(column[odd_rows[0]].as_py(), name, first_row + odd_rows[0], "a number")
-    return values
 
 
 def ambiguous_comma() -> str:

@@ -5,12 +5,13 @@ import itertools
 import re
 import threading
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,8 @@ from .source import Kind, Raw, Reader, Role, Source, declared_columns
 _BATCH_BYTES = 2**22
 _KEPT_FOOTER_BYTES = 2**21  # They travel with every unit of work.
 _MOST_CURSORS = 4  # In a process: features and labels, for two tasks.
+_HEXADECIMAL_PART = re.compile(r"(?<=/)[0-9a-f]{8}(?=\.parquet$)")
+_FOLDER_MARKERS = ("/", "_$folder$")  # The empty objects by which S3's console and Hadoop mark a folder.
 _PARTITION_KEY = re.compile(r"([^/=]+)=[^/]*/")
 
 
@@ -40,8 +43,15 @@ class _Group(NamedTuple):
     n_rows: int
 
 
-def _open(path: Path, **options: Any) -> parquet.ParquetFile:
-    return parquet.ParquetFile(open_for_ranges(path) if is_remote(path) else path, **options)
+def _open(path: Path, **options: object) -> parquet.ParquetFile:
+    file = open_for_ranges(path) if is_remote(path) else path
+    # In nanoseconds, which is Arrow's default, Spark's dates would wrap around outside 1677 to 2262.
+    return parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", **options)
+
+
+def _footer_and_schema(path: Path) -> tuple[parquet.FileMetaData, pa.Schema]:
+    file = _open(path)
+    return file.metadata, file.schema_arrow
 
 
 @dataclass(eq=False)
@@ -133,17 +143,19 @@ def _read(
 
 
 def _natural_order(name: str) -> list[tuple[str, int]]:
-    """part.2 before part.10."""
+    """part.2 comes before part.10, and Polars' 00000009 before 0000000a."""
+    name = _HEXADECIMAL_PART.sub(lambda part: str(int(part[0], 16)), name)
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
 
 
-def _list_parts(folder: Any) -> dict[str, Path]:
+def _list_parts(folder: Path) -> dict[str, Path]:
     """By their names within the folder."""
     from pyarrow import dataset
 
     remote = is_remote(folder)
-    root = folder.path if remote else folder.as_posix()
-    listed = dataset.dataset(root, pa.schema([]), "parquet", folder.fs if remote else None).files
+    root = str(folder).removeprefix("s3://") if remote else folder.as_posix()
+    found = dataset.dataset(root, pa.schema([]), "parquet", getattr(folder, "fs", None)).files
+    listed = [name for name in found if not name.endswith(_FOLDER_MARKERS)]
     if not listed:
         raise ValueError("it is a folder with neither Parquet files nor a Zarr store in it. Check the path")
     return {
@@ -154,7 +166,7 @@ def _list_parts(folder: Any) -> dict[str, Path]:
 
 def _partitions(names: Sequence[str], pandas_types: dict[str, str]) -> dict[str, pa.Array]:
     """The columns that Hive's folder names hold, with a value for each part."""
-    keys = list(dict.fromkeys(key for name in names for key in _PARTITION_KEY.findall(name)))
+    keys = list(dict.fromkeys(unquote(key) for name in names for key in _PARTITION_KEY.findall(name)))
     if not keys:
         return {}
     from pyarrow import dataset
@@ -220,24 +232,31 @@ def _bytes_per_row(metadata: parquet.FileMetaData, name: str, leaves: dict[str, 
     return max(8, size / max(group.num_rows, 1))
 
 
+class Parts(NamedTuple):
+    paths: Sequence[Path]
+    # What a log declares of them. Without one, their folders' names and their own schemas tell.
+    partitions: Mapping[str, pa.Array] | None = None
+    schema: pa.Schema | None = None
+    names: Sequence[str] = ()  # Within their folder.
+
+
 class Parquet(Source):
     is_lazy = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, parts: Parts) -> None:
         self.findings = []
         self._token = uuid.uuid4().hex  # A cursor must not outlive a rewrite of its file.
-        parts = _list_parts(path) if path.is_dir() else {"": path}
-        footers = at_once(lambda part: _open(part).metadata, parts.values())
-        schemas = [footer.schema.to_arrow_schema() for footer in footers]
+        footers, schemas = zip(*at_once(_footer_and_schema, parts.paths), strict=True)
         noted = (schemas[0].pandas_metadata or {}).get("columns", ())
-        partitions = _partitions(list(parts), {about["name"]: about["pandas_type"] for about in noted})
+        pandas_types = {about["name"]: about["pandas_type"] for about in noted}
+        partitions = parts.partitions or _partitions(parts.names, pandas_types)
         indexes = [
             _range_index(schema, footer.num_rows) for schema, footer in zip(schemas, footers, strict=True)
         ]
 
         keeps_footers = sum(footer.serialized_size for footer in footers) <= _KEPT_FOOTER_BYTES
         self._groups = []
-        for at, (part, footer) in enumerate(zip(parts.values(), footers, strict=True)):
+        for at, (part, footer) in enumerate(zip(parts.paths, footers, strict=True)):
             values = {key: column[at] for key, column in partitions.items()}
             file = _File(
                 part, frozenset(schemas[at].names), values, footer if keeps_footers else None, indexes[at]
@@ -250,7 +269,7 @@ class Parquet(Source):
         self._starts = list(itertools.accumulate((group.n_rows for group in self._groups), initial=0))
         self.n_rows = self._starts[-1]
 
-        self._fields = _common_fields(schemas)
+        self._fields = list(parts.schema or _common_fields(schemas))
         stored = {field.name for field in self._fields}
         self._fields += [
             pa.field(key, values.type) for key, values in partitions.items() if key not in stored
@@ -295,3 +314,8 @@ class Parquet(Source):
         return partial(
             _read, spans, [self._fields[position] for position in positions], self._token, batch_rows
         )
+
+
+def open_parquet(path: Path) -> Parquet:
+    parts = _list_parts(path) if path.is_dir() else {"": path}
+    return Parquet(Parts(list(parts.values()), names=list(parts)))

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +13,12 @@ from .source import Raw, Reader, Source
 _PIECE_BYTES = 2**25
 
 
-def _joined(parts: Sequence[Any]) -> Raw:
+def _joined(parts: Sequence[Raw]) -> Raw:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+    return pa.chunked_array(
+        [chunk for part in parts for chunk in pa.chunked_array(part).chunks], parts[0].type
+    )
 
 
 class SampledSource(Source):
@@ -29,6 +30,7 @@ class SampledSource(Source):
         self.n_rows = len(rows)
         self.findings = source.findings
         self.has_header = source.has_header
+        self.integer_labels = source.integer_labels
 
     def decimal_mark(self) -> str | None:
         return self._source.decimal_mark()

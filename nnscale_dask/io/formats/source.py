@@ -16,6 +16,7 @@ from ...findings.base import Finding
 MOST_VALUES = 10**9  # Of a table that is read whole: 8 GB as float64.
 Floats = NDArray[np.float64]
 Values = NDArray[Any]  # Of whichever type the file stores.
+Numeric = NDArray[np.number]
 Raw: TypeAlias = pa.ChunkedArray | Values  # A column as stored. An array may be (rows, parts).
 Reader = Callable[[], list[Raw]]  # Small, and can be sent to a worker.
 
@@ -50,6 +51,8 @@ class Source(ABC):
     n_rows: int
     findings: list[Finding]
     has_header = True
+    integer_labels: frozenset[int] = frozenset()  # Of a frame's columns. They win over positions.
+    encoding: str | None = None  # As the user named it. It serves a file of labels too.
     is_lazy = False  # Whether a reader fetches its rows from storage.
 
     @abstractmethod
@@ -150,8 +153,8 @@ class Loaded(Source):
         self.findings = list(findings)
 
     @classmethod
-    def from_arrow(cls, table: pa.Table) -> "Loaded":
-        return cls(declared_columns(table.schema), table.columns)
+    def from_arrow(cls, table: pa.Table, findings: Sequence[Finding] = ()) -> "Loaded":
+        return cls(declared_columns(table.schema), table.columns, findings)
 
     def reader(
         self, start: int, stop: int, positions: Sequence[int], as_text: Collection[int] = ()

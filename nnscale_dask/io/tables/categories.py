@@ -27,6 +27,7 @@ from ..formats.numbers import (
 MOST_CATEGORIES = 200  # Of a feature. Text with more values is taken for an id or free text.
 GAP = -1
 LARGEST_EXACT = 2**53  # Up to it, a float holds every whole number.
+_MOST_RESPELT = 10_000  # A column with more values holds ids, which are never shown.
 _CACHED_ROWS = 2**15  # Their temporary arrays stay in the cache.
 Name = str | int | float
 _PADDED = re.compile(r"0\d+")
@@ -102,12 +103,23 @@ def _without_slips(values: Categories, column: str, findings: list[Finding]) -> 
     return values.renamed([corrections.get(str(name), name) for name in values.names])
 
 
+def _as_written(values: Categories, cells: pa.ChunkedArray) -> Categories:
+    """Spellings are compared once tidied. Each name then goes back to its commonest spelling in the file."""
+    if len(values.names) > _MOST_RESPELT:
+        return values
+    written: dict[Name, str] = {}
+    counted = compute.value_counts(cells.drop_null()).to_pylist()
+    for own in sorted(counted, key=lambda own: (-own["counts"], own["values"])):
+        written.setdefault(tidy(own["values"]), own["values"].strip())
+    return Categories(values.codes, [written[name] for name in values.names])
+
+
 def spelt_categories(
     cells: pa.ChunkedArray, column: str, findings: list[Finding], not_gaps: Collection[str] = ()
 ) -> Categories:
     spellings, codes = spellings_of(cells)
     names = [None if text.casefold() in NO_CATEGORY and text not in not_gaps else text for text in spellings]
-    return _without_slips(Categories(codes, []).renamed(names), column, findings)
+    return _as_written(_without_slips(Categories(codes, []).renamed(names), column, findings), cells)
 
 
 def _label_numbers(spellings: Sequence[str], mark: str | None) -> list[Name | None] | None:
@@ -139,7 +151,7 @@ def spelt_labels(
     if not are_names and (numbers := _label_numbers(spellings, mark)) is not None:
         return Categories(codes, []).renamed(numbers)
     names = [None if text in BLANK else text for text in spellings]
-    return _without_slips(Categories(codes, []).renamed(names), column, findings)
+    return _as_written(_without_slips(Categories(codes, []).renamed(names), column, findings), cells)
 
 
 def _loosely(name: Name) -> Name:

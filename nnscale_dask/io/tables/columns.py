@@ -8,16 +8,18 @@ import numpy as np
 from pyarrow import compute
 
 from ...findings.base import Finding
-from ...findings.reading import DeclaredLabel, FreeText, Id, MostlyEmpty, Unusable
+from ...findings.reading import DeclaredLabel, FreeText, GapCode, Id, MostlyEmpty, ShortYears, Unusable
 from ...interface import ask_for, setting
 from ...specs.reading import LabelledOptions, ReadOptions
 from ..formats.names import column_position, listing, named_positions
-from ..formats.numbers import TRUTHS, are_numbers, looks_numeric, sample_cells
+from ..formats.numbers import TRUTHS, are_numbers, are_ticks, looks_numeric, sample_cells
 from ..formats.source import Kind, Raw, Role, Source, is_text, rows_of
 from . import guesses
-from .dates import proven_order
+from .dates import FIRST_SHORT_YEAR, are_clocks, has_short_year, proven_order
+from .gap_codes import find_gap_code
 from .guesses import IdSign
-from .pieces import Choice, Field, as_arrow, number_chunks
+from .pieces import Choice, Field, as_arrow, number_chunks, read_labels
+from .targets import MOST_NUMBERED_CLASSES, Numbers, as_floats
 from .vectors import read_vectors
 
 _HEAD_ROWS, _FEWEST_HEAD_ROWS, _HEAD_BYTES = 2**16, 2**10, 2**24
@@ -66,6 +68,8 @@ class Columns:
         return [slot for slot in slots if slot.position in matrices]
 
     def find(self, column: str | int) -> list[Slot]:
+        if column in self.source.integer_labels:
+            column = str(column)
         matches = self.named(column) if isinstance(column, str) else []
         if len({slot.position for slot in matches}) == 1:
             return matches
@@ -144,23 +148,34 @@ class Columns:
         if field.is_spelt and field.kind is Kind.TEXT:
             (cells,) = self.source.reader(0, min(self.source.n_rows, _FEWEST_HEAD_ROWS), [slot.position])()
             if any("," in cell for cell in as_arrow(cells).drop_null().unique().to_pylist()):
-                return field._replace(mark=self.source.decimal_mark())
+                mark = self.source.decimal_mark()
+                if task != "numbers" and are_ticks(sample_cells(as_arrow(cells)), mark):
+                    return field._replace(are_names=True, task="classes")
+                return field._replace(mark=mark)
         return field
 
     def describe(self, slot: Slot, kind: Kind | None = None) -> Field:
         """`kind` is what text is to be read as, if a reference has settled that."""
         field = self.as_stored(slot)
+        if slot in self.categorical:
+            if field.kind is Kind.VECTOR:
+                raise ValueError(
+                    f"its column {slot.name} belongs to a matrix or holds vectors, and cannot be a category. "
+                    f"Save it as a column of its own, or drop it from {setting('categorical')}"
+                )
+            return field._replace(kind=Kind.CATEGORY)
         if slot.part is not None:
             return field._replace(name=self.source.columns[slot.position].name)
-        if slot in self.categorical:
-            return field._replace(kind=Kind.CATEGORY)
         if field.kind is Kind.TEXT:
             cells = as_arrow(self.raws.get(slot.position, self._heads[slot.position]))
-            field = field._replace(kind=kind or guesses.kind_of_text(cells, is_spelt=field.is_spelt))
+            kind = kind or guesses.kind_of_text(cells, self.source.decimal_mark, is_spelt=field.is_spelt)
+            field = field._replace(kind=kind)
             if field.kind is Kind.NUMBER:
                 return field._replace(mark=self.source.decimal_mark())
             if field.kind is Kind.TIME and is_text(cells.type):
-                return field._replace(date_order=self.options.dates or proven_order(sample_cells(cells)))
+                sample = sample_cells(cells)
+                order = self.options.dates or proven_order(sample)
+                return field._replace(date_order=order, is_clock=are_clocks(sample))
         return field._replace(width=self._vector_width(slot)) if field.kind is Kind.VECTOR else field
 
     def sign_by_name(self, slot: Slot) -> IdSign | None:
@@ -198,14 +213,14 @@ class Columns:
         self, slot: Slot, field: Field, by_name: IdSign | None, *, has_labels: bool
     ) -> IdSign | None:
         head = self._heads[slot.position]
-        first = np.concatenate(number_chunks(field, head[: guesses.FIRST_LOOK]), axis=None)
+        first = np.concatenate(number_chunks(field, head[: guesses.FIRST_LOOK], 0, []), axis=None)
         if guesses.has_fractions(first) or (by_name is None and not guesses.could_be_serial(first)):
             return None
         # Declared floats are believed, unless row numbers among them could give labels away.
         is_declared = not field.is_spelt and (first.dtype.kind == "f" or slot.part is not None)
         if by_name is None and is_declared and not has_labels:
             return None
-        values = np.concatenate(number_chunks(field, head), axis=None)
+        values = np.concatenate(number_chunks(field, head, 0, []), axis=None)
         if guesses.has_fractions(values):
             return None
         if by_name is not None:
@@ -213,6 +228,34 @@ class Columns:
         name = "" if slot.part is not None else self.source.columns[slot.position].name
         is_serial = guesses.is_serial(values, self.source.n_rows, name, is_first=slot == self.slots[0])
         return IdSign.SERIAL if is_serial else None
+
+    def codes_kinds(self, slot: Slot, target: Slot | None) -> bool:
+        labels = None
+        if target and target.part is None and self.is_scalar(target):
+            labels = as_arrow(self._heads[target.position])
+        head = as_arrow(self._heads[slot.position])
+        n_first = len(head) if labels is None else min(len(head), len(labels))
+        return guesses.are_kinds(slot.name, head[:n_first], labels and labels[:n_first], self.source.n_rows)
+
+    def gap_code(self, field: Field) -> float | None:
+        """Stored numbers are searched whole, if they are in memory."""
+        is_stored = self.source.columns[field.position].kind is Kind.NUMBER
+        raw = self.raws.get(field.position) if is_stored else None
+        chunks = number_chunks(field, self._heads[field.position] if raw is None else raw, 0, [])
+        return find_gap_code(chunks)
+
+    def gap_code_of_target(self, field: Field) -> float | None:
+        """Among a few numbers, -99 may be a class."""
+        if field.task == "classes" or field.kind not in (Kind.NUMBER, Kind.TEXT):
+            return None
+        labels = read_labels(field, self._heads[field.position], 0, [])
+        if not isinstance(labels, Numbers) or (code := find_gap_code([as_floats(labels)])) is None:
+            return None
+        return code if field.task == "numbers" or len(labels.counts()) > MOST_NUMBERED_CLASSES else None
+
+    def has_short_years(self, field: Field) -> bool:
+        cells = as_arrow(self._heads[field.position])
+        return is_text(cells.type) and any(map(has_short_year, sample_cells(cells)))
 
     def repeats(self, slot: Slot) -> bool:
         """As far as its first rows have been looked at."""
@@ -265,10 +308,18 @@ class Chosen(NamedTuple):
     findings: list[Finding]
 
 
-def choose_columns(columns: Columns, target: Slot | None) -> Chosen:
+def _with_gap_code(field: Field, code: float | None, findings: list[Finding]) -> Field:
+    if code is None:
+        return field
+    findings.append(GapCode(field.name, value=code))
+    return field._replace(gap_code=code)
+
+
+def choose_columns(columns: Columns, target: Slot | None, *, needs_labels: bool = False) -> Chosen:
     options = columns.options
     named = columns.find_all(options.features)
-    kept = named | columns.find_all(options.keep) | columns.categorical
+    as_they_are = columns.find_all(options.keep)
+    kept = named | as_they_are | columns.categorical
     unwanted = {target, *columns.find_all(options.ignore)}
     findings: list[Finding] = []
     candidates = []
@@ -278,7 +329,8 @@ def choose_columns(columns: Columns, target: Slot | None) -> Chosen:
             continue
         if column.kind is Kind.UNUSABLE and slot in kept:
             raise ValueError(
-                f"its column {slot.name} holds neither numbers, text, dates nor vectors. Choose another"
+                f"its column {slot.name} holds neither numbers, text, dates nor vectors. "
+                "Convert it to one of these, or choose another"
             )
         if column.kind is Kind.UNUSABLE:
             findings.append(Unusable(slot.name) if column.name else MostlyEmpty(slot.name))
@@ -293,15 +345,23 @@ def choose_columns(columns: Columns, target: Slot | None) -> Chosen:
     for slot in candidates:
         field = columns.describe(slot)
         sign = None if slot in kept else columns.id_sign(slot, field, has_labels=target is not None)
+        if sign is IdSign.NAME and field.kind is not Kind.TIME and columns.codes_kinds(slot, target):
+            field, sign = field._replace(kind=Kind.CATEGORY), None
         is_all_that_is_left = sign is IdSign.SERIAL and slot == candidates[-1] and not fields
         if sign is None or is_all_that_is_left:
             fields[slot] = field
         else:
             signs[slot] = sign
             findings.append(FreeText(slot.name) if sign is IdSign.DISTINCT_TEXT else Id(slot.name))
+    for slot, field in fields.items():
+        if field.kind is Kind.NUMBER and slot not in as_they_are:
+            fields[slot] = _with_gap_code(field, columns.gap_code(field), findings)
+        elif field.kind is Kind.TIME and columns.has_short_years(field):
+            findings.append(ShortYears(field.name, first_year=FIRST_SHORT_YEAR))
+    labels = target and columns.as_labels(target)
+    if labels and needs_labels and target not in as_they_are:
+        labels = _with_gap_code(labels, columns.gap_code_of_target(labels), findings)
     choice = Choice(
-        join_parts(fields.values()),
-        target and columns.as_labels(target),
-        columns.best_id(signs, [*fields, *filter(None, [target])]),
+        join_parts(fields.values()), labels, columns.best_id(signs, [*fields, *filter(None, [target])])
     )
     return Chosen(choice, list(fields), {slot.position for slot in kept}, findings)

@@ -1,7 +1,7 @@
 """Pieces into points. An encoding is fitted on one table, and applied to any that has its columns."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from ...findings.base import Finding
 from ...findings.reading import CategoryColumns, DateColumns, TellingGaps
 from ...interface import setting
 from ...specs.reading import ScaleName
-from ..formats.source import Floats, Kind
+from ..formats.source import Floats, Kind, Numeric, Values
 from .categories import GAP, Categories, Name, in_order, match_names
 from .pieces import Choice, Piece
 from .survey import Survey
@@ -36,7 +36,7 @@ class Scale(NamedTuple):
         spreads = spreads_of(points)
         return cls("standard", np.where(is_category | (spreads == 0), 1, spreads))
 
-    def apply(self, points: NDArray[Any]) -> NDArray[Any]:
+    def apply(self, points: Values) -> Values:
         if self.name == "unit":
             if not points.any(axis=1).all():
                 raise ValueError(
@@ -65,7 +65,7 @@ class _OneHot(NamedTuple):
             return names[-1:] or [column]
         return [*names, f"{column} is missing"] if self.has_gaps else names
 
-    def write(self, values: Categories, points: NDArray[Any]) -> None:
+    def write(self, values: Categories, points: Values) -> None:
         of_gap = len(self.names) if self.has_gaps else GAP
         levels = np.array([*match_names(values.names, self.names), of_gap])[values.codes]
         if self.n_levels > 2:
@@ -100,7 +100,7 @@ class Encoding:
     def changes_nothing(self) -> bool:
         return not (self.fills or self.clocks or self.one_hots) and self.scale.name == "none"
 
-    def apply(self, piece: Piece) -> NDArray[Any]:
+    def apply(self, piece: Piece) -> Values:
         if not (self.fills or self.clocks or self.one_hots):
             return self.scale.apply(piece.numbers)
         order: Literal["C", "F"] = "F" if piece.numbers.flags.f_contiguous else "C"
@@ -121,12 +121,12 @@ class Encoding:
         return self.scale.apply(points)
 
 
-def median_of(values: NDArray[Any]) -> float:
+def median_of(values: Numeric) -> float:
     known = values[np.isfinite(values)].astype(float)
     return float(np.median(known)) if len(known) else 0.0
 
 
-def _fit_clock(column: int, days: Floats) -> _Clock:
+def _fit_clock(column: int, days: Numeric) -> _Clock:
     known = np.sort(days[np.isfinite(days)])  # So that the order of the rows changes no bit.
     varies = len(known) > 0 and known[0] < known[-1]
     return _Clock(column, median_of(known), float(known.std()) if varies else 1.0)

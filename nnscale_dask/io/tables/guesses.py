@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -10,10 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from ..formats.numbers import TRUTHS, are_numbers, filled_cells, looks_numeric, sample_cells
+from ..formats.numbers import TRUTHS, are_numbers, are_ticks, filled_cells, looks_numeric, sample_cells
 from ..formats.source import Kind, Raw, is_text
 from .categories import MOST_CATEGORIES
-from .dates import are_dates
+from .dates import are_clocks, are_dates
 from .vectors import are_vectors
 
 _UNNAMED = re.compile(r"unnamed: \d+|__index.*|__null_dask_index__", re.IGNORECASE)
@@ -22,6 +22,13 @@ _ID_NAME = re.compile(
     r"|(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$"
 )
 _SERIAL_NAME = re.compile(r"(^|[\W_])(number|no|nr|num|code|key|index)\.?$", re.IGNORECASE)
+_ACCOUNT_NAME = re.compile(r"(?i:num|number|[\W_]n[or]\.?)$|[a-z]N[or]$")
+_KIND_NAME = re.compile(r"(?i:[^\W_][\W_]id)$|[a-z](Id|ID)$")
+SUBJECT_NAME = re.compile(
+    r"(patient|subject|speaker|participant|person|individual|respondent|user|customer|client|student|player|donor"
+    r"|writer|author|household|animal|device|sensor|session)[\W_]*(id|no|nr|num|number|code|name|key)?[.#]?",
+    re.IGNORECASE,
+)
 _FEWEST_ROWS_TO_TELL = 12
 _MOST_LEVELS = 12
 FIRST_LOOK = 64  # Rows, which rule out most columns.
@@ -56,17 +63,19 @@ def _are_levels(cells: Sequence[str]) -> bool:
     return max(of_words, default=0) > 1
 
 
-def kind_of_text(column: pa.ChunkedArray, *, is_spelt: bool) -> Kind:
+def kind_of_text(column: pa.ChunkedArray, find_mark: Callable[[], str | None], *, is_spelt: bool) -> Kind:
     """Text that a format declares is never taken for numbers. Dates and vectors have no type in some formats."""
     if not is_text(column.type):
         return Kind.CATEGORY
     cells = sample_cells(column)
+    if is_spelt and any("," in cell for cell in cells) and are_ticks(cells, find_mark()):
+        return Kind.CATEGORY
     if is_spelt and are_numbers(cells):
         filled = filled_cells(column)
         # Words in a mostly empty column are not worth stopping for, since it will be left out.
         is_mixed = 2 * len(filled) < len(column) and not all(map(looks_numeric, filled.unique().to_pylist()))
         return Kind.CATEGORY if is_mixed or _are_levels(cells) else Kind.NUMBER
-    if cells and are_dates(cells):
+    if cells and (are_dates(cells) or are_clocks(cells)):
         return Kind.TIME
     return Kind.VECTOR if cells and are_vectors(cells) else Kind.CATEGORY
 
@@ -103,9 +112,32 @@ def is_flag(values: NDArray[np.number], n_rows: int) -> bool:
     return len(values) == n_rows or bool((known[1:] < known[:-1]).any())
 
 
+def are_kinds(name: str, column: pa.ChunkedArray, labels: pa.ChunkedArray | None, n_rows: int) -> bool:
+    """Whether a column such as travel_type_id codes a few kinds of row. `column` and `labels` are their first rows.
+
+    It does not if it names subjects, or if it settles the label, as label_id does.
+    """
+    if not _KIND_NAME.search(name) or SUBJECT_NAME.fullmatch(name.strip()):
+        return False
+    n_values = compute.count_distinct(column, "all").as_py()
+    if not 1 < n_values <= min(_MOST_LEVELS, len(column) / _FEWEST_ROWS_TO_TELL):
+        return False
+    n_runs = 1 + compute.sum(compute.not_equal(column[1:], column[:-1]), min_count=0).as_py()
+    if len(column) < n_rows and n_runs <= n_values:
+        return False  # Sorted ids may start so, in a longer table.
+    if labels is None:
+        return True
+    return (
+        len(pa.table([column, labels], ["kind", "label"]).group_by(["kind", "label"]).aggregate([]))
+        > n_values
+    )
+
+
 def is_serial(values: NDArray[np.number], n_rows: int, name: str, *, is_first: bool) -> bool:
     """Whether whole numbers, from the first of `n_rows`, number the rows."""
     known = values[np.isfinite(values)].astype(float)
+    if _ACCOUNT_NAME.search(name) and len(np.unique(known)) == len(known) >= FIRST_LOOK:
+        return True  # A count, such as room_number, would have repeated by then.
     if len(known) < _FEWEST_ROWS_TO_TELL or not (is_first or np.ptp(known) < n_rows):
         return False
     n_distinct = 1 + np.count_nonzero(np.diff(np.sort(known)))

@@ -23,7 +23,7 @@ class WithLabels(Source):
 
     def __init__(self, source: Source, location: object, title: str) -> None:
         self._source = source
-        self._labels = open_source(location, ReadOptions())
+        self._labels = open_source(location, ReadOptions(encoding=source.encoding))
         with reading(title_of(location)):
             columns = Columns(self._labels, ReadOptions())
             slot = columns.declared_target() or [*columns.indexes, *columns.slots][-1]
@@ -44,6 +44,7 @@ class WithLabels(Source):
         self.n_rows = source.n_rows
         self.findings = source.findings
         self.has_header = source.has_header
+        self.integer_labels = source.integer_labels
         self.is_lazy = source.is_lazy
 
     def edges(self, most_rows: int) -> list[int]:

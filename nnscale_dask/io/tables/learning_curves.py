@@ -45,9 +45,9 @@ def _read(columns: Columns, slot: Slot, *, is_name: bool) -> NDArray[np.generic]
     return np.concatenate([np.empty(0), *(chunk.ravel() for chunk in number_chunks(field, raw))])
 
 
-def read_curve_columns(data: object) -> dict[str, NDArray[np.generic]]:
+def read_curve_columns(data: object, encoding: str | None = None) -> dict[str, NDArray[np.generic]]:
     """From a path or a data frame, by our names for them."""
-    options = ReadOptions(header=True)
+    options = ReadOptions(header=True, encoding=encoding)
     source = open_source(data, options)
     with reading(title_of(data)):
         columns = Columns(source, options)

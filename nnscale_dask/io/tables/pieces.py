@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +12,19 @@ from pyarrow import compute
 
 from ...cores import thread_count
 from ...findings.base import Finding
+from ...findings.reading import OddCells
 from ...interface import setting
 from ...kernels.runtime.threads import in_parts
 from ...specs.reading import DateOrder, Task
-from ..formats.numbers import read_numbers
-from ..formats.source import Kind, Raw, is_text, kind_of
+from ..formats.numbers import parse_numbers, stray_cell
+from ..formats.source import Floats, Kind, Numeric, Raw, Values, is_text, kind_of
 from .categories import Categories, declared_categories, spelt_categories, spelt_labels
-from .dates import arrow_days, declared_days, read_days
+from .dates import arrow_days, declared_days, parse_clocks, parse_dates
 from .targets import (
+    QUOTED_CELLS,
     Labels,
     Numbers,
+    as_floats,
     declared_numbers,
     look_like_quantities,
     may_be_codes,
@@ -44,6 +47,8 @@ class Field(NamedTuple):
     is_spelt: bool = False
     mark: str | None = None
     date_order: DateOrder | None = None
+    is_clock: bool = False  # Its text gives times of day or durations.
+    gap_code: float | None = None  # Such as -999.
     factor: float = 1  # Between days and a count of seconds or their fractions.
     n_classes: int = 0
     are_names: bool = False
@@ -59,7 +64,7 @@ class Field(NamedTuple):
 
 
 class Piece(NamedTuple):
-    numbers: NDArray[Any]  # (rows, all fields but categories); not finite in a gap.
+    numbers: Numeric  # (rows, all fields but categories); not finite in a gap.
     categories: list[Categories]
     labels: Labels | None
 
@@ -86,8 +91,40 @@ def as_arrow(raw: Raw) -> pa.ChunkedArray:
     return raw.cast(pa.large_string()) if pa.types.is_string_view(raw.type) else raw
 
 
-def number_chunks(field: Field, raw: Raw, first_row: int = 0) -> list[NDArray[Any]]:
-    """A field's numbers, in the runs of rows that cost no copy."""
+def _parsed(field: Field, cells: pa.ChunkedArray, first_row: int, findings: list[Finding] | None) -> Floats:
+    if field.is_clock:
+        values, odd_rows = parse_clocks(cells)
+    elif field.kind is Kind.TIME:
+        values, odd_rows = parse_dates(cells, field.date_order, field.name, first_row)
+    else:
+        values, odd_rows = parse_numbers(cells, field.mark, field.name, first_row)
+    if len(odd_rows):
+        expected = "a time" if field.is_clock else "a date" if field.kind is Kind.TIME else "a number"
+        texts, rows = cells.take(odd_rows[:QUOTED_CELLS]).to_pylist(), first_row + odd_rows[:QUOTED_CELLS]
+        if findings is None:
+            raise stray_cell(texts[0], field.name, rows[0], expected)
+        findings.append(
+            OddCells(
+                field.name, expected=expected, count=len(odd_rows), cells=texts, rows=(rows + 1).tolist()
+            )
+        )
+    return values
+
+
+def number_chunks(
+    field: Field, raw: Raw, first_row: int = 0, findings: list[Finding] | None = None
+) -> list[Values]:
+    """A field's numbers, in the runs of rows that cost no copy.
+
+    Text that is no number or date becomes a gap if there are `findings` to report it in, and is otherwise an error.
+    """
+    chunks = _stored_numbers(field, raw, first_row, findings)
+    if field.gap_code is None:
+        return chunks
+    return [np.where(chunk == field.gap_code, np.nan, chunk) for chunk in chunks]
+
+
+def _stored_numbers(field: Field, raw: Raw, first_row: int, findings: list[Finding] | None) -> list[Values]:
     if isinstance(raw, np.ndarray) and raw.dtype.kind in "biufMm":
         if raw.ndim == 2 and field.parts is not None and field.width < raw.shape[1]:
             return [raw[:, field.parts]]
@@ -97,19 +134,17 @@ def number_chunks(field: Field, raw: Raw, first_row: int = 0) -> list[NDArray[An
         return [read_vectors(column, field.name, first_row, field.width)]
     if (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)) and not column.null_count:
         return [np.from_dlpack(chunk) for chunk in column.chunks]  # Unlike to_numpy, it imports no pandas.
-    if is_text(column.type) and field.kind is Kind.TIME:
-        return [read_days(column, field.date_order, field.name, first_row)]
     if is_text(column.type):
-        return [read_numbers(column, field.mark, field.name, first_row)]
+        return [_parsed(field, column, first_row, findings)]
     if kind_of(column.type) is Kind.TIME:
         return [arrow_days(column)]
     return [column.cast(pa.float64(), safe=False).to_numpy()]
 
 
 def _side_by_side(
-    fields: Sequence[Field], raws: Mapping[int, Raw], n_rows: int, first_row: int
-) -> NDArray[Any]:
-    columns = [number_chunks(field, raws[field.position], first_row) for field in fields]
+    fields: Sequence[Field], raws: Mapping[int, Raw], n_rows: int, first_row: int, findings: list[Finding]
+) -> Numeric:
+    columns = [number_chunks(field, raws[field.position], first_row, findings) for field in fields]
     for field, chunks in zip(fields, columns, strict=True):
         if chunks[0].size != len(chunks[0]) * field.width:
             raise unequal_lengths(field.name, first_row, chunks[0][0].size, field.width)
@@ -173,7 +208,14 @@ def _text_labels(field: Field, cells: pa.ChunkedArray, first_row: int, findings:
 
 
 def read_labels(field: Field, raw: Raw, first_row: int, findings: list[Finding]) -> Labels:
-    column = _scalars(field, raw)
+    labels = _stored_labels(field, _scalars(field, raw), first_row, findings)
+    if field.gap_code is None:
+        return labels
+    values = as_floats(labels)
+    return Numbers(values, labels.is_gap | (values == field.gap_code))
+
+
+def _stored_labels(field: Field, column: pa.ChunkedArray, first_row: int, findings: list[Finding]) -> Labels:
     if is_text(column.type):
         return _text_labels(field, column, first_row, findings)
     if field.task == "classes" or field.n_classes:
@@ -184,7 +226,7 @@ def read_labels(field: Field, raw: Raw, first_row: int, findings: list[Finding])
     return declared_numbers(column) if is_number or field.task == "numbers" else _declared(field, column)
 
 
-def read_ids(field: Field, raw: Raw) -> NDArray[Any]:
+def read_ids(field: Field, raw: Raw) -> Values:
     """Whole numbers where the file declares them or spells them plainly, and otherwise text."""
     column = _scalars(field, raw)
     if pa.types.is_integer(column.type) and column.type != pa.uint64():
@@ -224,7 +266,7 @@ class Choice(NamedTuple):
     def convert(self, raws: Mapping[int, Raw], first_row: int, findings: list[Finding]) -> Piece:
         n_rows = len(next(iter(raws.values())))
         return Piece(
-            _side_by_side(self.numbers, raws, n_rows, first_row),
+            _side_by_side(self.numbers, raws, n_rows, first_row, findings),
             [read_categories(field, raws[field.position], findings) for field in self.categories],
             self.target and read_labels(self.target, raws[self.target.position], first_row, findings),
         )

@@ -180,7 +180,9 @@ def _like(own: Field, slot: Slot, columns: Columns) -> Field:
         )
     if own.kind is Kind.VECTOR and own.parts is None and slot.part is None and field.width == 1:
         field = field._replace(kind=Kind.VECTOR, width=own.width)  # Perhaps every vector is null.
-    return field._replace(mark=field.mark or own.mark, date_order=field.date_order or own.date_order)
+    return field._replace(
+        mark=field.mark or own.mark, date_order=field.date_order or own.date_order, gap_code=own.gap_code
+    )
 
 
 def _match_fields(reference: Table, slots: Sequence[Slot], columns: Columns) -> list[Field]:
@@ -262,13 +264,17 @@ def open_queries(
 ) -> Table:
     """`options` choose columns only if the reference has no names. Its labels are read if asked for and present."""
     with reading(title):
-        columns = Columns(source, options)
+        columns = Columns(
+            source, options.model_copy(update={"categorical": []})
+        )  # The reference settles kinds.
         match, own_choice = _match_slots(reference, columns)
         labels = None
         if match.target and with_labels:
             are_names = any(isinstance(name, str) for name in reference.survey.classes)
             task: Task = "numbers" if _holds_quantities(reference) else "classes"
             labels = columns.as_labels(match.target)._replace(are_names=are_names, task=task)
+            if reference.choice.target:
+                labels = labels._replace(gap_code=reference.choice.target.gap_code)
         row_id = own_choice.choice.row_id if own_choice else _row_id(reference, columns, match)
         choice = Choice(_match_fields(reference, match.features, columns), labels, row_id)
         findings = own_choice.findings if own_choice else []

@@ -3,9 +3,9 @@
 import itertools
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -18,18 +18,20 @@ from ...findings.reading import (
     Gaps,
     LabelLikeAGap,
     MostlyEmpty,
+    OddCells,
     Unlabelled,
 )
 from ...interface import setting
 from ...specs.reading import ReadOptions
+from ..formats.numbers import stray_cell
 from ..formats.opener import reading
-from ..formats.source import Floats, Kind, Reader, Source, check_size
+from ..formats.source import Floats, Kind, Reader, Source, Values, check_size
 from .categories import GAP, MOST_CATEGORIES, Name, in_order, match_names
 from .columns import Chosen, Columns, choose_columns
 from .encoding import Encoding
 from .pieces import Choice, Field, Piece, read_ids
 from .survey import Rows, Survey, survey_pieces
-from .targets import MOST_CLASSES, as_categories, as_floats
+from .targets import MOST_CLASSES, QUOTED_CELLS, as_categories, as_floats
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -38,17 +40,22 @@ _PIECE_BYTES = 2**25
 _HELD_BYTES = 2**24  # A smaller table is read once, and sent to the workers.
 _GAP_LIKE_LABELS = ("na", "n/a", "nan", "null", "#n/a")
 _LISTED_ROWS = 5
+_MOST_ODD_SHARE = 0.2  # Of a column's cells. With more, it holds something else than it was taken for.
 NO_CLASS, UNSEEN_CLASS = -1, -2
 
 
-def _read_piece(title: str, choice: Choice, read: Reader, start: int) -> Piece:
+def _read_piece(
+    title: str, choice: Choice, read: Reader, start: int, findings: list[Finding] | None = None
+) -> Piece:
     with reading(title):
-        return choice.convert(dict(zip(choice.positions, read(), strict=True)), start, [])
+        return choice.convert(
+            dict(zip(choice.positions, read(), strict=True)), start, [] if findings is None else findings
+        )
 
 
 def _apply(
-    function: Callable[[Piece], NDArray[Any]], read: Callable[[], Piece], rows: Rows, dtype: DTypeLike
-) -> NDArray[Any]:
+    function: Callable[[Piece], Values], read: Callable[[], Piece], rows: Rows, dtype: DTypeLike
+) -> Values:
     piece = read()
     return np.ascontiguousarray(function(piece.take(rows.selector(len(piece.numbers)))), dtype)
 
@@ -103,7 +110,7 @@ class Table:
     def _lazily(
         self,
         choice: Choice,
-        function: Callable[[Piece], NDArray[Any]],
+        function: Callable[[Piece], Values],
         rows: Rows,
         shape: tuple[int, ...],
         dtype: DTypeLike,
@@ -122,7 +129,7 @@ class Table:
                 sizes.append(size)
         return da.Array(graph, name, (tuple(sizes), *((size,) for size in shape)), dtype)
 
-    def points(self, encoding: Encoding, rows: Rows) -> "NDArray[Any] | da.Array":
+    def points(self, encoding: Encoding, rows: Rows) -> "Values | da.Array":
         if self.held is not None:
             with reading(self.title):
                 check_size(self.n_rows, len(encoding.names))
@@ -168,7 +175,7 @@ class Table:
     def quantities_between(self, start: int, stop: int) -> Floats:
         return quantities_in(self._labels_between(start, stop))
 
-    def id_pieces(self) -> Iterator[tuple[int, NDArray[Any]]]:
+    def id_pieces(self) -> Iterator[tuple[int, Values]]:
         """Each with its first row."""
         field, source = self.choice.row_id, self.columns.source
         assert field is not None
@@ -179,7 +186,7 @@ class Table:
                 yield start, read_ids(field, raw)
 
 
-def _piece_reader(title: str, source: Source, choice: Choice, start: int, stop: int) -> Callable[[], Piece]:
+def _piece_reader(title: str, source: Source, choice: Choice, start: int, stop: int) -> Callable[..., Piece]:
     read = source.reader(start, stop, choice.positions, choice.as_text)
     return partial(_read_piece, title, choice, read, start)
 
@@ -233,6 +240,23 @@ def _row_findings(choice: Choice, survey: Survey) -> Iterator[Finding]:
         yield Gaps(count=survey.n_rows_with_gaps, n_rows=survey.n_rows, columns=names)
 
 
+def _with_odd_cells_joined(findings: list[Finding], n_rows: int) -> list[Finding]:
+    """Each piece reports its own, and a column gets one finding."""
+    odd: dict[str | None, OddCells] = {}
+    for own in findings:
+        if isinstance(own, OddCells):
+            if earlier := odd.get(own.column):
+                cells, rows = (
+                    (earlier.cells + own.cells)[:QUOTED_CELLS],
+                    (earlier.rows + own.rows)[:QUOTED_CELLS],
+                )
+                own = replace(own, count=earlier.count + own.count, cells=cells, rows=rows)
+            if own.count > _MOST_ODD_SHARE * n_rows:
+                raise stray_cell(own.cells[0], str(own.column), own.rows[0] - 1, own.expected)
+            odd[own.column] = own
+    return [*(own for own in findings if not isinstance(own, OddCells)), *odd.values()]
+
+
 def survey_table(title: str, columns: Columns, chosen: Chosen, *, needs_labels: bool, whole: bool) -> Table:
     source, choice = columns.source, chosen.choice
     findings: list[Finding] = []
@@ -244,8 +268,10 @@ def survey_table(title: str, columns: Columns, chosen: Chosen, *, needs_labels: 
         if source.is_lazy and not whole and source.n_rows * _row_bytes(columns, choice, survey) > _HELD_BYTES:
             held = None
     else:
-        pieces = (_piece_reader(title, source, choice, *rows)() for rows in _ranges(columns, choice))
+        pieces = (_piece_reader(title, source, choice, *rows)(findings) for rows in _ranges(columns, choice))
         survey = survey_pieces(pieces, source.n_rows, needs_labels=needs_labels)
+    with reading(title):
+        findings = _with_odd_cells_joined(findings, source.n_rows)
     findings = [*source.findings, *chosen.findings, *findings, *_row_findings(choice, survey)]
     return Table(title, columns, chosen, survey, findings, held)
 
@@ -255,7 +281,7 @@ def _useless(table: Table) -> dict[int, Finding]:
     choice, survey = table.choice, table.survey
     useless: dict[int, Finding] = {}
     for field, gaps in _gaps_by_field(choice, survey):
-        if 2 * gaps.min() > survey.n_rows:
+        if 2 * gaps.min() > survey.n_rows and field.gap_code is None:  # A code may mean never, and tell much.
             useless[field.position] = MostlyEmpty(field.name)
     for field, counts in zip(choice.categories, survey.categories, strict=True):
         if len(counts) > MOST_CATEGORIES:
@@ -299,7 +325,7 @@ def open_table(
         target = columns.target()
         if needs_labels and target is None:
             raise columns.missing_target()
-        chosen = choose_columns(columns, target)
+        chosen = choose_columns(columns, target, needs_labels=needs_labels)
         if target and not needs_labels:
             if options.target is None:
                 chosen.findings.append(DeclaredLabel(target.name))

@@ -13,9 +13,9 @@ from ..formats.source import Floats, Values
 from .categories import GAP, LARGEST_EXACT, MOST_CATEGORIES, Categories, Name, as_array, plain_name
 
 MOST_CLASSES = 10_000
-_MOST_NUMBERED_CLASSES = 20  # Of the numbers that a word may stand among as one more class.
+MOST_NUMBERED_CLASSES = 20  # Of the numbers that a word may stand among as one more class.
 _QUANTILES = [0.2, 0.4, 0.6, 0.8]
-_QUOTED_CELLS = 5
+QUOTED_CELLS = 5
 
 
 class Numbers(NamedTuple):
@@ -81,23 +81,23 @@ def strata(labels: Labels) -> NDArray[np.integer]:
     if isinstance(labels, Categories):
         return labels.codes
     known = labels.values[~labels.is_gap]
-    if compute.count_distinct(known).as_py() <= max(_MOST_NUMBERED_CLASSES, len(known) ** 0.5):
+    if compute.count_distinct(known).as_py() <= max(MOST_NUMBERED_CLASSES, len(known) ** 0.5):
         return as_categories(labels).codes
     return np.where(labels.is_gap, GAP, np.searchsorted(np.quantile(known, _QUANTILES), labels.values))
 
 
 def look_like_quantities(cells: pa.ChunkedArray) -> bool:
     sample = sample_cells(cells)
-    return sum(map(looks_numeric, set(sample))) > _MOST_NUMBERED_CLASSES and are_numbers(sample)
+    return sum(map(looks_numeric, set(sample))) > MOST_NUMBERED_CLASSES and are_numbers(sample)
 
 
 def words_in_target(cells: pa.ChunkedArray, rows: NDArray[np.int64], name: str, first_row: int) -> ValueError:
     """`rows` are those of the cells that are no numbers."""
     quoted = ", ".join(
         f"{cells[row].as_py()[:40]!r} in data row {first_row + row + 1}"
-        for row in rows[:_QUOTED_CELLS].tolist()
+        for row in rows[:QUOTED_CELLS].tolist()
     )
-    more = f" and {len(rows) - _QUOTED_CELLS:,} more" if len(rows) > _QUOTED_CELLS else ""
+    more = f" and {len(rows) - QUOTED_CELLS:,} more" if len(rows) > QUOTED_CELLS else ""
     return ValueError(
         f"its target {name} is taken as a quantity, but has cells that are no numbers: {quoted}{more}. "
         f"Correct or empty those cells, or take every value as a class with {setting('task', 'classes')}"

@@ -29,11 +29,13 @@ def _numbers(field: Field, values: Floats, stored: pa.ChunkedArray) -> pd.Series
     return pd.Series(values)
 
 
-def _times(days: Floats, stored: pa.ChunkedArray) -> pd.Series:
+def _times(field: Field, days: Floats, stored: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_timestamp(stored.type) or pa.types.is_duration(stored.type):
         return stored.to_pandas()
     spans = np.round(days * UNITS_PER_DAY["ms"]).astype("timedelta64[ms]").astype("timedelta64[us]")
-    return pd.Series(spans if pa.types.is_time(stored.type) else np.datetime64(0, "us") + spans)
+    return pd.Series(
+        spans if field.is_clock or pa.types.is_time(stored.type) else np.datetime64(0, "us") + spans
+    )
 
 
 def _categories(values: Categories, stored: Raw, *, is_declared: bool) -> pd.Series:
@@ -61,7 +63,7 @@ def _columns(whole: WholeTable) -> Iterator[tuple[str, pd.Series]]:
             is_declared = table.columns.declares_category(field.position)
             yield field.name, _categories(next(categories), stored, is_declared=is_declared)
         elif field.kind is Kind.TIME:
-            yield field.name, _times(_with_gaps(next(numbers)), as_arrow(stored))
+            yield field.name, _times(field, _with_gaps(next(numbers)), as_arrow(stored))
         else:
             yield field.name, _numbers(field, _with_gaps(next(numbers)), as_arrow(stored))
 

@@ -1,15 +1,15 @@
 """A labelled table, read whole."""
 
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...findings.base import Finding
+from ...interface import setting
 from ...specs.reading import ReadOptions
 from ..formats.opener import open_source, title_of
-from ..formats.source import Source
+from ..formats.source import Floats, Source, Values
 from .columns import Slot
 from .encoding import Encoding, fit_encoding
 from .labels import WithLabels
@@ -18,8 +18,8 @@ from .targets import as_given
 
 
 class WholeTable(NamedTuple):
-    points: NDArray[np.float64]
-    labels: NDArray[Any]
+    points: Floats
+    labels: Values
     encoding: Encoding
     table: Table
     findings: list[Finding]
@@ -37,7 +37,9 @@ def _encoded(table: Table) -> WholeTable:
 
 
 def open_labelled(data: object, options: ReadOptions, labels: object = None) -> Source:
-    """`data` and `labels` are paths or data frames."""
+    """`data` and `labels` are paths or data frames. `labels` may also be a series or an array."""
+    if labels is not None and options.target is not None:
+        raise ValueError(f"The labels are given twice. Drop {setting('target')} or {setting('labels')}.")
     source = open_source(data, options)
     return source if labels is None else WithLabels(source, labels, title_of(data))
 
@@ -56,6 +58,7 @@ def without_column(whole: WholeTable, slot: Slot) -> WholeTable:
     table, columns = whole.table, whole.table.columns
     if slot not in table.chosen.slots or slot in columns.find_all(columns.options.keep):
         return whole
-    name = columns.slots.index(slot) + 1 if slot in columns.slots else slot.name
+    is_repeated = len(columns.named(slot.name)) > 1 and slot in columns.slots
+    name = columns.slots.index(slot) + 1 if is_repeated else slot.name
     options = columns.options.model_copy(update={"ignore": [*columns.options.ignore, name]})
     return _encoded(open_table(columns.source, options, table.title, needs_labels=True, whole=True))

@@ -34,6 +34,11 @@ def _sheet(finding: reading.Sheet) -> str:
 
 
 @sentence.register
+def _chosen_table(finding: reading.ChosenTable) -> str:
+    return f"Read {finding.name}, the fullest of the tables {some(finding.names)}; {setting('sheet')} chooses another."
+
+
+@sentence.register
 def _decimal_commas(finding: reading.DecimalCommas) -> str:
     return "Numbers have decimal commas."
 
@@ -42,7 +47,7 @@ def _decimal_commas(finding: reading.DecimalCommas) -> str:
 def _skipped_lines(finding: reading.SkippedLines) -> str:
     what = {
         "top": "of titles at the top",
-        "heading": "of units or types under the header",
+        "heading": "of units or further headings under the header",
         "end": "of totals or notes at the end",
         "empty": "without values at the end",
         "repeat": "repeating the header",
@@ -88,7 +93,10 @@ def _declared_label(finding: reading.DeclaredLabel) -> str:
 
 @sentence.register
 def _unusable(finding: reading.Unusable) -> str:
-    return f"Left out {finding.column}, which holds neither numbers, text, dates nor vectors."
+    return (
+        f"Left out {finding.column}, which holds neither numbers, text, dates nor vectors. To use it, convert it "
+        "to text, or spread its parts over columns of their own."
+    )
 
 
 @sentence.register
@@ -125,6 +133,42 @@ def _unseen(finding: reading.Unseen) -> str:
     return (
         f"{finding.column} has values that the reference lacks, in {counted(finding.count, 'row')}: {values}. "
         f"{effect}"
+    )
+
+
+@sentence.register
+def _odd_cells(finding: reading.OddCells) -> str:
+    pairs = zip(finding.cells, finding.rows, strict=True)
+    quoted = ", ".join(f'"{cell[:_LONGEST_LINE]}" in data row {row}' for cell, row in pairs)
+    more = ", ..." if finding.count > len(finding.cells) else ""
+    return (
+        f"In {finding.column}, took {counted(finding.count, 'cell')} without {finding.expected} as missing: "
+        f"{quoted}{more}. If the column holds categories, name it with {setting('categorical')}."
+    )
+
+
+@sentence.register
+def _gap_code(finding: reading.GapCode) -> str:
+    return (
+        f"In {finding.column}, took {finding.value:.10g} as a code for a missing value, since it lies far from all "
+        f"the others; {setting('keep')} keeps it as a number."
+    )
+
+
+@sentence.register
+def _short_years(finding: reading.ShortYears) -> str:
+    return (
+        f"In {finding.column}, took years of two digits as {finding.first_year} to {finding.first_year + 99}. "
+        "If some lie outside those years, save them with four digits."
+    )
+
+
+@sentence.register
+def _partly_labelled(finding: reading.PartlyLabelled) -> str:
+    labels = some([f'{code.removesuffix(".0")} is "{label}"' for code, label in finding.labels.items()])
+    return (
+        f"Used the values of {finding.column} as they are, since only some have a label: {labels}. If one of "
+        "them means a missing value, declare it so in the file."
     )
 
 
