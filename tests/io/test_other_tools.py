@@ -1,6 +1,7 @@
 """The files of statistical packages, databases and pipelines, each written by that format's own library."""
 
 import datetime
+import json
 import sqlite3
 import sys
 from contextlib import closing
@@ -154,11 +155,11 @@ def test_one_frame_gives_the_same_points_from_every_format(name):
     assert_is_the_frame(name)
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if name not in ("a.csv", "a.xpt", "delta")])
+@pytest.mark.parametrize("name", [name for name in WRITERS if name not in ("a.csv", "delta")])
 def test_a_damaged_file_is_named(name):
     WRITERS[name](name)
     content = Path(name).read_bytes()
-    for damaged in (content[: len(content) // 2], b"size,kind\n1.5,elm\n" * 50):
+    for damaged in (content[: len(content) * 3 // 4 + 1], b"size,kind\n1.5,elm\n" * 51):
         Path(name).write_bytes(damaged)
         with pytest.raises(ValueError, match=rf"^Cannot read {name}: .+\. Save"):
             nn.read_table(name, "kind")
@@ -301,6 +302,13 @@ def test_a_workbook_is_read_as_its_user_sees_it():
     np.testing.assert_allclose(X[:, 1:], np.eye(3)[np.arange(40) % 3] * 0.5**0.5)
     assert y.tolist() == ["elm"] * 25 + ["oak"] * 15
     assert len(nn.read_table("a.xlsx", "kind", sheet="before cleaning")[1]) == 50
+
+
+def test_pythons_nan_in_json_is_a_gap():
+    rows = [{"x": x, "y": 'a "NaN"'} for x in (1.5, np.nan, -np.inf, 2.5)]
+    Path("a.jsonl").write_text("\n".join(json.dumps(row | {"z": 1}) for row in rows))
+    X, y = nn.read_table("a.jsonl", "y")
+    assert (X[:, 0].tolist(), set(y)) == ([1.5, 2, 2, 2.5], {'a "NaN"'})
 
 
 def test_libsvm_labels_with_exponents_and_arff_with_tabs():

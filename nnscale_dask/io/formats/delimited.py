@@ -13,7 +13,15 @@ from ...findings.reading import DecimalCommas, ExtraDelimiters
 from ...specs.reading import ReadOptions
 from .layout import FILLER, Layout, find_layout, split_line
 from .names import column_position
-from .numbers import MISSING_SPELLINGS, are_numbers, is_gap, looks_numeric, mark_of_columns, sample_cells
+from .numbers import (
+    MISSING_SPELLINGS,
+    are_numbers,
+    is_gap,
+    looks_numeric,
+    mark_of_columns,
+    proven_mark,
+    sample_cells,
+)
 from .source import Column, Kind, Reader, Role, Source, rows_of
 
 _PLAIN = {
@@ -28,6 +36,12 @@ _ORANGE_ROLES = {"class": Role.TARGET, "c": Role.TARGET, "": None}
 def _first_cells(layout: Layout) -> Iterator[Sequence[str]]:
     """Of each column."""
     return zip(*layout.sample[: max(3, _CELLS_TO_TYPE // len(layout.names))], strict=True)
+
+
+def _guess_mark(layout: Layout) -> str | None:
+    """Only a comma needs a second look, since it may part ticked boxes."""
+    mark = proven_mark(itertools.chain(*_first_cells(layout)))
+    return mark_of_columns(_first_cells(layout)) if mark == "," else mark
 
 
 def _plain_columns(layout: Layout, mark: str) -> set[int]:
@@ -46,7 +60,7 @@ class Delimited(Source):
         self.findings = layout.findings
         self.has_header = layout.has_header
         self._given_mark = options.decimal
-        self._first_mark = options.decimal or mark_of_columns(_first_cells(layout))
+        self._first_mark = options.decimal or _guess_mark(layout)
         self._data = memoryview(layout.content)[layout.start : layout.stop]
         self._has_quotes = layout.content.find(b'"', layout.start, layout.stop) >= 0
         if self._has_quotes and layout.delimiter != " ":

@@ -162,8 +162,9 @@ class _Body:
     def is_heading(self, line: _Line, content: bytes) -> bool:
         """As a row of units, types or sub-questions is: it has words where the rest have numbers or other words."""
         cells = [(at, cell) for at, cell in enumerate(line.cells[: self.width]) if not is_gap(cell)]
-        if above_numbers := [cell for at, cell in cells if self.is_numeric(at)]:
-            return not any(map(looks_numeric, above_numbers))
+        above_numbers = (cell for at, cell in cells if self.is_numeric(at))
+        if first := next(above_numbers, None):
+            return not any(map(looks_numeric, itertools.chain([first], above_numbers)))
         above_answers = (cell for at, cell in cells if self._has_few_values(at))
         never_given = (cell for cell in above_answers if content.find(cell.encode(), line.stop) < 0)
         return len(list(itertools.islice(never_given, 2))) == 2  # One may be a rare answer.

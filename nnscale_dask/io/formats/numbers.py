@@ -106,7 +106,8 @@ def mark_of_columns(columns: Iterable[Sequence[str]]) -> str | None:
     """The one that they all prove. A column that could be ticked boxes counts only if no other proves any."""
     sure, doubtful = set[str | None](), set[str | None]()
     for cells in columns:
-        (doubtful if could_be_ticks(filter(None, cells)) else sure).add(proven_mark(cells))
+        mark = proven_mark(cells)
+        (doubtful if mark == "," and could_be_ticks(filter(None, cells)) else sure).add(mark)
     marks = sure - {None} or doubtful - {None}
     return marks.pop() if len(marks) == 1 else None
 

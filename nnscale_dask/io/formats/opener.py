@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -21,6 +22,7 @@ from .parquet import open_parquet
 from .source import Loaded, Source
 from .text import START_BYTES, read_utf8
 
+_NOT_JSON = re.compile(rb'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')  # Python writes them, outside strings too.
 _JSON_BLOCK_BYTES = 2**22  # It must hold a whole line.
 
 
@@ -51,6 +53,8 @@ def reading(title: str) -> Iterator[None]:
 def _open_json_lines(content: bytes) -> Loaded:
     from pyarrow import json
 
+    if b"NaN" in content or b"Infinity" in content:
+        content = _NOT_JSON.sub(lambda match: match[1] or b"null", content)
     try:
         lines = json.read_json(pa.BufferReader(content), json.ReadOptions(block_size=_JSON_BLOCK_BYTES))
     except pa.ArrowInvalid as error:

@@ -39,6 +39,7 @@ _SAS = [
     ),
     _TimeFormat(r"(TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|([BE]|IS)8601TM)[\d.]*", "secs"),
 ]
+_TRANSPORT_RECORD_BYTES = 80  # Such a file does not count its rows, so only its size shows a cut.
 # For each extension: the package, pyreadstat's function and the formats of time.
 FORMATS = {
     ".dta": ("Stata", "read_dta", _STATA),
@@ -62,6 +63,8 @@ def _sas_labels(path: Path, encoding: str | None) -> Mapping[str, Mapping[float 
 def open_readstat(path: Path, encoding: str | None) -> Loaded:
     pyreadstat = library("pyreadstat", "stats")
     package, function, time_formats = FORMATS[path.suffix.lower()]
+    if function == "read_xport" and path.stat().st_size % _TRANSPORT_RECORD_BYTES:
+        raise ValueError("it is cut short, or is no SAS transport file. Save it again")
     options = {"encoding": encoding} if encoding and function != "read_por" else {}
     try:
         cells, about = getattr(pyreadstat, function)(

@@ -122,7 +122,7 @@ def declared_columns(schema: pa.Schema) -> list[Column]:
     categorical = {
         about.get("field_name")
         for about in pandas.get("columns", ())
-        if about["pandas_type"] == "categorical"
+        if about.get("pandas_type") == "categorical"
     }
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = described.get("info", {}).get("features") or {}

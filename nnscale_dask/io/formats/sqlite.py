@@ -68,6 +68,10 @@ def open_sqlite(path: Path, wanted: str | None) -> Loaded:
     try:
         with closing(_connect(path)) as database:
             database.execute("PRAGMA trusted_schema = OFF")
-            return _read(database, wanted)
+            (page_bytes,) = database.execute("PRAGMA page_size").fetchone()
+            source = _read(database, wanted)
     except sqlite3.Error as error:
         raise ValueError(f"it is not a readable SQLite database ({error}). Save it again") from None
+    if path.stat().st_size % page_bytes:  # SQLite would fill the rest of the last page with zeros.
+        raise ValueError("it is cut short. Save it again")
+    return source

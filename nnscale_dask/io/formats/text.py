@@ -67,10 +67,12 @@ def wrong_encoding(encoding: str | None) -> ValueError:
 def read_utf8(path: Path, encoding: str | None) -> bytes:
     _check_text_size(path.stat().st_size)
     read = _unpack if path.suffix.lower() in _UNPACKERS else read_at_once
-    try:
-        text = read(path).decode(encoding or "utf-8")
-    except UnicodeError:
-        raise wrong_encoding(encoding) from None
-    if "\0" in text:  # No table has one, but UTF-16 and binary files are full of them.
+    content = read(path)
+    if encoding or not content.isascii():  # Otherwise it is UTF-8 as it stands, and two copies are spared.
+        try:
+            content = content.decode(encoding or "utf-8").lstrip("\ufeff").encode()
+        except UnicodeError:
+            raise wrong_encoding(encoding) from None
+    if b"\0" in content[:START_BYTES]:  # UTF-16 and binary files can pass for UTF-8, but are full of these.
         raise wrong_encoding(encoding)
-    return text.lstrip("\ufeff").encode()
+    return content

@@ -1,5 +1,6 @@
 """Numbers such as -999, which stand for a gap where a format or a habit has no other way to write one."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -7,22 +8,23 @@ import numpy as np
 
 from ..formats.source import Numeric
 
+_SHORTEST_CODE = 99
 _NINES = re.compile(r"-?9{2,}(\.9+)?")
 # 999 is also a price and 99999 a cap, so a positive code must recur, and lie this many spans from the rest.
 _SPANS_ABOVE = 3
 
 
 def _is_nines(value: float) -> bool:
-    return (
-        np.isfinite(value) and _NINES.fullmatch(f"{value:.7g}" if value % 1 else f"{value:.0f}") is not None
-    )
+    if not _SHORTEST_CODE <= abs(value) < math.inf:
+        return False
+    return _NINES.fullmatch(f"{value:.7g}" if value % 1 else f"{value:.0f}") is not None
 
 
 def find_gap_code(chunks: Sequence[Numeric]) -> float | None:
     """It is made of nines, and is the lowest or highest value, far from all the others."""
     filled = [chunk for chunk in chunks if len(chunk)]
-    ends = (float(end.reduce([end.reduce(chunk) for chunk in filled])) for end in (np.fmin, np.fmax))
-    for code in filter(_is_nines, ends):
+    ends = {float(end.reduce(chunk)) for chunk in filled for end in (np.fmin, np.fmax)}
+    for code in sorted(filter(_is_nines, ends)):
         values = np.concatenate(filled)
         others = values[np.isfinite(values) & (values != code)].astype(float)
         if not len(others) or not (span := np.ptp(others)):
