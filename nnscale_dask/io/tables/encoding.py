@@ -65,7 +65,7 @@ class _OneHot(NamedTuple):
             return names[-1:] or [column]
         return [*names, f"{column} is missing"] if self.has_gaps else names
 
-    def write(self, values: Categories, points: Values) -> None:
+    def write(self, values: Categories, points: Floats) -> None:
         of_gap = len(self.names) if self.has_gaps else GAP
         levels = np.array([*match_names(values.names, self.names), of_gap])[values.codes]
         if self.n_levels > 2:

@@ -113,7 +113,7 @@ def _parsed(field: Field, cells: pa.ChunkedArray, first_row: int, findings: list
 
 def number_chunks(
     field: Field, raw: Raw, first_row: int = 0, findings: list[Finding] | None = None
-) -> list[Values]:
+) -> list[Numeric]:
     """A field's numbers, in the runs of rows that cost no copy.
 
     Text that is no number or date becomes a gap if there are `findings` to report it in, and is otherwise an error.
@@ -124,7 +124,7 @@ def number_chunks(
     return [np.where(chunk == field.gap_code, np.nan, chunk) for chunk in chunks]
 
 
-def _stored_numbers(field: Field, raw: Raw, first_row: int, findings: list[Finding] | None) -> list[Values]:
+def _stored_numbers(field: Field, raw: Raw, first_row: int, findings: list[Finding] | None) -> list[Numeric]:
     if isinstance(raw, np.ndarray) and raw.dtype.kind in "biufMm":
         if raw.ndim == 2 and field.parts is not None and field.width < raw.shape[1]:
             return [raw[:, field.parts]]
