@@ -27,6 +27,8 @@ _JSON_BLOCK_BYTES = 2**22  # It must hold a whole line.
 
 
 def title_of(data: object) -> str:
+    if isinstance(data, Source):
+        return "the table"
     return str(data) if isinstance(data, str | PathLike) else f"the {type(data).__name__}"
 
 
@@ -112,7 +114,9 @@ def _open_path(path: Path, options: ReadOptions, known_names: Collection[str]) -
 
 
 def open_source(data: object, options: ReadOptions, known_names: Collection[str] = ()) -> Source:
-    """`known_names` help to tell a header from data."""
+    """`known_names` help to tell a header from data. A source that is open already is given back."""
+    if isinstance(data, Source):
+        return data
     path = named_path(data) if isinstance(data, str | PathLike) else None
     with reading(title_of(data)):
         try:

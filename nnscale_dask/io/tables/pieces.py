@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -133,7 +133,8 @@ def _stored_numbers(field: Field, raw: Raw, first_row: int, findings: list[Findi
     if field.kind is Kind.VECTOR:
         return [read_vectors(column, field.name, first_row, field.width)]
     if (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)) and not column.null_count:
-        return [np.from_dlpack(chunk) for chunk in column.chunks]  # Unlike to_numpy, it imports no pandas.
+        # Unlike to_numpy, it imports no pandas.
+        return [cast(Numeric, np.from_dlpack(chunk)) for chunk in column.chunks]
     if is_text(column.type):
         return [_parsed(field, column, first_row, findings)]
     if kind_of(column.type) is Kind.TIME:
