@@ -39,8 +39,10 @@ def seed_from(rng: int | np.random.Generator | np.random.SeedSequence | None) ->
     return int(rng) if isinstance(rng, int | np.integer) else int(np.random.default_rng(rng).integers(2**53))
 
 
-def table_spec(table: object, arguments: Mapping[str, object]) -> tuple[AssessSpec, dict[str, object]]:
-    """The settings for a path or a data frame, and the estimators among the arguments."""
+def table_spec(
+    table: object, arguments: Mapping[str, object]
+) -> tuple[object, AssessSpec, dict[str, object]]:
+    """A path or a data frame with its labels, its settings, and the estimators among the arguments."""
     given = {name: value for name, value in arguments.items() if value is not None}
     rules, estimators = split_rules(given["rules"]) if "rules" in given else ({}, {})
     if not isinstance(given.get("model", ""), str):  # An estimator is the first rule.
@@ -48,8 +50,12 @@ def table_spec(table: object, arguments: Mapping[str, object]) -> tuple[AssessSp
         rules, estimators = first | rules, its_estimator | estimators
     if rules or "rules" in given:
         given["rules"] = rules
-    if "labels" in given:
-        given["labels"] = str(given["labels"])
+    if isinstance(labels := given.pop("labels", None), str | PathLike):
+        given["labels"] = str(labels)
+    elif labels is not None:
+        from ..io.tables.whole import open_labelled  # Studies need no reader.
+
+        table = open_labelled(table, validated(AssessSpec, given), labels)
     if isinstance(table, str | PathLike):
-        return validated(FileCurveSpec, given | {"table": str(table)}), estimators
-    return validated(AssessSpec, given), estimators
+        return table, validated(FileCurveSpec, given | {"table": str(table)}), estimators
+    return table, validated(AssessSpec, given), estimators

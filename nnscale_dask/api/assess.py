@@ -81,5 +81,5 @@ def assess(
         "model": model,
         "rules": rules,
     }
-    curve = assessment_job(table, *table_spec(table, options | given))[0].run(store, n_jobs)
+    curve = assessment_job(*table_spec(table, options | given))[0].run(store, n_jobs)
     return AssessedCurve(curve.data_vars, curve.coords, curve.attrs)

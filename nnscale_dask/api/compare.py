@@ -30,6 +30,6 @@ def compare(
         With the sets along `rule`, best first: each one's curve and `score`; its `difference` from the best, with a
         paired standard error; and `times_the_rows` that it would need to match the best, infinite if out of reach.
     """
-    spec, estimators = table_spec(table, options | {"target": target})
+    table, spec, estimators = table_spec(table, options | {"target": target})
     jobs = comparison_jobs(table, spec, sets, estimators)
     return compared({name: job.run(None, n_jobs) for name, job in jobs.items()})

@@ -166,7 +166,7 @@ def _tried_actions(
 ) -> Iterator[Action]:
     """Only a plain vote suffers from useless columns. In time, the trial would let later rows speak of earlier."""
     lead = spec.definitions.get(spec.lead or "")
-    if lead in spec.with_votes_only().definitions and scaled.view.times is None:
+    if lead and lead in (spec.with_votes_only().rules or ()) and scaled.view.times is None:
         vote = fixed_vote(lead)
         if vote.p == 2 and int(vote.k) <= LARGEST_K:
             yield from fewer_features(scaled.probe(score), int(vote.k), columns)

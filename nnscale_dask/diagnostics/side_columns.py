@@ -15,7 +15,7 @@ from ..findings.reading import FreeText, Id
 from ..io.formats.source import Kind, Raw
 from ..io.tables.categories import GAP, Categories
 from ..io.tables.columns import Columns, Slot
-from ..io.tables.guesses import IdSign
+from ..io.tables.guesses import SUBJECT_NAME, IdSign
 from ..io.tables.pieces import as_arrow, number_chunks, read_categories
 from ..io.tables.table import Table
 from ..kernels.runtime.jit import Floats, Integers
@@ -25,11 +25,6 @@ _LONGEST_UNUSED_BYTES = 64  # A row. More is a document, which names no subject.
 _CLOCK_NAME = re.compile(r"(^|[\W_])(time|day|week|month|year|step|t)($|[\W_])", re.IGNORECASE)
 _CALENDAR_NAME = re.compile(r"(^|[\W_])(timestamp|datetime|date)($|[\W_])", re.IGNORECASE)
 _BIRTH_NAME = re.compile(r"birth|born|dob", re.IGNORECASE)
-_SUBJECT = re.compile(
-    r"(patient|subject|speaker|participant|person|individual|respondent|user|customer|client|student|player|donor"
-    r"|writer|author|household|animal|device|sensor|session)[\W_]*(id|no|nr|num|number|code|name|key)?[.#]?",
-    re.IGNORECASE,
-)
 _NAMED_ID = re.compile(r"(?i:(^|[\W_])u?u?id($|[\W_]))|[a-z](Id|ID)$")  # And not a mere row counter.
 # All but the last word of S01_3, or the last letters and digits of P07b and P07V2.
 _PREFIX = re.compile(r"(.+)[\W_][^\W_]+|(.*\d)[^\W\d_]+\d*")
@@ -55,9 +50,11 @@ class SideColumn(NamedTuple):
 
     @property
     def hint(self) -> Hint:
-        if _SUBJECT.fullmatch(self.name.strip()):
+        if SUBJECT_NAME.fullmatch(self.name.strip()):
             return Hint.SUBJECT
-        return Hint.ID if self.is_id or _NAMED_ID.search(self.name) else Hint.NONE
+        # The reader makes categories of a column such as travel_type_id.
+        is_kind = self.is_feature and self.names is not None
+        return Hint.ID if self.is_id or (_NAMED_ID.search(self.name) and not is_kind) else Hint.NONE
 
     @property
     def is_calendar(self) -> bool:

@@ -6,8 +6,9 @@ from ..diagnostics.assessment import Assessment, assess_sets
 from ..diagnostics.large_input import assess_any
 from ..interface import setting
 from ..io.tables.whole import open_labelled, read_whole
+from ..specs.base import validated
 from ..specs.curve import AssessSpec
-from ..specs.reading import Column
+from ..specs.reading import Column, FileOptions
 from .table_curve import TableCurve
 
 Sets = Mapping[str, Sequence[Column]]
@@ -29,6 +30,9 @@ def assessment_job(
 def comparison_jobs(
     data: object, spec: AssessSpec, sets: Sets, estimators: Mapping[str, object] | None = None
 ) -> dict[str, TableCurve]:
+    if not isinstance(sets, Mapping):
+        raise ValueError("sets must give each set a name, as in {'first': ['a'], 'second': ['b', 'c']}.")
+    sets = {name: validated(FileOptions, {"features": columns}).features for name, columns in sets.items()}
     if len(sets) < 2 or not all(sets.values()):
         raise ValueError(f"Give at least two sets, each with some columns, with {setting('set')}.")
     if spec.features or len(spec.rules or ()) + bool(spec.model) > 1:

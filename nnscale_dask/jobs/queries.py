@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 2**27  # Fixed, since chunking changes the last digits of a density.
 _USUAL_UNITS = 32
 _REWRITING = "rewriting"
-_READER_VERSION = 3  # Raise it when the same files come to give other points, or another task.
+_READER_VERSION = 4  # Raise it when the same files come to give other points, or another task.
 
 
 @storage_faults()

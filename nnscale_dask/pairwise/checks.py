@@ -50,7 +50,7 @@ def as_table(points: Any, name: str) -> Any:
 
         points = dask.array.from_zarr(points)
     elif hasattr(points, "isna") and points.isna().any(axis=None):
-        points = points.to_numpy(object, na_value=np.nan)
+        points = points.to_numpy(object, copy=True, na_value=np.nan)
     if not is_lazy(points):
         points = np.ma.filled(points.astype(float), np.nan) if np.ma.is_masked(points) else np.asarray(points)
         if points.dtype == object:

@@ -72,9 +72,16 @@ def _looks_like_a_subject(grouping: _Grouping, probe: Probe) -> bool:
     is_fine = grouping.column.names is not None and grouping.count**2 >= len(grouping.groups)
     if grouping.column.hint is not Hint.NONE or is_fine:
         return True
-    return np.mean(
-        grouping.groups[probe.lists[1][:, 0]] == grouping.groups[probe.queries]
-    ) >= _FINGERPRINT and (_shared(probe, grouping.groups) >= _FINGERPRINT)
+    is_found = (
+        np.mean(grouping.groups[probe.lists[1][:, 0]] == grouping.groups[probe.queries]) >= _FINGERPRINT
+    )
+    if not (is_found and _shared(probe, grouping.groups) >= _FINGERPRINT):
+        return False
+    if grouping.column.names is not None:
+        return True
+    # Like rows have like values of a measurement, where a subject's number is arbitrary.
+    own, other = grouping.groups[probe.queries], grouping.groups[probe.apart(grouping.groups, 1)[:, 0]]
+    return bool(abs(own - other).mean() > abs(own - np.roll(own, 1)).mean() / 2)
 
 
 def _fellows(groups: Integers, queries: Integers) -> Integers:
