@@ -5,18 +5,26 @@ from .base import CELL, Variable, with_interval
 TABLE_CURVE = {
     "is_exact": Variable(("n_samples",), "whether every rule's error is the mean over all subsets", False),
     "is_sampled": Variable(("rule",), "whether the rule's subsets are drawn at random", False),
+}
+NUMBER_CURVE = {
+    "absolute_error": Variable(CELL, "mean absolute error, in the target's units"),
+    "absolute_error_se": Variable(CELL, "standard error of absolute_error"),
+    "error": Variable(CELL, "root mean squared error, in the target's units"),
+}
+CLASS_CURVE = {
     "balanced_error": Variable(CELL, "mean of the classes' error rates"),
     "balanced_error_se": Variable(CELL, "standard error of balanced_error"),
     "class_error": Variable((*CELL, "class"), "error rate on the rows of the class"),
 }
 PLAIN_CURVE = {
-    "plain_error": Variable(CELL, "error rate, where `error` was asked to be the balanced one"),
+    "plain_error": Variable(CELL, "error rate or RMSE, where `error` holds the balanced error or the MAE"),
     "plain_error_se": Variable(CELL, "standard error of plain_error"),
 }
 FULL_SIZE = {
-    "full_error": Variable(("rule",), "error rate with all the data"),
+    "full_error": Variable(("rule",), "error rate or RMSE with all the data"),
     "full_error_se": Variable(("rule",), "standard error of full_error"),
     "full_balanced_error": Variable(("rule",), "balanced error with all the data"),
+    "full_absolute_error": Variable(("rule",), "mean absolute error with all the data"),
     "full_class_error": Variable(("rule", "class"), "error rate of the class with all the data"),
     "fold_error": Variable(("rule", "fold"), "the score with all the data but one fold of the jackknife"),
     "class_rows": Variable(("class",), "rows of the class"),

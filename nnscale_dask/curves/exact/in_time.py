@@ -1,53 +1,64 @@
 """A curve that tests only on later rows.
 
-The last rows are cut into periods. Each period is classified by the rows just before it, so a training
+The last rows are cut into periods. Each period is predicted from the rows just before it, so a training
 size is a length of history.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import xarray as xr
 
+from ...kernels.losses.rank_losses import N_FOLDS
 from ...kernels.runtime.jit import Floats, Integers, frozen
-from ...pairwise.metrics import Space
-from ...pairwise.voting import NeighborVotes, vote_losses
+from ...pairwise.reduction import Queries
 from ...rules import NeighborRule
 from ...specs.curve import CurveSpec
 from ..rows import LabelledPoints
 from ..scores.base import Score
 from ..splits import ByTime
 from ..tasks import Task, anchor_sizes
-from .folds import scores_by_fold
-from .loss_sums import Losses
+from .loss_sums import N_LOSSES, Losses, count_by_fold, loss_weights, mean_losses, new_sums, sums_by_stratum
 from .plan import Plan, pick
+from .row_losses import Tested
+from .tallies import Tally
+
+_STATE_VALUES = 2**21  # A query's state has a count for each class, so queries are taken a few at a time.
 
 
 class _Table:
     """Known by its identity, as a cluster's inputs are."""
 
-    def __init__(self, table: LabelledPoints) -> None:
-        self.points = table.points
-        self.classes = table.target.strata
+    def __init__(self, points: Floats, tally: Tally) -> None:
+        self.points, self.tally = points, tally
+
+    def losses(self, rule: NeighborRule, size: int, rows: Integers, seed: int) -> Floats:
+        """(row loss, row), if so many rows before these are the training set."""
+        values, history = self.tally.target.values, slice(rows[0] - size, rows[0])
+        tested = Tested(rows, self.tally.truths(values[rows]))
+        voting = self.tally.row_losses(rule, tested, seed)
+        search = voting.searcher(voting.references(self.points[history], [values[history]], history.start), 1)
+        losses = []
+        for part in np.array_split(rows, 1 + len(rows) * voting.values_per_query // _STATE_VALUES):
+            queries = Queries(frozen(self.points[part]), part)
+            losses.append(voting.losses(search(queries), tested.truths_of(queries)))
+        return np.hstack(losses)
 
 
-def _measure(rules: Sequence[NeighborRule], sizes: Integers, rows: Integers, table: _Table) -> Floats:
-    """One period's losses, as (rule, class, size)."""
-    start = rows[0]
-    queries, truths = frozen(table.points[rows]), table.classes[rows]
-    classes = np.arange(table.classes.max() + 1)
-    losses = np.zeros((len(rules), len(classes), len(sizes)))
-    for (at, rule), (column, size) in itertools.product(enumerate(rules), enumerate(sizes)):
+def _measure(
+    rules: Sequence[NeighborRule], sizes: Integers, rows: Integers, seed: int, table: _Table
+) -> Floats:
+    """One period's sums, as (rule, row loss, stratum, size)."""
+    target = table.tally.target
+    sums = np.zeros((len(rules), table.tally.n_row_losses, target.n_strata, len(sizes)))
+    for (at, rule), (column, size) in itertools.product(enumerate(rules), enumerate(sizes.tolist())):
         if size >= int(rule.k):
-            history = slice(start - size, start)
-            votes = NeighborVotes(int(rule.k), Space(rule.p), classes)
-            (shares,) = votes.apply(table.points[history], [table.classes[history]], queries, 1)
-            losses[at, :, column] = np.bincount(
-                truths, vote_losses(shares, truths, int(rule.k)), len(classes)
-            )
-    return losses.ravel()
+            losses = table.losses(rule, size, rows, seed)
+            sums[at, ..., column] = sums_by_stratum(losses, target.strata[rows], target.n_strata)
+    return sums.ravel()
 
 
 class TimePlan(Plan):
@@ -57,30 +68,49 @@ class TimePlan(Plan):
         super().__init__(table, spec, score, history, table.splits.limit)
         self._anchors = anchor_sizes(history)
         self._measured_sizes = np.union1d(self.sizes, self._anchors)
-        shared = _Table(table)
+        shared = _Table(table.points, self.tally)
         self.tasks = [
-            Task("later_rows", partial(_measure, self.rules, self._measured_sizes, rows), 1, (shared,))
+            Task(
+                "later_rows",
+                partial(_measure, self.rules, self._measured_sizes, rows, spec.seed),
+                1,
+                (shared,),
+            )
             for rows in self._splits.tested
         ]
-        self.n_sums = len(self.rules) * table.target.n_strata * len(self._measured_sizes)
+        self._shape = (
+            len(self.rules),
+            self.tally.n_row_losses,
+            table.target.n_strata,
+            len(self._measured_sizes),
+        )
+        self.n_sums = math.prod(self._shape)
 
     def stamped(self) -> list[Floats | Integers]:
         return [self._splits.times]
 
-    def _scores(self, losses: Floats, k: int) -> Losses:
-        """From (period, class, size). The jackknife drops a period at a time."""
-        tested = [self.table.target.strata[rows] for rows in self._splits.tested]
-        scores = scores_by_fold(losses, tested)
-        return Losses(*(np.where(self._measured_sizes >= k, values, np.nan) for values in scores))
+    def _losses(self, by_period: Floats, k: int) -> Losses:
+        """From (period, row loss, stratum, size). The jackknife drops a period at a time."""
+        target, tested = self.table.target, np.concatenate(self._splits.tested)
+        counts = count_by_fold(self._splits.owners[tested], target.strata[tested], target.n_strata)
+        sums, total = new_sums(loss_weights(counts), len(self._measured_sizes)), by_period.sum(axis=0)
+        left_out = np.zeros((N_FOLDS + 1, N_LOSSES, *total.shape[1:]))
+        left_out[: len(by_period)] = by_period
+        sums.by_class[:] = total[0]
+        sums.errors[:] = np.einsum("mfc,fmcs->mfs", sums.weights, total - left_out)
+        losses = self.tally.reported(mean_losses(sums, counts[-1], len(by_period)))
+        return Losses(*(np.where(self._measured_sizes >= k, values, np.nan) for values in losses))
 
     def measured(self, sums: Floats) -> tuple[xr.Dataset, xr.Dataset | None]:
-        losses = sums.reshape(len(sums), len(self.rules), -1, len(self._measured_sizes))
-        scores = [self._scores(losses[:, at], int(rule.k)) for at, rule in enumerate(self.rules)]
+        target, by_period = self.table.target, sums.reshape(len(sums), *self._shape)
+        losses = [self._losses(by_period[:, at], int(rule.k)) for at, rule in enumerate(self.rules)]
         curve = self._new_curve()
-        self._enter(curve, self.sizes, pick(scores, self._measured_sizes, self.sizes))
-        at_anchors = pick(scores, self._measured_sizes, self._anchors)
-        summary = self._summary(self._anchors, at_anchors, None, self.table.target.strata)
+        self._enter(curve, self.sizes, pick(losses, self._measured_sizes, self.sizes))
+        at_anchors = pick(losses, self._measured_sizes, self._anchors)
         # The constant answer is judged on the same later rows.
-        later = np.bincount(self.table.target.strata[self.largest :])
-        summary.majority_error.values[...] = 1 - later.max() / later.sum()
-        return self._complete(curve.assign(summary), at_anchors, len(self.tasks)), None
+        later = target.take(slice(self.largest, None)).counts
+        summary = self._summary(self._anchors, at_anchors, None, target.counts, later)
+        curve = self._complete(
+            curve.assign(summary), at_anchors, len(self.tasks), target.counts[target.by_name]
+        )
+        return curve, None

@@ -21,16 +21,28 @@ from ...specs.curve import CurveSpec
 from ..rows import LabelledPoints
 from ..scores.base import Score
 from ..tasks import Task, anchor_sizes
-from .loss_sums import Losses, count_by_fold, loss_weights, n_sums, scores_from, sums_in
+from .loss_sums import (
+    Layout,
+    Losses,
+    Record,
+    count_by_fold,
+    length_of,
+    loss_weights,
+    mean_losses,
+    record_in,
+    sums_in,
+    sums_layout,
+)
 from .plan import Plan, pick
-from .subsets import Block, Request, ranks_needed
+from .rank_sums import Vote, ranks_needed
+from .subsets import ClassBlock, NumberBlock
+from .tallies import Tally
 
 WHOLLY_EXACT_ROWS = 2000
 _SHRINK = 8
 _LAST_BLOCK = 400  # Rows or groups. A block of no more serves every smaller size.
 _SMALLEST_BACK_TEST = 30
 _DEEP_LEVEL_ROWS = 16_000
-_MOST_EXACT_STEPS = 3e7  # About two seconds.
 _DRAWN_VOTES, _FEWEST_DRAWS, _MOST_DRAWS = 8000, 4, 256  # At each size, over a level's rows; and for one row.
 
 
@@ -51,28 +63,29 @@ class _Part(NamedTuple):
 class Blocks:
     """The table on a worker. Its large blocks keep their search index between units."""
 
-    def __init__(self, table: LabelledPoints) -> None:
-        self.table = table
-        self._kept: dict[tuple[int, float], Block] = {}
+    def __init__(self, table: LabelledPoints, tally: Tally) -> None:
+        self.table, self._tally = table, tally
+        self._kept: dict[tuple[int, float], ClassBlock | NumberBlock] = {}
         self._counts: dict[tuple[int, int], Integers] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Blocks, (self.table,)
+        return Blocks, (self.table, self._tally)
 
     def rows_before(self, group: int) -> int:
         return group if self.table.splits.group_starts is None else int(self.table.splits.group_starts[group])
 
-    def block(self, n_groups: int, number: int, power: float) -> Block:
+    def block(self, n_groups: int, number: int, power: float) -> ClassBlock | NumberBlock:
         if number == 0 and (n_groups, power) in self._kept:
             return self._kept[n_groups, power]
         first, starts = number * n_groups, self.table.splits.group_starts
         rows = slice(self.rows_before(first), self.rows_before(first + n_groups))
         starts = None if starts is None else starts[first : first + n_groups + 1] - starts[first]
-        block = Block(self.table.points[rows], self.table.target.strata[rows], power, starts)
+        truths = self._tally.truths(self.table.target.values[rows])
+        block = self._tally.block_type(self.table.points[rows], truths, power, starts)
         return self._kept.setdefault((n_groups, power), block) if number == 0 else block
 
     def counts(self, level: Level) -> Integers:
-        """Of the level's rows, by fold left out and class."""
+        """Of the level's rows, by fold left out and stratum."""
         key = level.n_groups, level.n_blocks
         if key not in self._counts:
             rows = slice(self.rows_before(level.n_groups * level.n_blocks))
@@ -86,45 +99,45 @@ class Blocks:
 class _Method(NamedTuple):
     rule: NeighborRule
     fewest_groups: int  # That hold k rows.
-    is_sampled: bool
+    is_drawn: tuple[bool, bool]  # Of each loss.
 
     def sizes(self, level: Level) -> Integers:
         return level.sizes[level.sizes >= self.fewest_groups]
 
-
-def _split(vector: Floats, level: Level, methods: list[_Method], n_classes: int) -> list[Floats]:
-    """Each rule's sums, then the traits."""
-    edges = np.cumsum([n_sums(n_classes, len(method.sizes(level))) for method in methods])
-    return np.split(vector[: edges[-1] + N_TRAITS], edges)
-
-
-def _length(level: Level, methods: list[_Method], n_classes: int) -> int:
-    return N_TRAITS + sum(n_sums(n_classes, len(method.sizes(level))) for method in methods)
+    def votes(self, level: Level, n_draws: int, record: Record, weights: Floats) -> Iterator[Vote]:
+        """One for the losses that are summed exactly, and one for those that are drawn."""
+        is_drawn = np.array(self.is_drawn)
+        for own_draws, is_given in ((0, ~is_drawn), (n_draws, is_drawn)):
+            if is_given.any() and len(self.sizes(level)):
+                sums = sums_in(record, np.where(is_given[:, None, None], weights, 0))
+                yield Vote(int(self.rule.k), self.sizes(level), own_draws, sums)
 
 
-def _measure(level: Level, methods: list[_Method], part: _Part, score: int, blocks: Blocks) -> Floats:
+def _layout(level: Level, methods: list[_Method], n_strata: int) -> Layout:
+    """A unit's receipt: each rule's sums under its number, then the traits."""
+    of_rules = [
+        (str(at), sums_layout(n_strata, len(method.sizes(level)))) for at, method in enumerate(methods)
+    ]
+    return np.dtype([*of_rules, ("traits", np.float64, (N_TRAITS,))])
+
+
+def _measure(level: Level, methods: list[_Method], part: _Part, judged: int, blocks: Blocks) -> Floats:
     """The traits are under the first rule's metric."""
     counts = blocks.counts(level)
-    weights = loss_weights(counts)
+    weights, layout = loss_weights(counts), _layout(level, methods, counts.shape[1])
     n_draws = min(max(_FEWEST_DRAWS, _DRAWN_VOTES // int(counts[-1].sum())), _MOST_DRAWS)
-    vector = np.zeros(_length(level, methods, counts.shape[1]))
-    *of_rules, traits = _split(vector, level, methods, counts.shape[1])
-    requests: dict[float, list[Request]] = {methods[0].rule.p: []}
-    for method, own in zip(methods, of_rules, strict=True):
-        if len(own):
-            request = Request(
-                int(method.rule.k), method.sizes(level), n_draws * method.is_sampled, sums_in(own, weights)
-            )
-            requests.setdefault(method.rule.p, []).append(request)
-    for number, power in itertools.product(part.blocks, requests):
-        with_traits = level.has_traits and power == methods[0].rule.p
-        block = blocks.block(level.n_groups, number, power)
-        traits += block.add_losses(
+    vector = np.zeros(length_of(layout))
+    record = record_in(vector, layout)
+    votes: dict[float, list[Vote]] = {}
+    for at, method in enumerate(methods):
+        votes.setdefault(method.rule.p, []).extend(method.votes(level, n_draws, record[str(at)], weights))
+    for number, power in itertools.product(part.blocks, votes):
+        record["traits"] += blocks.block(level.n_groups, number, power).add_losses(
             part.number,
             part.n_parts,
-            requests[power],
-            with_traits=with_traits,
-            class_weights=weights[score, -1].copy(),
+            votes[power],
+            with_traits=level.has_traits and power == methods[0].rule.p,
+            stratum_weights=weights[judged, -1].copy(),
         )
     return vector
 
@@ -132,12 +145,12 @@ def _measure(level: Level, methods: list[_Method], part: _Part, score: int, bloc
 class SubsetPlan(Plan):
     def __init__(self, table: LabelledPoints, spec: CurveSpec, score: Score) -> None:
         super().__init__(table, spec, score, table.splits.largest, table.splits.limit)
-        self._blocks = Blocks(table)
+        self._blocks = Blocks(table, self.tally)
         self._group_rows = len(table.points) / table.splits.n_owners
         fewest = [math.ceil(int(rule.k) / self._group_rows) for rule in self.rules]
         self._levels = list(self._plan_levels(max(fewest)))
         self._methods = [
-            _Method(rule, count, self._needs_draws(int(rule.k)))
+            _Method(rule, count, self._drawn_losses(int(rule.k)))
             for rule, count in zip(self.rules, fewest, strict=True)
         ]
         self.tasks = []
@@ -154,7 +167,9 @@ class SubsetPlan(Plan):
                     )
                 )
                 self._level_of.append(number)
-        self.n_sums = max(_length(level, self._methods, table.target.n_strata) for level in self._levels)
+        self.n_sums = max(
+            length_of(_layout(level, self._methods, table.target.n_strata)) for level in self._levels
+        )
 
     def _plan_levels(self, fewest_groups: int) -> Iterator[Level]:
         """The whole table first, and the back-test's sample last."""
@@ -179,13 +194,14 @@ class SubsetPlan(Plan):
     def _n_ranks(self, level: Level, k: int) -> int:
         return ranks_needed(level.n_groups, max(int(level.sizes[0]), k), k)
 
-    def _needs_draws(self, k: int) -> bool:
-        """Each rank's exact vote takes about k steps for either of two classes, and k squared for more."""
-        if k == 1 or self.table.splits.group_starts is not None:
-            return k > 1
-        n_votes = sum(level.n_groups * level.n_blocks * self._n_ranks(level, k) for level in self._levels)
-        n_rivals = min(self.table.target.n_strata - 1, k)
-        return n_votes * k * k * n_rivals * max(1, k / 6) ** 2 > _MOST_EXACT_STEPS
+    def _drawn_losses(self, k: int) -> tuple[bool, bool]:
+        """Several voters may come from one group, which ranks of groups cannot allow for."""
+        if k == 1:
+            return False, False
+        if self.table.splits.group_starts is not None:
+            return True, True
+        n_ranks = sum(level.n_groups * level.n_blocks * self._n_ranks(level, k) for level in self._levels)
+        return self.tally.drawn_losses(k, n_ranks)
 
     def _cut(self, level: Level) -> Iterator[_Part]:
         n_rows = math.ceil(level.n_groups * self._group_rows)
@@ -200,24 +216,21 @@ class SubsetPlan(Plan):
         level = self._levels[number]
         counts = self._blocks.counts(level)
         total = sums[np.equal(self._level_of, number)].sum(axis=0)
-        *of_rules, traits = _split(total, level, self._methods, counts.shape[1])
+        record = record_in(total, _layout(level, self._methods, counts.shape[1]))
+        n_left = level.n_groups - math.ceil(level.n_groups / N_FOLDS)
         scores = []
-        for method, own in zip(self._methods, of_rules, strict=True):
+        for at, method in enumerate(self._methods):
+            n_folds = min(level.n_groups, N_FOLDS) if n_left > method.fewest_groups else 0
+            found = mean_losses(sums_in(record[str(at)], loss_weights(counts)), counts[-1], n_folds)
             padded = Losses.blank(counts.shape[1], len(level.sizes))
-            if len(own):
-                n_folds = min(level.n_groups, N_FOLDS)
-                n_left = level.n_groups - math.ceil(level.n_groups / N_FOLDS)
-                found = scores_from(
-                    sums_in(own, loss_weights(counts)), counts[-1], n_folds * (n_left > method.fewest_groups)
-                )
-                for whole, known in zip(padded, found, strict=True):
-                    whole[..., level.sizes >= method.fewest_groups] = known
+            for whole, known in zip(padded, self.tally.reported(found), strict=True):
+                whole[..., level.sizes >= method.fewest_groups] = known
             scores.append(padded)
-        return scores, traits
+        return scores, record["traits"]
 
     def measured(self, sums: Floats) -> tuple[xr.Dataset, xr.Dataset | None]:
         curve, smaller = self._new_curve(), None
-        curve.is_sampled.values[:] = [method.is_sampled for method in self._methods]
+        curve.is_sampled.values[:] = [method.is_drawn[self.judged] for method in self._methods]
         for number, level in enumerate(self._levels):
             scores, traits = self._read(sums, number)
             self._enter(curve, level.served, pick(scores, level.sizes, level.served))
@@ -225,11 +238,11 @@ class SubsetPlan(Plan):
                 continue
             anchors = anchor_sizes(level.n_groups - 1)
             at_anchors = pick(scores, level.sizes, anchors)
-            classes = self.table.target.strata[: self._blocks.rows_before(level.n_groups)]
-            summary = self._summary(anchors, at_anchors, traits, classes)
+            summary = self._summary(anchors, at_anchors, traits, self._blocks.counts(level)[-1])
             if number:
                 smaller = summary
             else:
                 whole = summary, at_anchors
                 curve.is_exact.values[np.searchsorted(self.sizes, level.served)] = not curve.is_sampled.any()
-        return self._complete(curve.assign(whole[0]), whole[1], self.table.splits.n_owners), smaller
+        counts = self.table.target.counts[self.table.target.by_name]
+        return self._complete(curve.assign(whole[0]), whole[1], self.table.splits.n_owners, counts), smaller

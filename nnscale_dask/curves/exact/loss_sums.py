@@ -1,61 +1,91 @@
-"""Plain, balanced and per-class errors as sums that add up over units, and their jackknife."""
+"""A vote's two losses as sums that add up over units, and their jackknife.
 
+The losses are those of `Target.loss_names`. A stratum is a class, or all the rows of a target of numbers.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...kernels.losses.rank_losses import N_FOLDS
 from ...kernels.losses.sampled_votes import SampledSums
 from ...kernels.runtime.jit import Floats, Integers
 
-PLAIN, BALANCED = range(2)
+N_LOSSES = 2
+FIRST_LOSS, SECOND_LOSS = range(N_LOSSES)
+Record = NDArray[np.void]  # Of no dimension. Its fields are views of the vector that a unit returns.
+Layout = np.dtype[np.void]
 
 
 class Losses(NamedTuple):
     """The last axis is the size."""
 
-    errors: Floats  # (plain or balanced, size)
+    errors: Floats  # (loss, size)
     standard_errors: Floats
-    by_class: Floats  # (class, size)
-    by_fold: Floats  # (plain or balanced, fold left out, size); NaN for a fold that does not exist.
+    by_stratum: Floats  # (stratum, size)
+    by_fold: Floats  # (loss, fold left out, size); NaN for a fold that does not exist.
 
     @classmethod
-    def blank(cls, n_classes: int, n_sizes: int) -> "Losses":
-        return cls(
-            *(np.full((*shape, n_sizes), np.nan) for shape in ((2,), (2,), (n_classes,), (2, N_FOLDS)))
-        )
+    def blank(cls, n_strata: int, n_sizes: int) -> "Losses":
+        shapes = (N_LOSSES,), (N_LOSSES,), (n_strata,), (N_LOSSES, N_FOLDS)
+        return cls(*(np.full((*shape, n_sizes), np.nan) for shape in shapes))
 
 
-def count_by_fold(folds: Integers, classes: Integers, n_classes: int) -> Integers:
-    """(fold left out or, last, none; class): the rows that remain."""
-    counts = np.bincount(folds * n_classes + classes, minlength=(N_FOLDS + 1) * n_classes)
-    counts = counts.reshape(N_FOLDS + 1, n_classes)
+def layout_of(**shapes: tuple[int, ...]) -> Layout:
+    return np.dtype([(name, np.float64, shape) for name, shape in shapes.items()])
+
+
+def length_of(layout: Layout) -> int:
+    return layout.itemsize // np.dtype(np.float64).itemsize
+
+
+def record_in(vector: Floats, layout: Layout) -> Record:
+    """Of the start of the vector."""
+    return np.ndarray((), layout, vector)
+
+
+def sums_layout(n_strata: int, n_sizes: int) -> Layout:
+    """The fields of `SampledSums`. Exact methods leave `as_queries` and `overlap` at zero."""
+    return layout_of(
+        errors=(N_LOSSES, N_FOLDS + 1, n_sizes),
+        as_queries=(N_LOSSES, N_FOLDS, n_sizes),
+        overlap=(N_LOSSES, n_sizes),
+        by_class=(n_strata, n_sizes),
+    )
+
+
+def sums_in(record: Record, weights: Floats) -> SampledSums:
+    return SampledSums(weights, record["errors"], record["as_queries"], record["overlap"], record["by_class"])
+
+
+def new_sums(weights: Floats, n_sizes: int) -> SampledSums:
+    return sums_in(np.zeros((), sums_layout(weights.shape[-1], n_sizes)), weights)
+
+
+def sums_by_stratum(values: Floats, strata: Integers, n_strata: int) -> Floats:
+    """The last axis of the values is the row, and becomes the stratum."""
+    sums = [np.bincount(strata, own, n_strata) for own in values.reshape(math.prod(values.shape[:-1]), -1)]
+    return np.reshape(sums, (*values.shape[:-1], n_strata))
+
+
+def count_by_fold(folds: Integers, strata: Integers, n_strata: int) -> Integers:
+    """(fold left out or, last, none; stratum): the rows that remain."""
+    counts = np.bincount(folds * n_strata + strata, minlength=(N_FOLDS + 1) * n_strata)
+    counts = counts.reshape(N_FOLDS + 1, n_strata)
     return counts.sum(axis=0) - counts
 
 
 def loss_weights(counts: Integers) -> Floats:
-    """(plain or balanced, fold, class). A class without rows has no part in the balanced error."""
-    plain = np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
-    divisors = np.array([plain, counts * np.count_nonzero(counts, axis=1, keepdims=True)])
+    """(loss, fold, stratum). The first loss weighs rows alike, and the second the strata that have rows."""
+    n_rows = np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
+    divisors = np.array([n_rows, counts * np.count_nonzero(counts, axis=1, keepdims=True)])
     return np.divide(1, divisors, out=np.zeros(divisors.shape), where=divisors > 0)
 
 
-def n_sums(n_classes: int, n_sizes: int) -> int:
-    return (2 * (N_FOLDS + 1) + 2 * N_FOLDS + 2 + n_classes) * n_sizes
-
-
-def sums_in(vector: Floats, weights: Floats) -> SampledSums:
-    """Views of a vector of `n_sums`. Exact methods leave `as_queries` and `overlap` at zero."""
-    n_sizes = len(vector) // n_sums(weights.shape[-1], 1)
-    edges = np.cumsum([2 * (N_FOLDS + 1), 2 * N_FOLDS, 2])
-    errors, as_queries, overlap, by_class = np.split(vector.reshape(-1, n_sizes), edges)
-    return SampledSums(
-        weights, errors.reshape(2, -1, n_sizes), as_queries.reshape(2, -1, n_sizes), overlap, by_class
-    )
-
-
-def scores_from(sums: SampledSums, class_counts: Integers, n_folds: int) -> Losses:
-    """With fewer than two folds there is no standard error."""
+def mean_losses(sums: SampledSums, counts: Integers, n_folds: int) -> Losses:
+    """`counts` are the strata's rows. With fewer than two folds there is no standard error."""
 
     def jackknife(replicates: Floats) -> Floats:
         return (n_folds - 1) * replicates[:, :n_folds].var(axis=1)
@@ -63,6 +93,6 @@ def scores_from(sums: SampledSums, class_counts: Integers, n_folds: int) -> Loss
     variances = np.full(sums.overlap.shape, np.nan)
     if n_folds >= 2:
         variances = np.maximum(jackknife(sums.errors) - sums.overlap, jackknife(sums.as_queries))
-    by_class = sums.by_class / np.where(class_counts > 0, class_counts, np.nan)[:, None]
+    by_stratum = sums.by_class / np.where(counts > 0, counts, np.nan)[:, None]
     by_fold = np.where(np.arange(N_FOLDS)[:, None] < n_folds, sums.errors[:, :N_FOLDS], np.nan)
-    return Losses(sums.errors[:, N_FOLDS].clip(0, 1), np.sqrt(variances), by_class.clip(0, 1), by_fold)
+    return Losses(sums.errors[:, N_FOLDS], np.sqrt(variances), by_stratum, by_fold)

@@ -15,7 +15,8 @@ from ...specs.curve import CurveSpec
 from ..rows import LabelledPoints
 from ..scores.base import Score
 from ..tasks import Task, sizes_below
-from .loss_sums import BALANCED, PLAIN, Losses
+from .loss_sums import Losses
+from .tallies import TALLIES
 from .traits import describe_traits
 
 _MOST_NEIGHBORS = 500
@@ -48,6 +49,7 @@ class Plan(ABC):
         self.largest = largest
         self.score = score
         self.judged = score.exact_loss
+        self.tally = TALLIES[table.target.task](table.target)
         self._spec = spec
         self.rules = list(map(fixed_vote, spec.rules))
         default = np.unique(sizes_below(largest, 2 * (largest + 1).bit_length()))
@@ -56,12 +58,10 @@ class Plan(ABC):
             raise ValueError(
                 f"{setting('n_samples').rstrip('=')} can be at most {largest}, {limit}. For more, use the forecast."
             )
-        most = min(
-            int(self.sizes[-1])
-            * len(table.points)
-            // (len(table.points) if table.splits.is_ordered else table.splits.n_owners),
-            _MOST_NEIGHBORS,
-        )
+        most = int(self.sizes[-1])
+        if table.splits.group_starts is not None:
+            most = most * len(table.points) // table.splits.n_owners
+        most = min(most, _MOST_NEIGHBORS)
         if max(int(rule.k) for rule in self.rules) > most:
             raise ValueError(f"k can be at most {most} here. Lower it.")
 
@@ -72,41 +72,25 @@ class Plan(ABC):
         return curve
 
     def _new_curve(self) -> xr.Dataset:
-        names = self.table.target.names[self.table.target.by_name]
-        axis = (
-            "class",
-            names.astype(object) if names.dtype.kind in "UT" else names,
-            {"long_name": schema.COORDINATES["class"]},
-        )
-        return schema.with_blanks(self.blank().assign_coords({"class": axis}), schema.TABLE_CURVE)
+        return self.tally.with_blanks(schema.with_blanks(self.blank(), schema.TABLE_CURVE))
 
-    def _enter(self, curve: xr.Dataset, sizes: Integers, scores: Losses) -> None:
+    def _enter(self, curve: xr.Dataset, sizes: Integers, losses: Losses) -> None:
         cells = np.arange(curve.sizes["rule"])[:, None], 0, np.searchsorted(self.sizes, sizes)
-        for loss, name in enumerate(self.table.target.loss_names):
-            curve[name].values[cells] = scores.errors[:, loss]
-            curve[f"{name}_se"].values[cells] = scores.standard_errors[:, loss]
-        curve.class_error.values[cells] = scores.by_class[:, self.table.target.by_name].swapaxes(1, 2)
+        for name, values in self.tally.by_size(losses).items():
+            curve[name].values[cells] = values
 
     def _summary(
-        self, anchors: Integers, scores: Losses, traits: Floats | None, classes: Integers
+        self,
+        anchors: Integers,
+        losses: Losses,
+        traits: Floats | None,
+        counts: Integers,
+        judged: Integers | None = None,
     ) -> xr.Dataset:
-        return describe_traits(
-            anchors,
-            scores.errors[:, self.judged],
-            scores.standard_errors[:, self.judged],
-            traits,
-            classes,
-            self.score,
-        )
-
-    def _at_full_size(self, at_anchors: Losses) -> dict[str, Floats]:
-        return {
-            "full_error": at_anchors.errors[:, PLAIN, -1],
-            "full_error_se": at_anchors.standard_errors[:, PLAIN, -1],
-            "full_balanced_error": at_anchors.errors[:, BALANCED, -1],
-            "full_class_error": at_anchors.by_class[:, self.table.target.by_name, -1],
-            "fold_error": at_anchors.by_fold[:, self.judged, :, -1],
-        }
+        """`counts` are the strata's rows. The constant answer is `judged` on those, unless others are given."""
+        of_strata = self.tally.traits(counts, counts if judged is None else judged)
+        summary = describe_traits(anchors, losses, traits, counts, self.score)
+        return summary.assign(schema.dataset_of(of_strata, schema.TABLE_TRAITS))
 
     def stamped(self) -> list[Floats | Integers]:
         """What the results depend on, besides the table's points and target."""
@@ -114,7 +98,7 @@ class Plan(ABC):
         return [] if starts is None else [starts]
 
     def scored_counts(self, sums: Floats) -> Integers | None:
-        """The rows of each class that are scored, if they are only some of them."""
+        """The rows of each stratum that are scored, if they are only some of them."""
         return None
 
     def due(self, sums: Floats) -> Integers:
@@ -124,9 +108,13 @@ class Plan(ABC):
     def findings(self, sums: Floats) -> list[Finding]:
         return []
 
-    def _complete(self, curve: xr.Dataset, at_anchors: Losses, n_groups: int) -> xr.Dataset:
-        class_rows = np.bincount(self.table.target.strata)[self.table.target.by_name]
-        full = {**self._at_full_size(at_anchors), "class_rows": class_rows, "n_groups": n_groups}
+    def _complete(self, curve: xr.Dataset, at_anchors: Losses, n_groups: int, counts: Integers) -> xr.Dataset:
+        """`counts` are the strata's rows, in the order of their names."""
+        full = {
+            **self.tally.at_full_size(at_anchors, counts),
+            "fold_error": at_anchors.by_fold[:, self.judged, :, -1],
+            "n_groups": n_groups,
+        }
         return curve.assign(schema.dataset_of(full, schema.FULL_SIZE))
 
     @abstractmethod

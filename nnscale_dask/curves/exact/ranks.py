@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +22,18 @@ _FIRST_QUERIES = 64  # They show whether ties make the lists longer.
 _WHOLE_SHARE = 4  # Sorting all the points beats a list of a quarter of them.
 _ORDINARY = 1e100  # Beyond it, or below its inverse, a square may leave the range of float64.
 
-# Given items, each one's list among (distances, points), and the width asked for: which items' lists were too short.
-Reader = Callable[[Integers, Integers, Floats, Integers, int], NDArray[np.bool_]]
+
+class Listed(NamedTuple):
+    """Some items, such as rows, each with a list of the points nearest to its own."""
+
+    items: Integers
+    numbers: Integers  # Of each one's list.
+    distances: Floats
+    points: Integers
+    width: int  # That was asked for.
+
+
+Reader = Callable[[Listed], NDArray[np.bool_]]  # It says which items' lists were too short.
 
 
 class Ranker:
@@ -87,7 +98,7 @@ class Ranker:
             for read, items, own_points in readers:
                 here = slice(*np.searchsorted(own_points, [chosen[0], chosen[-1] + 1]))
                 lists = np.searchsorted(chosen, own_points[here])
-                is_short = read(items[here], lists, distances, points, width)
+                is_short = read(Listed(items[here], lists, distances, points, width))
                 if is_short.any():
                     again = own_points[here][is_short]
                     self.visit(np.unique(again), 2 * width, [(read, items[here][is_short], again)])

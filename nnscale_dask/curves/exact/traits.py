@@ -8,6 +8,7 @@ from ...kernels.losses import table_traits as traits_of
 from ...kernels.losses.row_signals import MARGINS, N_BINS, RANK_SPANS, WEIGHT
 from ...kernels.runtime.jit import Floats, Integers
 from ..scores.base import Score
+from .loss_sums import Losses
 
 # Weighting rows by closeness imitates so many times the data.
 GROWTHS = (2, 4, 8, 32)
@@ -49,22 +50,18 @@ def _from_neighbors(traits: Floats, n_rows: float) -> dict[str, float]:
 
 
 def describe_traits(
-    anchors: Integers,
-    errors: Floats,
-    standard_errors: Floats,
-    traits: Floats | None,
-    classes: Integers,
-    score: Score,
+    anchors: Integers, at_anchors: Losses, traits: Floats | None, counts: Integers, score: Score
 ) -> xr.Dataset:
-    """`traits` come from one row a group. A table in time has none, since its rows are not independent."""
-    counts = np.unique(classes, return_counts=True)[1]
-    values = dict.fromkeys(schema.TABLE_TRAITS, np.nan) | {
+    """`counts` are the strata's rows, and `traits` come from one row a group.
+
+    A table in time has no traits, since its rows are not independent.
+    """
+    values = {
+        **dict.fromkeys(schema.TABLE_TRAITS, np.nan),
         "anchor_samples": anchors,
-        "anchor_error": errors,
-        "anchor_error_se": standard_errors,
-        "n_rows": len(classes),
-        "n_classes": len(counts),
-        "majority_error": 1 - counts.max() / len(classes),
+        "anchor_error": at_anchors.errors[:, score.exact_loss],
+        "anchor_error_se": at_anchors.standard_errors[:, score.exact_loss],
+        "n_rows": counts.sum(),
         "effective_rows": score.effective_rows(counts),
         "row_signal": np.full(len(ROW_SIGNALS), np.nan),
     }

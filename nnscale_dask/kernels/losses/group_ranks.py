@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import Floats, Integers, kernel
+from ..runtime.jit import Floats, Integers, inline, kernel
 from ..runtime.simd import item
 from .rank_losses import TIE_TOLERANCE, add_tie, is_tied
 
@@ -17,8 +17,18 @@ class RankedGroups(NamedTuple):
 
     distances: Floats
     groups: Integers
-    wrong: Floats  # The share of a group's nearest rows that have another class than the query.
+    losses: Floats  # (loss, query, rank): the mean over the group's nearest rows.
     counts: Integers  # How many of the columns are filled.
+
+
+@inline
+def _add_losses(losses: Floats, query: int, place: int, residual: float) -> None:
+    """Classes have one loss, for naming another class. Numbers have two: the squared and the absolute residual."""
+    if len(losses) == 1:
+        losses[0, query, place] += residual != 0
+    else:
+        losses[0, query, place] += residual * residual
+        losses[1, query, place] += abs(residual)
 
 
 @kernel
@@ -26,27 +36,38 @@ def nearest_in_groups(
     keys: Floats,
     power: float,
     starts: Integers,
-    classes: Integers,
+    truths: Floats,
     queries: Integers,
+    first: int,
     nearest: Floats,
-    wrong: Floats,
+    losses: Floats,
 ) -> None:
-    """Fill (query, group) with the least key, and with the wrong share of the rows that have it."""
+    """Fill (query, group) with the least key, and add the mean losses of the rows that have it.
+
+    The keys are those of the queries from `first` on.
+    """
     slack = (1 + TIE_TOLERANCE) ** (2 if power == 2 else 1)
-    for index, query in enumerate(queries):
-        own, own_class = keys[index], classes[query]
+    for index in range(first, first + len(keys)):
+        own, own_truth = keys[index - first], truths[queries[index]]
         for group in range(len(starts) - 1):
             start, stop = item(starts, group), item(starts, group + 1)
             least = item(own, start)
             for row in range(start + 1, stop):
                 least = min(least, item(own, row))
-            n_tied = n_wrong = 0
+            n_tied = row_sum = 0
             for row in range(start, stop):
                 is_nearest = item(own, row) <= least * slack
                 n_tied += is_nearest
-                n_wrong += is_nearest & (item(classes, row) != own_class)
+                row_sum += row if is_nearest else 0
             nearest[index, np.uint64(group)] = least
-            wrong[index, np.uint64(group)] = n_wrong / n_tied
+            if n_tied == 1:  # The usual case needs no branch for each row.
+                _add_losses(losses, index, group, item(truths, row_sum) - own_truth)
+                continue
+            for row in range(start, stop):
+                if item(own, row) <= least * slack:
+                    _add_losses(losses, index, group, item(truths, row) - own_truth)
+            for loss in range(len(losses)):
+                losses[loss, index, group] /= n_tied
 
 
 @kernel
@@ -54,11 +75,14 @@ def rank_listed_groups(
     distances: Floats,
     rows: Integers,
     groups: Integers,
-    classes: Integers,
+    truths: Floats,
     queries: Integers,
     ranked: RankedGroups,
 ) -> None:
-    """From lists of the nearest rows. A tie at the end of a list may go on, and is left out."""
+    """From lists of the nearest rows. A tie at the end of a list may go on, and is left out.
+
+    `ranked.losses` must be zero.
+    """
     width = rows.shape[1]
     ranks = np.full(groups[-1] + 1, -1)
     n_tied = np.empty(width)
@@ -75,14 +99,15 @@ def rank_listed_groups(
                 ranks[group] = count
                 ranked.distances[index, count] = distance
                 ranked.groups[index, count] = group
-                ranked.wrong[index, count] = n_tied[count] = 0
+                n_tied[count] = 0
                 count += 1
             rank = ranks[group]
             if is_tied(distance, ranked.distances[index, rank]):
                 n_tied[rank] += 1
-                ranked.wrong[index, rank] += classes[row] != classes[query]
+                _add_losses(ranked.losses, index, rank, truths[row] - truths[query])
         for rank in range(count):
-            ranked.wrong[index, rank] /= n_tied[rank]
+            for loss in range(len(ranked.losses)):
+                ranked.losses[loss, index, rank] /= n_tied[rank]
             ranks[ranked.groups[index, rank]] = -1
         ranked.counts[index] = count
 
@@ -106,8 +131,8 @@ def add_group_losses(ranked: RankedGroups, chosen: Integers, own_folds: Integers
             for rank in range(start, stop):
                 fold = np.uint32(groups[rank]) % np.uint32(n_folds)
                 tied[fold] += 1
-                wrong[fold] += ranked.wrong[index, rank]
-                n_wrong += ranked.wrong[index, rank]
+                wrong[fold] += ranked.losses[0, index, rank]
+                n_wrong += ranked.losses[0, index, rank]
             add_tie(seen, tied, wrong, start, stop - start, n_wrong, 1, sums)
             for rank in range(start, stop):
                 fold = np.uint32(groups[rank]) % np.uint32(n_folds)

@@ -225,7 +225,7 @@ def _add_nearest(
 
 
 @inline
-def _list_entries(
+def list_entries(
     entries: Entries, lists: Lists, number: int, n_needed: int, listed: Integers, ends: Integers
 ) -> int:
     """List whole tie groups until they hold enough rows. Returns their number, or 0 if the list is too short."""
@@ -284,7 +284,7 @@ def _sum_nearest(
 ) -> None:
     seen, tied, wrong = np.zeros(len(sums), np.int64), np.zeros(len(sums), np.int64), np.zeros(len(sums))
     for index, own in enumerate(lists.entries):
-        n_ends = _list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
+        n_ends = list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
         is_short[index] = not n_ends
         _add_nearest(entries, listed, ends[:n_ends], own, seen, tied, wrong, sums)
 
@@ -301,7 +301,7 @@ def _sum_votes(
 ) -> None:
     state = _new_election(entries.n_classes, k)
     for index, own in enumerate(lists.entries):
-        n_ends = _list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
+        n_ends = list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
         is_short[index] = not n_ends
         for without in range(len(sums)):
             if without != entries.folds[own]:

@@ -20,8 +20,9 @@ class Voters(NamedTuple):
     """Rows in order of their distinct point."""
 
     first: Integers  # Each point's first row, then the number of rows.
-    classes: Integers
+    classes: Integers  # All zero for numbers.
     groups: Integers
+    values: Floats  # Empty for classes.
 
 
 class Draws(NamedTuple):
@@ -32,7 +33,7 @@ class Draws(NamedTuple):
 
 
 class SampledSums(NamedTuple):
-    """The first axis is plain or balanced error, and the last the size."""
+    """The first axis is the loss, and the last the size."""
 
     weights: Floats  # (2, fold left out or none, class): of a row's loss.
     errors: Floats  # (2, fold left out or none, size)
@@ -49,13 +50,17 @@ class _Walk(NamedTuple):
     is_lined_up: NDArray[np.bool_]
     places: NDArray[np.int32]  # Of each lined-up row's group: in the cycle, and in the present draw.
     chosen: Integers  # The classes of the drawn rows, nearest first.
+    rows: Integers
     folds: Integers
     fold_counts: Integers
     last_in_fold: Integers  # Among the k voters; each links to the one before.
     links: Integers
     votes: Integers
     present: Integers  # The classes among the chosen.
-    losses: Floats  # (size, change without each fold or, last, the loss)
+    fold_voters: Integers  # Among the k voters.
+    fold_sums: Floats  # Of those voters' residuals.
+    # (loss, size, change without each fold or, last, the loss). The two losses of classes differ only in weight.
+    losses: Floats
 
 
 @inline
@@ -168,7 +173,7 @@ def _vote(walk: _Walk, n_chosen: int, most_in_a_fold: int, k: int, own_class: in
     for place in range(n_voters, n_chosen):
         walk.votes[np.uint64(item(walk.chosen, place))] -= 1
     loss, lead = _loss(walk, n_present, own_class)
-    walk.losses[column, N_FOLDS] += loss
+    walk.losses[0, column, N_FOLDS] += loss
     if abs(lead) <= 2 * most_in_a_fold:  # Or else no fold can turn the vote.
         walk.last_in_fold[:] = -1
         for voter in range(n_voters):
@@ -179,10 +184,38 @@ def _vote(walk: _Walk, n_chosen: int, most_in_a_fold: int, k: int, own_class: in
             count = walk.fold_counts[left_out]
             if 0 < count < n_chosen and abs(lead) <= 2 * count:
                 _replace_fold(walk, left_out, k, n_chosen, 1)
-                walk.losses[column, left_out] += _loss(walk, n_present, own_class)[0] - loss
+                walk.losses[0, column, left_out] += _loss(walk, n_present, own_class)[0] - loss
                 _replace_fold(walk, left_out, k, n_chosen, -1)
     for place in range(n_present):
         walk.votes[np.uint64(item(walk.present, place))] = 0
+
+
+@subroutine
+def _average(walk: _Walk, values: Floats, n_chosen: int, k: int, own: float, column: int) -> None:
+    """The squared and the absolute loss of the voters' mean. Without a fold, the next rows drawn step in."""
+    n_voters, total = min(k, n_chosen), 0.0
+    for voter in range(n_voters):
+        residual, fold = item(values, item(walk.rows, voter)) - own, np.uint64(item(walk.folds, voter))
+        total += residual
+        walk.fold_sums[fold] += residual
+        walk.fold_voters[fold] += 1
+    miss = total / n_voters
+    walk.losses[0, column, N_FOLDS] += miss * miss
+    walk.losses[1, column, N_FOLDS] += abs(miss)
+    for voter in range(n_voters):
+        fold = np.uint64(item(walk.folds, voter))
+        n_left, rest = n_voters - walk.fold_voters[fold], total - walk.fold_sums[fold]
+        if n_left == n_voters:  # The fold has had its turn.
+            continue
+        walk.fold_sums[fold] = walk.fold_voters[fold] = 0
+        for spare in range(n_voters, n_chosen):
+            if n_left < k and item(walk.folds, spare) != item(walk.folds, voter):
+                rest += item(values, item(walk.rows, spare)) - own
+                n_left += 1
+        if n_left:
+            other = rest / n_left
+            walk.losses[0, column, fold] += other * other - miss * miss
+            walk.losses[1, column, fold] += abs(other) - abs(miss)
 
 
 @subroutine
@@ -196,6 +229,7 @@ def _choose(voters: Voters, walk: _Walk, length: int, size: int, k: int) -> tupl
             fold = np.uint64(item(voters.groups, row)) % np.uint64(N_FOLDS)
             if walk.fold_counts[fold] < k:  # More of one fold could never vote.
                 walk.chosen[np.uint64(n_chosen)] = item(voters.classes, row)
+                walk.rows[np.uint64(n_chosen)] = row
                 walk.folds[np.uint64(n_chosen)] = fold
                 walk.fold_counts[fold] += 1
                 most = max(most, walk.fold_counts[fold])
@@ -232,21 +266,27 @@ def _draw_for_row(
             n_chosen, most_in_a_fold = _choose(voters, walk, length, size, draws.k)
             if n_chosen - most_in_a_fold < draws.k and length < len(voters.groups):
                 return False
-            _vote(walk, n_chosen, most_in_a_fold, draws.k, voters.classes[row], column)
+            if len(voters.values):
+                _average(walk, voters.values, n_chosen, draws.k, voters.values[row], column)
+            else:
+                _vote(walk, n_chosen, most_in_a_fold, draws.k, voters.classes[row], column)
     return True
 
 
 @subroutine
 def _add_row(losses: Floats, own_class: int, own_fold: int, n_draws: int, sums: SampledSums) -> None:
-    for column in range(len(losses)):
-        loss = losses[column, N_FOLDS] / n_draws
-        sums.by_class[own_class, column] += loss
+    for column in range(losses.shape[1]):
+        sums.by_class[own_class, column] += losses[0, column, N_FOLDS] / n_draws
         for score in range(2):
+            if not sums.weights[score, N_FOLDS, own_class]:  # That loss is summed exactly.
+                continue
+            source = min(score, len(losses) - 1)
+            loss = losses[source, column, N_FOLDS] / n_draws
             sums.errors[score, N_FOLDS, column] += sums.weights[score, N_FOLDS, own_class] * loss
             total = squares = 0.0
             for fold in range(N_FOLDS):
                 weight = sums.weights[score, fold, own_class] * (fold != own_fold)
-                change = weight * losses[column, fold] / n_draws
+                change = weight * losses[source, column, fold] / n_draws
                 sums.as_queries[score, fold, column] += weight * loss
                 sums.errors[score, fold, column] += weight * loss + change
                 total += change
@@ -266,13 +306,16 @@ def new_walk(voters: Voters, width: int, depth: int, draws: Draws, n_classes: in
         is_lined_up=np.zeros(len(voters.groups), bool),
         places=np.zeros((2, depth), np.int32),
         chosen=integers(depth),
+        rows=integers(depth),
         folds=integers(depth),
         fold_counts=integers(N_FOLDS),
         last_in_fold=integers(N_FOLDS),
         links=integers(draws.k),
         votes=integers(n_classes),
         present=integers(n_classes + 1),
-        losses=np.zeros((len(draws.sizes), N_FOLDS + 1)),
+        fold_voters=integers(N_FOLDS),
+        fold_sums=np.zeros(N_FOLDS),
+        losses=np.zeros((2 if len(voters.values) else 1, len(draws.sizes), N_FOLDS + 1)),
     )
 
 
