@@ -104,6 +104,11 @@ class _Method(NamedTuple):
     def sizes(self, level: Level) -> Integers:
         return level.sizes[level.sizes >= self.fewest_groups]
 
+    def n_draws(self, n_rows: int, judged: int) -> int:
+        """For each row. A loss that is only shown beside the judged one gets a quarter as many."""
+        n_draws = min(max(_FEWEST_DRAWS, _DRAWN_VOTES // n_rows), _MOST_DRAWS)
+        return n_draws if self.is_drawn[judged] else n_draws // _FEWEST_DRAWS
+
     def votes(self, level: Level, n_draws: int, record: Record, weights: Floats) -> Iterator[Vote]:
         """One for the losses that are summed exactly, and one for those that are drawn."""
         is_drawn = np.array(self.is_drawn)
@@ -125,11 +130,11 @@ def _measure(level: Level, methods: list[_Method], part: _Part, judged: int, blo
     """The traits are under the first rule's metric."""
     counts = blocks.counts(level)
     weights, layout = loss_weights(counts), _layout(level, methods, counts.shape[1])
-    n_draws = min(max(_FEWEST_DRAWS, _DRAWN_VOTES // int(counts[-1].sum())), _MOST_DRAWS)
     vector = np.zeros(length_of(layout))
     record = record_in(vector, layout)
     votes: dict[float, list[Vote]] = {}
     for at, method in enumerate(methods):
+        n_draws = method.n_draws(int(counts[-1].sum()), judged)
         votes.setdefault(method.rule.p, []).extend(method.votes(level, n_draws, record[str(at)], weights))
     for number, power in itertools.product(part.blocks, votes):
         record["traits"] += blocks.block(level.n_groups, number, power).add_losses(

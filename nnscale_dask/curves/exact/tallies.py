@@ -1,5 +1,6 @@
 """How a vote's losses are counted for each kind of target. The plans ask here, and never which kind it is."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import ClassVar
@@ -17,7 +18,19 @@ from .loss_sums import FIRST_LOSS, N_LOSSES, Losses
 from .row_losses import MeanLosses, RowLosses, Standardiser, Tested, VoteLosses
 from .subsets import ClassBlock, NumberBlock
 
-_MOST_EXACT_STEPS = 3e7  # About two seconds.
+# A step is one product of ways to vote, for all the jackknife's folds: about 28 ns. The others were timed against it,
+# for 2 to 50 classes and k from 2 to 51.
+_MOST_EXACT_STEPS = 2e7  # About half a second, which is a few times what drawn votes take.
+_RANK_STEPS, _VOTER_STEPS, _RIVAL_STEPS = 36, 13, 13
+
+
+def _steps_of_a_rank(k: int, n_classes: int) -> int:
+    """For each number of votes short of a majority that can still win, the kernel tables every other class's votes."""
+    steps = _RANK_STEPS + _VOTER_STEPS * k
+    for own in range(math.ceil(k / n_classes), k // 2 + 1):
+        n_tied, n_left = min(n_classes, k // own), k - own
+        steps += (n_classes - 1) * (_RIVAL_STEPS + n_tied * (n_left + 1) * (own + 1))
+    return steps
 
 
 class Tally(ABC):
@@ -94,9 +107,7 @@ class ClassTally(Tally):
         return values.astype(np.int64)
 
     def drawn_losses(self, k: int, n_ranks: int) -> tuple[bool, bool]:
-        """Each rank's exact vote takes about k steps for either of two classes, and k squared for more."""
-        n_rivals = min(self.target.n_strata - 1, k)
-        is_costly = n_ranks * k * k * n_rivals * max(1, k / 6) ** 2 > _MOST_EXACT_STEPS
+        is_costly = n_ranks * _steps_of_a_rank(k, self.target.n_strata) > _MOST_EXACT_STEPS
         return is_costly, is_costly
 
     def row_losses(self, rule: NeighborRule, tested: Tested, seed: int) -> RowLosses:
