@@ -60,7 +60,9 @@ def alarms_of(table, target):
 
 
 def _listed(alarms):
-    return ", ".join(f"{kind} {count}" for kind, count in Counter(sum(alarms, [])).most_common())
+    return ", ".join(
+        f"{kind} {count}" for kind, count in Counter(kind for own in alarms for kind in own).most_common()
+    )
 
 
 def coverage(kinds, seeds):

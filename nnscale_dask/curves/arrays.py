@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.runtime.jit import Integers
 from ..pairwise.checks import (
     as_column,
     as_table,
@@ -28,7 +27,9 @@ from .scores import score_named
 from .target import TASKS, Classes, Labels, Numbers, Target, check_classes
 
 
-def as_labelled(X: object, y: object, groups: ArrayLike | None) -> tuple[LargeArray, LargeArray, ArrayLike | None]:
+def as_labelled(
+    X: object, y: object, groups: ArrayLike | None
+) -> tuple[LargeArray, LargeArray, ArrayLike | None]:
     """A table and its column of labels, which stay lazy if they are."""
     X, y, groups = in_one_order(X=X, y=y, groups=groups)
     table = as_table(X, "X")
@@ -58,7 +59,9 @@ def _large_classes(points: LargeArray, labels: LargeArray, rows: Integers, seed:
     numbers = labels.map_blocks(number, meta=np.zeros(0, np.int64)) if is_lazy(labels) else number(labels)
     counts = np.asarray(np.bincount(numbers, minlength=len(names)))
     rows = with_every_class(rows, numbers, counts, seed)
-    return LargeTable(points, numbers, counts, _sample(points, numbers, rows, partial(Classes, names=names), seed))
+    return LargeTable(
+        points, numbers, counts, _sample(points, numbers, rows, partial(Classes, names=names), seed)
+    )
 
 
 def _large_numbers(points: LargeArray, values: LargeArray, rows: Integers, seed: int) -> LargeTable:
@@ -67,7 +70,9 @@ def _large_numbers(points: LargeArray, values: LargeArray, rows: Integers, seed:
     if values.dtype.kind == "f":
         is_finite = da.ma.filled(da.isfinite(da.asarray(values)), False)
         if not is_finite.all():
-            raise ValueError(f"The target has no finite number in row {int(is_finite.argmin())}. Drop that row.")
+            raise ValueError(
+                f"The target has no finite number in row {int(is_finite.argmin())}. Drop that row."
+            )
     return LargeTable(points, values, np.array(values.shape), _sample(points, values, rows, Numbers.of, seed))
 
 

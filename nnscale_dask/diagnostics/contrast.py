@@ -14,18 +14,27 @@ _LEVEL = 0.004  # Of a false alarm by one check. The five of them then stay unde
 # The least rise that matters, as shares of the stricter loss and of the constant answer's. Nearly every real table
 # has some dependence, and less than this lies within the interval of a table of a few thousand rows.
 _OF_THE_LOSS, _OF_THE_BASELINE = 0.1, 0.02
+_OVERSTATEMENTS = (
+    2,
+    1,
+)  # One neighbour learns a twin by heart, where most models average it with other rows.
 
 
 class Contrast(NamedTuple):
     rise: Estimate
     loss: float  # Under the stricter condition.
     owners: Integers | None = None  # Of the cases, if those of one owner may rise together even so.
+    overstatement: float = 1  # How many times more the probe feels this than a model that would be deployed.
 
     @classmethod
     def each(
         cls, strict: Sequence[Estimate], control: Sequence[Estimate], owners: Integers | None = None
     ) -> list["Contrast"]:
-        return [cls(own.minus(other), own.loss, owners) for own, other in zip(strict, control, strict=True)]
+        """For each of a probe's votes."""
+        return [
+            cls(own.minus(other), own.loss, owners, overstatement)
+            for own, other, overstatement in zip(strict, control, _OVERSTATEMENTS, strict=True)
+        ]
 
     @property
     def standard_error(self) -> float:
@@ -39,7 +48,10 @@ class Contrast(NamedTuple):
         """Whether the rise is sure, though `n_tried` were tried, and large enough to change an answer."""
         freedom = len(self.rise.influences if self.owners is None else np.unique(self.owners)) - 1
         is_sure = self.rise.loss > special.stdtrit(freedom, 1 - _LEVEL / n_tried) * self.standard_error
-        return bool(is_sure and self.rise.loss >= _OF_THE_LOSS * self.loss + _OF_THE_BASELINE * baseline)
+        return bool(
+            is_sure
+            and self.rise.loss / self.overstatement >= _OF_THE_LOSS * self.loss + _OF_THE_BASELINE * baseline
+        )
 
 
 class Candidate(NamedTuple):

@@ -1,5 +1,6 @@
-"""Stores written by the product in format 1. Every later version must open them whole, and resume them."""
+"""Stores written by the product in formats 1 and 2. Every later version must open them whole, and resume them."""
 
+import html
 import json
 import shutil
 from pathlib import Path
@@ -11,6 +12,7 @@ import xarray as xr
 from oracles import brute_neighbors
 
 import nnscale_dask as nn
+from nnscale_dask.forecasting.conclusion import answer_of
 from nnscale_dask.paths import file_stamp
 
 
@@ -110,3 +112,44 @@ def test_answers_of_an_earlier_reader_are_computed_again(nnscale, command_stores
 def test_a_released_study_still_has_its_report(nnscale, stores):
     assert nnscale("report", stores / "study.zarr", "-o", "page.html")[0] == 0
     assert "More data helps 1-NN" in Path("page.html").read_text()
+
+
+FORMAT_2 = {
+    "plain": (),
+    "grouped": ("--group", "site", "--score", "balanced"),
+    "model": ("--model", "logistic"),
+    "timed": ("--time", "file-order"),
+}
+
+
+@pytest.mark.parametrize("name", [*FORMAT_2, "doubt"])
+def test_a_curve_of_format_2_opens_whole_and_keeps_its_answer(nnscale, tmp_path, name):
+    """Beside each store is the JSON that the release printed."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "stores/format2.tar.gz", tmp_path)
+    curve = xr.open_datatree(f"{name}.zarr", engine="zarr").load().to_dataset()
+    released, answer = json.loads(Path(f"{name}.json").read_text()), answer_of(curve)
+    assert curve.attrs["format_version"] == 2
+    assert answer.verdict == released["verdict"]
+    assert answer.lead.score[1:] == pytest.approx((released["score_low"], released["score_high"]))
+    assert nn.bayes_error_bounds(curve).high >= released["bayes_error_high"] - 1e-9
+    if answer.has_forecast:
+        eightfold = released["forecast"][6]
+        assert answer.lead.forecast[6].score.value == eightfold["error"]
+        assert nn.forecast(curve, eightfold["n_samples"]).error[0].item() == pytest.approx(eightfold["error"])
+    assert nnscale("report", f"{name}.zarr", "--csv", ".", "-o", "page.html", "--figure", "curve.svg")[0] == 0
+    assert all(
+        note in html.unescape(Path("page.html").read_text()) for note in released["data_check"]["notes"]
+    )
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_a_curve_of_format_2_resumes_under_the_same_command(nnscale, tmp_path, name):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stores/format2.tar.gz", tmp_path)
+    root = Path(f"{name}.zarr/zarr.json")
+    root.write_text(root.read_text().replace("FOLDER", str(tmp_path)))
+    released = xr.open_zarr(f"{name}.zarr").error.sel(rule="1-NN").load()
+    code, _, err = nnscale("curve", "t.csv", "--target", "y", *FORMAT_2[name], "-o", f"{name}.zarr")
+    assert code == 0, err
+    resumed = xr.open_zarr(f"{name}.zarr")
+    assert resumed.attrs["format_version"] == 3
+    np.testing.assert_allclose(resumed.error.sel(rule="1-NN"), released, rtol=1e-12)

@@ -69,8 +69,13 @@ def _shared(probe: Probe, groups: Integers) -> float:
 
 def _looks_like_a_subject(grouping: _Grouping, probe: Probe) -> bool:
     """By its name, by a category with more values than rows a value, or by a fingerprint in the other features."""
-    is_fine = grouping.column.names is not None and grouping.count**2 >= len(grouping.groups)
-    if grouping.column.hint is not Hint.NONE or is_fine:
+    if grouping.column.hint is not Hint.NONE:
+        return True
+    # Subjects have like numbers of rows, where a few kinds of case take most of a category's.
+    even_count = len(grouping.groups) ** 2 / np.sum(np.bincount(grouping.groups) ** 2)
+    if round(even_count) < FEWEST["groups"]:
+        return False
+    if grouping.column.names is not None and even_count**2 >= len(grouping.groups):
         return True
     is_found = (
         np.mean(grouping.groups[probe.lists[1][:, 0]] == grouping.groups[probe.queries]) >= _FINGERPRINT

@@ -158,4 +158,4 @@ def propose(view: View, probe: Probe) -> Iterator[Candidate]:
         else:
             is_suspect = left >= _EASY or (len(own.columns) == 1 and share(own.values) <= _ALL_BUT_EXACT)
         if is_suspect and rest.loss >= _WORSE * theirs.loss:
-            yield Candidate(Contrast.each([rest], [theirs]), partial(_tightened, view, own.columns))
+            yield Candidate([Contrast(rest.minus(theirs), rest.loss)], partial(_tightened, view, own.columns))

@@ -120,4 +120,8 @@ def propose(view: View, probe: Probe) -> Iterator[Candidate]:
                 break
     label = SideColumn("", view.target.values.astype(np.float64), list(view.target.sizes_by_name()) or None)
     keys = [label, *(own for own in view.columns if not (own.is_id or own.tells_time))]
-    yield from _candidates(view, probe, view.kept.astype(np.float64), _sort_strata(view.kept, keys), None)
+    strata = _sort_strata(view.kept, keys)
+    if (
+        np.median(np.bincount(strata)[strata]) >= _N_BLOCKS
+    ):  # Otherwise the sorting leaves no order to speak of.
+        yield from _candidates(view, probe, view.kept.astype(np.float64), strata, None)
