@@ -81,7 +81,7 @@ def test_forecasts_never_cross_the_floor(rng):
 
 
 def test_times_that_test_nothing_are_refused(rng):
-    frame = frame_of(*split_by_a_line(rng, 200))
+    frame = frame_of(*blobs(rng, 200))
     with pytest.raises(ValueError, match="hardly any times"):
         nn.assess(frame.assign(t=np.nan), "y", time="t")
     with pytest.raises(ValueError, match="all have the label 1"):
