@@ -1,13 +1,15 @@
-"""How often the fit's 95% intervals hold the truth, on seeded exact curves with added noise.
+"""How often the fit's 95% intervals are given, and hold the truth, on exact curves with noise and on simulated ones.
 
-    python benchmarks/fits.py
+    python -m benchmarks fits --cache FOLDER
 
-The fit's priors were set on other draws (seeds 1 to 4).
+The fit's priors and allowances were set on other draws (seeds 1 to 4).
 """
 
 import itertools
+from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -61,7 +63,8 @@ def exact_case(kind, rng):
     if kind == "power laws":
         exponent, coefficient, limit = -rng.uniform(0.15, 1), rng.uniform(0.2, 1), rng.uniform(0.02, 0.3)
         error = "n_samples", limit + coefficient * np.array(sizes, float) ** exponent
-        return Case(xr.Dataset({"error": error}, {"n_samples": sizes}), exponent, coefficient, limit)
+        curve = xr.Dataset({"error": error, "error_exact": error}, {"n_samples": sizes})
+        return Case(curve, exponent, coefficient, limit)
     problem, n_features = {
         "Gaussians": (GaussianPair(rng.uniform(0.4, 1.8), 1, rng.uniform(0.25, 0.5)), rng.integers(3, 9)),
         "tori": (Torus(rng.uniform(0.4, 1), rng.uniform(-0.5, 0)), rng.integers(1, 5)),
@@ -73,7 +76,7 @@ def exact_case(kind, rng):
     case = of_study(curve.assign(error=curve.error_exact))
     if kind == "own classes":  # The truth stays, and the fit sees only what a user's class would give.
         own = with_theory(schema.new_curve([rule], [n_features], sizes), Own(problem), spec)
-        return case._replace(curve=own.assign(error=curve.error_exact))
+        return case._replace(curve=own.assign(error=curve.error_exact, error_exact=curve.error_exact))
     return case
 
 
@@ -115,27 +118,52 @@ def bank(seed, n_exact, n_simulated):
     return cases + [("heavy tails", heavy_case(rng)) for _ in range(n_simulated)]
 
 
+def holds(result, name, truth):
+    """1 or 0, and NaN if the interval is withheld."""
+    low, high = result[f"{name}_low"].item(), result[f"{name}_high"].item()
+    return np.nan if np.isnan(low) else float(low <= truth <= high)
+
+
+def back_test(curve, case):
+    """The forecast of the largest size from those up to a tenth of it."""
+    last = case.curve.isel(n_samples=-1)
+    fit = nn.fit_power_law(curve, max_samples=last.n_samples.item() // 10)
+    truth = last.error_exact.fillna(last.error).item()
+    return holds(nn.forecast(fit, last.n_samples.item(), confidence=0.95), "error", truth)
+
+
 def score(kind, case):
     bare = case.curve[["error", "error_se"]].drop_vars("n_features", errors="ignore")
     for given, curve in (("as stored", case.curve), ("errors only", bare)):
         known, free = nn.fit_power_law(curve, case.limit), nn.fit_power_law(curve, "free")
-        truths = (
-            (known, "exponent", case.exponent),
-            (known, "coefficient", case.coefficient),
-            (free, "fitted_limit", case.limit),
-        )
-        covers = {
-            name: (fit[f"{name}_low"] <= truth <= fit[f"{name}_high"]).item() for fit, name, truth in truths
+        yield {
+            "input": given,
+            "kind": kind,
+            "follows": known.follows_law.item(),
+            "exponent": holds(known, "exponent", case.exponent),
+            "coefficient": holds(known, "coefficient", case.coefficient),
+            "free limit": holds(free, "fitted_limit", case.limit),
+            "forecast": back_test(curve, case),
         }
-        yield {"given": given, "kind": kind, "follows": known.follows_law.item()} | covers
 
 
-def main(curves: int = 210, simulated: int = 15, seed: int = 5):
-    """`simulated` curves are of each of two kinds."""
-    cases = bank(seed, curves, simulated)
+def plain_width(seed):
+    """The median width of the exponent's interval on a plain power law, whose limit is fitted too."""
+    rng, sizes = np.random.default_rng(seed), np.geomspace(10, 10_000, 13).round()
+    curves = [rng.normal(0.1 + 0.8 * sizes**-0.5, 0.001) for _ in range(20)]
+    fits = [nn.fit_power_law(n_samples=sizes, error=error, error_se=0.001) for error in curves]
+    return np.nanmedian([(fit.exponent_high - fit.exponent_low).item() for fit in fits])
+
+
+def main(curves: int = 210, simulated: int = 30, seed: int = 5, cache: Path | None = None):
+    """`simulated` curves are of each of two kinds. They take minutes, and are kept in `cache` if it is given."""
+    cases = joblib.Memory(cache, verbose=0).cache(bank)(seed, curves, simulated)
     scores = pd.DataFrame([row for kind, case in cases for row in score(kind, case)])
     rows = pd.concat(
         [scores, scores.assign(kind="all"), scores[scores.follows].assign(kind="said to follow")]
     )
-    groups = rows.drop(columns="follows").groupby(["given", "kind"])
-    print(groups.mean().round(2).assign(curves=groups.size()))
+    groups = rows.drop(columns="follows").groupby(["input", "kind"])
+    table = groups.agg(lambda held: f"{held.sum():.0f}/{held.count()}").assign(curves=groups.size())
+    print("Intervals that hold the truth / intervals given")
+    print(table.to_string())
+    print(f"Width of the exponent's interval on a plain power law: {plain_width(seed):.3f}")

@@ -1,52 +1,89 @@
 """`forecast` and `samples_needed`, for a study, a fitted curve or a table."""
 
-from typing import Any
+from numbers import Real
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from .. import schema
-from ..law.sweeps import over_sweep, sweep_dims, tidied
-from ..specs.curve import check_error_rate
-from .bands import band_of, each_row, needed_of
+from ..kernels.runtime.jit import Floats
+from ..law.extrapolation import by_law, needed_by_law
+from ..law.given_curve import UNKNOWN_DIMENSION
+from ..law.measurements import is_rate
+from ..law.power_law import is_fit, up_to_date
+from ..law.sweeps import each_row, labelled, over_sweep
+from .bands import band_of, needed_of
 from .network import CALIBRATED_LEVEL
 
 
-def _check_curve(curve: Any, confidence: float) -> xr.Dataset:
+def _checked(curve: object, confidence: float) -> xr.Dataset:
     if not isinstance(curve, xr.Dataset) or not (
-        {"anchor_error"} <= set(curve) or set(schema.MEASURED) <= set(curve)
+        "anchor_error" in curve or set(schema.MEASURED) <= set(curve)
     ):
-        raise ValueError("curve must be a Dataset from learning_curve or simulate.")
+        raise ValueError("curve must be a Dataset from learning_curve, simulate or fit_power_law.")
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
-    return tidied(curve.compute())
+    curve = up_to_date(curve)
+    if "anchor_error" not in curve and curve.error.isnull().all():
+        raise ValueError("The curve has no measured size yet. Finish its run first.")
+    return curve
 
 
-def _frame(curve: xr.Dataset, sizes: Any) -> xr.Dataset:
-    return schema.new_curve(np.atleast_1d(curve.rule).tolist(), np.atleast_1d(curve.n_features), sizes)
+def _checked_target(curve: xr.Dataset, error: object) -> float:
+    if is_rate(curve):
+        if not (isinstance(error, Real) and 0 <= float(error) < 1):
+            raise ValueError(f"error must be a rate from 0 up to 1, such as 0.05, but got {error!r}.")
+    elif not (isinstance(error, Real) and np.isfinite(float(error))):
+        raise ValueError(f"error must be a finite number, in the curve's own units, but got {error!r}.")
+    return float(error)
+
+
+def _frame(curve: xr.Dataset, sizes: ArrayLike) -> xr.Dataset:
+    named = labelled(curve)
+    rules, dimensions = np.atleast_1d(named.rule).tolist(), np.atleast_1d(named.n_features)
+    return schema.new_curve(rules, dimensions, np.asarray(sizes)).drop_vars(schema.MEASURED)
+
+
+def _without_unknown_dimension(result: xr.Dataset) -> xr.Dataset:
+    is_unknown = result.n_features.values.tolist() == [UNKNOWN_DIMENSION]
+    return result.squeeze("n_features", drop=True) if is_unknown else result
+
+
+def _forecast(curve: xr.Dataset, sizes: Floats, confidence: float) -> xr.Dataset:
+    result = schema.with_blanks(_frame(curve, sizes), schema.EXTRAPOLATED)
+    for index, row in each_row(curve):
+        band = by_law(row, sizes, confidence) if is_fit(row) else band_of(row, sizes, confidence)
+        for name, values in zip(schema.EXTRAPOLATED, band, strict=True):
+            result[name].values[index] = values
+    return _without_unknown_dimension(result)
+
+
+def _needed(curve: xr.Dataset, error: float, confidence: float) -> xr.Dataset:
+    result = schema.with_blanks(_frame(curve, []).drop_dims("n_samples"), schema.NEEDED)
+    for index, row in each_row(curve):
+        found = needed_by_law(row, error, confidence) if is_fit(row) else needed_of(row, error, confidence)
+        for name, value in zip(schema.NEEDED, found, strict=True):
+            result[name].values[index] = value
+    return _without_unknown_dimension(result)
 
 
 def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBRATED_LEVEL) -> xr.Dataset:
     """The error to expect at other training sizes.
 
     For a table, the model and its intervals were calibrated on real tables, up to 32 times the
-    measured size; beyond that the intervals widen. For a study, it follows the fitted law.
+    measured size; beyond that the intervals widen. A study, or any result of `fit_power_law`,
+    follows its fitted law to its limit, and does not see the sizes above the fit's `max_samples`.
 
     Returns
     -------
     xarray.Dataset
         `error`, `error_low` and `error_high` over rule, n_features and n_samples.
     """
-    curve, sizes = _check_curve(curve, confidence), np.atleast_1d(np.asarray(n_samples, float))
+    curve, sizes = _checked(curve, confidence), np.atleast_1d(np.asarray(n_samples, float))
     if sizes.ndim != 1 or not np.all((sizes >= 1) & (sizes <= 1e18)):
         raise ValueError(f"n_samples must be sizes of at least 1, but got {n_samples!r:.60}.")
-    if sweep_dims(curve):
-        return over_sweep(lambda part: forecast(part, sizes, confidence), curve)
-    result = schema.with_blanks(_frame(curve, sizes).drop_vars("error_se"), schema.EXTRAPOLATED)
-    for index, row in each_row(curve):
-        for name, values in zip(schema.EXTRAPOLATED, band_of(row, sizes, confidence), strict=True):
-            result[name].values[index] = values
+    result = over_sweep(lambda part: _forecast(part, sizes, confidence), curve)
     return result.assign_attrs(confidence=confidence)
 
 
@@ -62,11 +99,7 @@ def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRAT
         32 times its data gets no verdict but "cannot tell". Sizes count groups if the curve has any, and
         are NaN where the measured error is no basis for them.
     """
-    curve, error = _check_curve(curve, confidence), check_error_rate(error)
-    if sweep_dims(curve):
-        return over_sweep(lambda part: samples_needed(part, error, confidence), curve)
-    result = schema.with_blanks(_frame(curve, []).drop_dims("n_samples"), schema.NEEDED)
-    for index, row in each_row(curve):
-        for name, value in zip(schema.NEEDED, needed_of(row, error, confidence), strict=True):
-            result[name].values[index] = value
-    return result.assign_attrs(confidence=confidence, error=error)
+    curve = _checked(curve, confidence)
+    target = _checked_target(curve, error)
+    result = over_sweep(lambda part: _needed(part, target, confidence), curve)
+    return result.assign_attrs(confidence=confidence, error=target)

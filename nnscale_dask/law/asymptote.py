@@ -4,6 +4,9 @@ The model is log |error - limit| = log a + exponent log M + corrections. The cor
 u = (M / M*)^-gap, and a slow term for tails. No data pin them all down, so their coefficients are integrated out
 under normal priors, and so are the priors' scales. A curve that bends much gets large scales and wide intervals,
 and a straight one narrow intervals.
+
+Without a study's theory, nothing says that the corrections have this form. The slope may then go on moving beyond the
+largest size, by an amount in proportion to how far it moved among the measured ones.
 """
 
 import itertools
@@ -29,6 +32,13 @@ _TAIL_CURVATURE, _TAIL_BEND = 0.01, 0.006
 _UNKNOWN_GAPS = (0.5, 1)  # Times the curve's own slope: walls halve it.
 # Heavy tails and unequal covariances add a slow term of either sign, at this share of the leading power.
 _OTHER_TAIL_RATE, _OTHER_TAIL_SCALES = 0.3, (0.3, 1.5)
+# These four were set on Gaussians, tori, mixtures and Student's t; docs/fits.md has the test on other curves.
+_PLAIN_WEIGHT = 25  # Without theory, the prior weight of a plain power law. Each other scale and tail has 1.
+# Terms of one sign flatten a curve, and the slowest may hide under the others, so the exponent lies further that way.
+_FURTHER_FLATTENING = 0.5
+_FURTHER_STEEPENING = 0.3  # The leading term is in sight when the others take from it.
+_FURTHER_DEPTH = 1.5  # The error of the limit's log depth, for each share by which the slope moved.
+_FLATTEST = 0.02  # A slope that is nearer to zero scales nothing.
 _VAGUE = 1e3
 _N_LIMITS, _MOST_HALVINGS, _NEGLIGIBLE_LOG = 32, 30, 8
 _LARGEST_MASS = 0.12  # Of the posterior, at one value of the limit.
@@ -42,6 +52,11 @@ class Terms(NamedTuple):
     has_tails: bool  # Or may have.
     exponent: float | None = None  # If it is held fixed.
 
+    @property
+    def is_open(self) -> bool:
+        """Whether no theory says where the slope is going."""
+        return not self.gap and self.exponent is None
+
 
 class _Mixture(NamedTuple):
     """One normal posterior for each choice of the priors' scales."""
@@ -51,6 +66,9 @@ class _Mixture(NamedTuple):
     deviations: Floats
     fitted: Floats  # Under the likeliest choice: the excess at each size.
     n_parameters: float  # Effective, under that choice.
+    flattening: Floats  # How far the log-log slope moves towards zero, summed over the sizes.
+    steepening: Floats
+    last_slopes: Floats
 
 
 class Asymptote(NamedTuple):
@@ -59,6 +77,8 @@ class Asymptote(NamedTuple):
     limit: Interval | None
     fitted: Floats  # The error at each size, corrections included.
     n_parameters: float
+    flattening: float  # As a share of the last slope.
+    steepening: float
 
 
 def _tails(sizes: Floats, decay: float, terms: Terms) -> list[Floats]:
@@ -75,9 +95,9 @@ def _tails(sizes: Floats, decay: float, terms: Terms) -> list[Floats]:
     return kinds
 
 
-def _priors(sizes: Floats, slope: float, terms: Terms) -> Floats:
-    """Each correction at its prior standard deviation, as (choice, size, term). Choices are equally likely."""
-    decay = max(abs(slope), 0.02)
+def _priors(sizes: Floats, slope: float, terms: Terms) -> tuple[Floats, Floats]:
+    """Each correction at its prior standard deviation, as (choice, size, term), and each choice's log weight."""
+    decay = max(abs(slope), _FLATTEST)
     gaps = [terms.gap] if terms.gap else [share * decay for share in _UNKNOWN_GAPS]
     tails, choices = _tails(sizes, decay, terms), []
     # Moments of the neighbours' distance shift M by about one.
@@ -88,7 +108,10 @@ def _priors(sizes: Floats, slope: float, terms: Terms) -> Floats:
         ratio = parameter / (1 + parameter)
         series = np.column_stack([*(ratio**order / order for order in range(1, _N_TERMS + 1)), shift])
         choices += [np.hstack([scale * series, tail]) for scale in _SCALES for tail in tails]
-    return np.array(choices)
+    weights = np.ones((len(gaps) * len(_FIRST_PARAMETERS), len(_SCALES), len(tails)))
+    if not terms.gap:
+        weights[:, 0, 0] = _PLAIN_WEIGHT
+    return np.array(choices), np.log(weights).ravel()
 
 
 def _smooth_excess(log_sizes: Floats, excess: Floats, errors: Floats) -> Floats:
@@ -112,7 +135,7 @@ def _posterior(data: Data, excess: Floats, terms: Terms) -> _Mixture:
         terms.exponent
         or np.polyfit(log_sizes[top], np.log(centre[top]), 1, w=1 / np.maximum(noise[top], 0.02))[0]
     )
-    corrections = _priors(data.sizes, slope, terms)
+    corrections, log_priors = _priors(data.sizes, slope, terms)
     leading = _VAGUE * np.column_stack([np.ones_like(logs), log_sizes * (terms.exponent is None)])
     design = np.concatenate(
         [np.broadcast_to(leading, (len(corrections), *leading.shape)), corrections], axis=2
@@ -129,15 +152,27 @@ def _posterior(data: Data, excess: Floats, terms: Terms) -> _Mixture:
     inverse = np.linalg.inv(triangle[:, :-1, :-1])
     solution = np.einsum("cij,cj->ci", inverse, triangle[:, :-1, -1])
     log_determinants = np.log(abs(np.diagonal(triangle, axis1=1, axis2=2)[:, :-1])).sum(axis=1)
-    log_weights = -(triangle[:, -1, -1] ** 2) / 2 - log_determinants
+    log_weights = log_priors - triangle[:, -1, -1] ** 2 / 2 - log_determinants
 
     reported = _VAGUE * np.array([[1, -middle], [0, 1]]) * [1, terms.exponent is None]
     means = solution[:, :2] @ reported.T + (terms.exponent or 0) * np.array([-middle, 1])
     deviations = np.linalg.norm(np.einsum("ri,cij->crj", reported, inverse[:, :2]), axis=2)
     best = log_weights.argmax()
-    fitted = np.exp(np.minimum(design[best] @ solution[best] + (terms.exponent or 0) * log_sizes, 700))
+    log_fits = np.einsum("cij,cj->ci", design, solution) + (terms.exponent or 0) * log_sizes
+    fitted = np.exp(np.minimum(log_fits[best], 700))
     leverage = np.sum((design[best] / noise[:, None] @ inverse[best]) ** 2)
-    return _Mixture(log_weights, means, deviations, fitted, float(leverage))
+    slopes = np.diff(log_fits) / np.diff(log_sizes)
+    bends = np.diff(slopes)
+    return _Mixture(
+        log_weights,
+        means,
+        deviations,
+        fitted,
+        float(leverage),
+        flattening=np.maximum(bends, 0).sum(axis=1),
+        steepening=np.maximum(-bends, 0).sum(axis=1),
+        last_slopes=np.maximum(abs(slopes[:, -1]), _FLATTEST),
+    )
 
 
 def _quantiles(weights: Floats, means: Floats, deviations: Floats, confidence: float) -> Interval:
@@ -184,35 +219,66 @@ def _signed(interval: Interval, sign: float) -> Interval:
     return Interval(estimate, min(low, high), max(low, high))
 
 
-def _summarise(
-    mixtures: Sequence[_Mixture], weights: Floats, sign: float, confidence: float
-) -> tuple[Interval, Interval]:
-    means = np.concatenate([mixture.means for mixture in mixtures])
-    deviations = np.concatenate([mixture.deviations for mixture in mixtures])
-    log_coefficient, exponent = (
-        _quantiles(weights.ravel(), means[:, at], deviations[:, at], confidence) for at in range(2)
+def _joined(mixtures: Sequence[_Mixture], log_priors: Floats, best: int) -> _Mixture:
+    """One mixture of those at each value of the limit, with the fit of the best."""
+    return _Mixture(
+        np.concatenate([part.log_weights + prior for part, prior in zip(mixtures, log_priors, strict=True)]),
+        np.concatenate([part.means for part in mixtures]),
+        np.concatenate([part.deviations for part in mixtures]),
+        mixtures[best].fitted,
+        mixtures[best].n_parameters + 1,
+        np.concatenate([part.flattening for part in mixtures]),
+        np.concatenate([part.steepening for part in mixtures]),
+        np.concatenate([part.last_slopes for part in mixtures]),
     )
-    return exponent, _signed(log_coefficient, sign)
+
+
+def _widened(
+    weights: Floats, means: Floats, deviations: Floats, shifts: Floats, spreads: Floats, confidence: float
+) -> Interval:
+    """The model's estimate, in an interval that also allows for what the model lacks."""
+    plain = _quantiles(weights, means, deviations, confidence)
+    wide = _quantiles(weights, means + shifts, np.hypot(deviations, spreads), confidence)
+    return Interval(plain.estimate, min(plain.low, wide.low), max(plain.high, wide.high))
+
+
+def _summarise(
+    mixture: _Mixture, data: Data, sign: float, limit: float, terms: Terms, confidence: float
+) -> Asymptote:
+    weights = special.softmax(mixture.log_weights)
+    shifts = spreads = np.zeros_like(weights)
+    if terms.is_open:
+        shifts = _FURTHER_FLATTENING * mixture.flattening
+        spreads = mixture.flattening + _FURTHER_STEEPENING * mixture.steepening
+    lever = -np.log(data.sizes[-1])  # The line turns about the largest size.
+    means, deviations = mixture.means.T, mixture.deviations.T
+    log_coefficient = _widened(weights, means[0], deviations[0], lever * shifts, lever * spreads, confidence)
+    return Asymptote(
+        exponent=_widened(weights, means[1], deviations[1], shifts, spreads, confidence),
+        coefficient=_signed(log_coefficient, sign),
+        limit=None,
+        fitted=limit + sign * mixture.fitted,
+        n_parameters=mixture.n_parameters,
+        flattening=float(weights @ mixture.flattening / (weights @ mixture.last_slopes)),
+        steepening=float(weights @ mixture.steepening / (weights @ mixture.last_slopes)),
+    )
 
 
 def _with_known_limit(data: Data, limit: float, terms: Terms, confidence: float) -> Asymptote:
     """The excess must be of one sign."""
     sign = float(np.sign(np.sum((data.values - limit) / data.errors)))
     mixture = _posterior(data, sign * (data.values - limit), terms)
-    weights = np.exp(mixture.log_weights - mixture.log_weights.max())
-    exponent, coefficient = _summarise([mixture], weights, sign, confidence)
-    return Asymptote(exponent, coefficient, None, limit + sign * mixture.fitted, mixture.n_parameters)
+    return _summarise(mixture, data, sign, limit, terms, confidence)
 
 
 def _with_free_limit(data: Data, terms: Terms, confidence: float) -> Asymptote:
-    """The curve must move one way. A falling curve of no negative value has no negative limit."""
-    sign = float(np.sign(data.values[0] - data.values[-1]))
+    """The curve must move one way."""
+    sign = 1.0 if data.falls else -1.0
     heights = sign * data.values
     # A limit may lie a little above the last value, by noise.
     ceiling = np.min(heights + 3 * data.errors)
     nearest = max(data.errors[-1] / 2, 1e-9 * np.ptp(heights))
-    is_bounded = sign > 0 and data.values.min() >= 0
-    farthest = max(ceiling if is_bounded else 30 * np.ptp(heights), 2 * nearest)
+    farthest = max(ceiling - sign * data.farthest_limit, 2 * nearest)
 
     @cache
     def evaluate(log_depth: float) -> _Mixture:
@@ -221,20 +287,27 @@ def _with_free_limit(data: Data, terms: Terms, confidence: float) -> Asymptote:
     # The limit's depth below the ceiling has a prior that is even in its logarithm.
     low, high = np.log([nearest, farthest])
     logs = _scan(lambda log_depth: special.logsumexp(evaluate(log_depth).log_weights), low, high)
-    mixtures = [evaluate(log_depth) for log_depth in logs]
-    widths = np.gradient(logs)
-    log_weights = np.array([mixture.log_weights for mixture in mixtures]) + np.log(widths)[:, None]
-    weights = np.exp(log_weights - log_weights.max())
-    of_depths = weights.sum(axis=1)
-    log_depth = _quantiles(of_depths, logs, widths / 2, confidence)
-    estimate, *ends = sign * (ceiling - np.minimum(np.exp(log_depth), farthest))
-    if is_bounded and logs[-1] > np.log(farthest) - 1e-9 and of_depths[-1] > 0.05 * of_depths.max():
-        ends[1] = 0  # The data allow a limit of zero.
-    best = np.argmax(of_depths / widths)
-    fitted = sign * (ceiling - np.exp(logs[best]) + mixtures[best].fitted)
-    limit = Interval(estimate, min(ends), max(ends))
-    exponent, coefficient = _summarise(mixtures, weights, sign, confidence)
-    return Asymptote(exponent, coefficient, limit, fitted, mixtures[best].n_parameters + 1)
+    mixtures, widths = [evaluate(log_depth) for log_depth in logs], np.gradient(logs)
+    densities = special.softmax([special.logsumexp(mixture.log_weights) for mixture in mixtures])
+    best = int(densities.argmax())
+    mixture = _joined(mixtures, np.log(widths), best)
+
+    n_choices, none = len(mixtures[0].log_weights), np.zeros_like(mixture.log_weights)
+    movement = (mixture.flattening + mixture.steepening) / mixture.last_slopes
+    log_depth = _widened(
+        special.softmax(mixture.log_weights),
+        logs.repeat(n_choices),
+        widths.repeat(n_choices) / 2,
+        none,
+        _FURTHER_DEPTH * movement if terms.is_open else none,
+        confidence,
+    )
+    estimate, near, far = sign * (ceiling - np.exp(np.minimum(log_depth, high)))
+    if densities[-1] * widths[-1] > 0.05 * np.max(densities * widths):
+        far = data.farthest_limit  # The data allow it.
+    limit = Interval(*np.maximum([estimate, min(near, far), max(near, far)], data.floor))
+    likeliest = sign * (ceiling - np.exp(logs[best]))
+    return _summarise(mixture, data, sign, likeliest, terms, confidence)._replace(limit=limit)
 
 
 def find_asymptote(data: Data, limit: float | None, terms: Terms, confidence: float) -> Asymptote:

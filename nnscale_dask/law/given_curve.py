@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .. import schema
 
 UNKNOWN_DIMENSION = 0
-_UNNAMED = "curve"
+UNNAMED = "curve"
 
 
 def _checked(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
@@ -44,7 +44,7 @@ def _checked(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
 def curve_from_columns(columns: Mapping[str, ArrayLike]) -> xr.Dataset:
     """Repeats of a size are averaged. An error_se that is not given is NaN."""
     frame = _checked(columns)
-    defaults = {"rule": _UNNAMED, "n_features": UNKNOWN_DIMENSION, "error_se": np.nan}
+    defaults = {"rule": UNNAMED, "n_features": UNKNOWN_DIMENSION, "error_se": np.nan}
     frame = frame.assign(**{name: value for name, value in defaults.items() if name not in frame})
     frame = frame.astype({"rule": object, "n_features": np.int64, "n_samples": np.int64})
     repeats = frame.assign(variance=frame.error_se**2).groupby(list(schema.CELL))

@@ -1,4 +1,4 @@
-"""One curve's measured slope, its asymptote, and the verdict on whether it follows the law."""
+"""One curve's measured slope, and as much of its asymptote as the curve supports."""
 
 from typing import NamedTuple
 
@@ -6,28 +6,24 @@ import numpy as np
 from scipy import special
 
 from ..kernels.runtime.jit import Floats
+from . import verdicts
 from .asymptote import Asymptote, Terms, find_asymptote
 from .series import Curve, fit_series
-from .slope import Data, Interval, Line, fit_line
+from .slope import CLEAR_Z, Data, Interval, Line, fit_line
+from .verdicts import Theory
 
-_VERDICT_Z = 3.0
-_LARGEST_EXPANSION_PARAMETER = 0.15
-_LARGEST_SLOPE_GAP = 0.15
-_VAGUEST_EXPONENT = 0.25
+# The interval's width over the exponent. At -1/2 and M = 10,000, it leaves a open by a factor of four.
+_VAGUEST_FOR_COEFFICIENT = 0.3
 _SMALLEST_SIZE = 8  # Below it, a neighbourhood is the whole sample.
 _ENOUGH_SIZES = 6  # No size is left out of fewer.
-_FEWEST_TO_CONFIRM = 4
 _ADEQUATE_P_VALUE = 0.001
-_ZERO_COEFFICIENT = 1e-6  # Quadrature gives less where a is zero.
+_TOO_FEW = "too few sizes to fit, or too little change between them"
 
 
-class Theory(NamedTuple):
-    exponent: float  # NaN if the dimension is unknown.
-    gap: float | None = None  # Known only for a study, whose exponent is then trusted.
-    has_tails: bool = True
-    coefficient: float = np.nan
-    coefficient_error: float = 0
-    objection: str = ""
+class _Found(NamedTuple):
+    data: Data  # The sizes that were kept.
+    asymptote: Asymptote
+    is_adequate: bool
 
 
 class Summary(NamedTuple):
@@ -47,15 +43,8 @@ def p_value(data: Data, fitted: Floats, n_parameters: float) -> float:
     return float(special.chdtrc(freedom, chi_squared)) if freedom > 0.5 else np.nan
 
 
-def _around(estimate: float, error: float, z: float) -> Interval:
-    return Interval(estimate, estimate - z * error, estimate + z * error)
-
-
-def _is_clear(data: Data, limit: float | None) -> bool:
-    """Whether there is an excess to fit."""
-    if limit is None:
-        return bool(abs(data.values[0] - data.values[-1]) > _VERDICT_Z * np.hypot(*data.errors[[0, -1]]))
-    return bool(np.sum(abs(data.values - limit) > _VERDICT_Z * data.errors) >= 2)
+def _around(estimate: float, error: float, z: float, floor: float = -np.inf) -> Interval:
+    return Interval(*np.maximum([estimate, estimate - z * error, estimate + z * error], floor))
 
 
 def _last_run(data: Data, limit: float | None) -> Data:
@@ -64,7 +53,7 @@ def _last_run(data: Data, limit: float | None) -> Data:
         heights, errors = -np.diff(data.values), np.hypot(data.errors[:-1], data.errors[1:])
     else:
         heights, errors = data.values - limit, data.errors
-    clear = np.flatnonzero(abs(heights) > _VERDICT_Z * errors)
+    clear = np.flatnonzero(abs(heights) > CLEAR_Z * errors)
     opposite = clear[np.sign(heights[clear]) != np.sign(heights[clear[-1:]])]
     # Just after the change, the logarithm still dives.
     return data.since(min(opposite[-1] + 2, len(data.sizes) - 1)) if opposite.size else data
@@ -72,73 +61,41 @@ def _last_run(data: Data, limit: float | None) -> Data:
 
 def _measure(data: Data, limit: float | None) -> Line | None:
     """Over the last decade, or over two if the limit is fitted too."""
-    span, fewest = (100, 4) if limit is None else (10, 2)
-    start = np.searchsorted(data.sizes, data.sizes[-1] / span / 1.01)
-    top = data.since(max(0, min(int(start), len(data.sizes) - fewest)))
-    return fit_line(top, limit) if _is_clear(top, limit) else None
+    top = data.last(100, 4) if limit is None else data.last(10, 2)
+    return fit_line(top, limit) if top.is_clear(limit) else None
 
 
-def _fit_enough(
-    data: Data, limit: float | None, terms: Terms, confidence: float
-) -> tuple[Data, Asymptote, bool] | None:
-    """Small sizes go while the fit misses them. If it still misses, the errors grow, and the flag is False."""
-    if len(data.sizes) < 3 + (limit is None) or not _is_clear(data, limit):
+def _with_one_limit(data: Data, summary: Summary) -> Summary:
+    """The line is drawn again at the fitted limit. Its slope keeps the error that a free limit gives it."""
+    if not (summary.line and summary.limit):
+        return summary
+    line = fit_line(data.since(-len(summary.line.fitted)), summary.limit.estimate)
+    return summary._replace(
+        line=line._replace(slope=(line.slope[0], summary.line.slope[1])) if line else None
+    )
+
+
+def _fit_enough(data: Data, limit: float | None, terms: Terms, confidence: float) -> _Found | None:
+    """Small sizes go while the fit misses them. If it still misses, the errors grow."""
+    if len(data.sizes) < 3 + (limit is None) or not data.is_clear(limit):
         return None
     spare = max(len(data.sizes) - _ENOUGH_SIZES, 0)
     first = min(int(np.searchsorted(data.sizes, _SMALLEST_SIZE)), spare)
     starts = [
-        start for start in sorted({first, (first + spare) // 2, spare}) if _is_clear(data.since(start), limit)
+        start for start in sorted({first, (first + spare) // 2, spare}) if data.since(start).is_clear(limit)
     ]
     for start in starts or [0]:
         top = data.since(start)
         found = find_asymptote(top, limit, terms, confidence)
         if not p_value(top, found.fitted, found.n_parameters) < _ADEQUATE_P_VALUE:
-            return top, found, True
+            return _Found(top, found, is_adequate=True)
     misses = np.sum(((top.values - found.fitted) / top.errors) ** 2) / (len(top.sizes) - found.n_parameters)
     top = top._replace(errors=top.errors * np.sqrt(misses))
-    return (top, find_asymptote(top, limit, terms, confidence), False) if _is_clear(top, limit) else None
-
-
-def _excludes(interval: Interval, value: float, z: float, value_error: float = 0) -> bool:
-    end = interval.high if value > interval.estimate else interval.low
-    return bool(
-        abs(value - interval.estimate) > _VERDICT_Z * np.hypot((end - interval.estimate) / z, value_error)
+    return (
+        _Found(top, find_asymptote(top, limit, terms, confidence), is_adequate=False)
+        if top.is_clear(limit)
+        else None
     )
-
-
-def _doubt(data: Data, theory: Theory, summary: Summary, z: float) -> str:
-    """Evidence that the sizes are too small for the law; empty if there is none."""
-    assert summary.exponent
-    assert summary.coefficient
-    if data.sizes[-1] ** theory.exponent > _LARGEST_EXPANSION_PARAMETER:
-        log_needed = np.log10(_LARGEST_EXPANSION_PARAMETER) / theory.exponent
-        needed = f"about {10**log_needed:.1g}" if log_needed < 15 else "above 1e15"
-        return f"higher-order terms are not small until M is {needed}"
-    slope, slope_error = summary.line.slope if summary.line else (np.nan, np.nan)
-    if abs(slope - theory.exponent) > -_LARGEST_SLOPE_GAP * theory.exponent + _VERDICT_Z * slope_error:
-        return f"the measured slope is {slope:.3g}"
-    is_outside = not summary.exponent.low <= theory.exponent <= summary.exponent.high
-    # Only a study's theory has checked that the law can hold, and so earns the benefit of the doubt.
-    if _excludes(summary.exponent, theory.exponent, z) if theory.gap else is_outside:
-        return "the fitted exponent differs from theory"
-    if _excludes(summary.coefficient, theory.coefficient, z, theory.coefficient_error):
-        return f"theory gives a = {theory.coefficient:.3g}"
-    return ""
-
-
-def _verdict(data: Data, theory: Theory, summary: Summary, z: float, *, is_adequate: bool) -> str:
-    assert summary.exponent
-    if not theory.exponent < 0:
-        return (
-            "fitted, with no dimension to test it against" if is_adequate else "cannot tell: the fit misses"
-        )
-    if doubt := _doubt(data, theory, summary, z):
-        return f"not yet asymptotic: {doubt}"
-    if not is_adequate or len(data.sizes) < _FEWEST_TO_CONFIRM:
-        return "cannot tell: the series does not fit these sizes, or they are too few to test it"
-    if summary.exponent.high - summary.exponent.low > -2 * _VAGUEST_EXPONENT * theory.exponent:
-        return "cannot tell: add larger sizes or precision"
-    return "follows the law"
 
 
 def _by_series(data: Data, limit: float | None, theory: Theory, z: float) -> tuple[Summary | None, bool]:
@@ -152,66 +109,96 @@ def _by_series(data: Data, limit: float | None, theory: Theory, z: float) -> tup
     fit, is_adequate = fit_series(curve)
     if fit is None:
         return None, False
-    is_zero = abs(fit.coefficient) < _VERDICT_Z * fit.error
+    is_zero = abs(fit.coefficient) < CLEAR_Z * fit.error
     return Summary(
         "a is consistent with 0" if is_zero else "no single power fits these sizes",
         coefficient=_around(fit.coefficient, fit.error, z),
-        limit=_around(fit.limit, fit.limit_error, z) if limit is None else None,
+        limit=_around(fit.limit, fit.limit_error, z, data.floor) if limit is None else None,
         fitted=fit.fitted + (limit or 0),
         n_parameters=len(fit.fitted) - fit.freedom,
     ), is_adequate
 
 
-def summarise(data: Data, limit: float | None, theory: Theory, confidence: float) -> Summary:
-    """A limit of None is fitted."""
-    z, run = special.ndtri((1 + confidence) / 2), _last_run(data, limit)
-    line = _measure(run, limit)
-    if theory.objection:
-        fitted = line.fitted if line else None
-        return Summary(f"no law: {theory.objection}", line, fitted=fitted, n_parameters=2 + (limit is None))
-    terms = Terms(theory.gap, theory.has_tails)
-    series, series_fits = _by_series(data, limit, theory, z)
-    enough = _fit_enough(run, limit, terms, confidence)
-    is_falling = line is not None and line.slope[0] + _VERDICT_Z * line.slope[1] < 0
-    if enough is None or (is_falling and enough[1].exponent.estimate >= 0):
-        if series and (series_fits or theory.gap):
-            return series._replace(line=line)
-        return Summary("too few sizes to fit, or too little change between them", line)
+def _slope_alone(note: str, line: Line | None, limit: float | None) -> Summary:
+    return Summary(note, line, fitted=line.fitted if line else None, n_parameters=2 + (limit is None))
 
-    top, free, is_adequate = enough
-    exponent = free.exponent._replace(high=min(free.exponent.high, 0)) if is_falling else free.exponent
-    if theory.gap and series and series.coefficient and series_fits:
-        is_steeper = exponent.estimate < theory.exponent and _excludes(exponent, theory.exponent, z)
-        if is_steeper and not _excludes(series.coefficient, 0, z):
-            # It leads for ever only if a is zero.
-            is_for_ever = (
-                not abs(theory.coefficient) > _VERDICT_Z * theory.coefficient_error + _ZERO_COEFFICIENT
-            )
-            note = f"{series.note}: a higher-order term leads"
-            return series._replace(note=note, line=line, exponent=exponent if is_for_ever else None)
+
+def _with_asymptote(
+    data: Data, limit: float | None, theory: Theory, confidence: float, line: Line | None, found: _Found
+) -> Summary:
+    """The coefficient and the limit are taken at the theoretical exponent, where that can be trusted."""
+    free, z = found.asymptote, special.ndtri((1 + confidence) / 2)
+    is_sharp = not verdicts.is_vague(free.exponent, theory.exponent)
+    is_held = theory.exponent < 0 and free.exponent.holds(theory.exponent) and (theory.is_sure or is_sharp)
     held = free
-    if theory.exponent < 0 and (theory.gap or exponent.low <= theory.exponent <= exponent.high):
-        held = find_asymptote(top, limit, terms._replace(exponent=theory.exponent), confidence)
-    summary = Summary("", line, exponent, held.coefficient, held.limit, free.fitted, free.n_parameters)
-    note = _verdict(top, theory, summary, z, is_adequate=is_adequate)
-    if theory.gap and _excludes(exponent, theory.exponent, z):
-        # A study's theory is sure, so corrections that the model lacks must still lead.
-        return summary._replace(note=note, exponent=None, coefficient=None, limit=None)
-    if _excludes(held.coefficient, theory.coefficient, z, theory.coefficient_error):
-        return summary._replace(note=note, coefficient=None)
+    if is_held:
+        held = find_asymptote(
+            found.data, limit, Terms(theory.gap, theory.has_tails, theory.exponent), confidence
+        )
+    summary = Summary("", line, free.exponent, held.coefficient, held.limit, free.fitted, free.n_parameters)
+    summary = _with_one_limit(data, summary)
+    note = verdicts.on_the_law(
+        found.data, theory, summary.line, free.exponent, held.coefficient, z, is_adequate=found.is_adequate
+    )
+    if not is_held and free.exponent.width > _VAGUEST_FOR_COEFFICIENT * abs(free.exponent.estimate):
+        return summary._replace(note=f"{note}; the exponent is too vague to give a", coefficient=None)
     return summary._replace(note=note)
 
 
+def _summarise(
+    data: Data, limit: float | None, theory: Theory, confidence: float, line: Line | None
+) -> Summary:
+    z, run = special.ndtri((1 + confidence) / 2), _last_run(data, limit)
+    series, series_fits = _by_series(data, limit, theory, z)
+    found = _fit_enough(run, limit, Terms(theory.gap, theory.has_tails), confidence)
+    is_falling = line is not None and line.slope[0] + CLEAR_Z * line.slope[1] < 0
+    if found is None or (is_falling and found.asymptote.exponent.estimate >= 0):
+        if note := verdicts.outweighed(data, theory, is_limit_free=limit is None):
+            return _slope_alone(note, line, limit)
+        if series and (series_fits or theory.is_sure):
+            return _with_one_limit(data, series._replace(line=line))
+        return _slope_alone(
+            "cannot tell: the slope is still moving towards zero" if found else _TOO_FEW, line, limit
+        )
+
+    exponent = found.asymptote.exponent
+    if is_falling:
+        exponent = exponent._replace(high=min(exponent.high, 0))
+        found = found._replace(asymptote=found.asymptote._replace(exponent=exponent))
+    if series and series_fits and verdicts.higher_term_leads(data, theory, exponent, series.coefficient, z):
+        lasting = exponent if theory.has_no_first_term else None
+        note = f"{series.note}: a higher-order term leads"
+        return _with_one_limit(data, series._replace(note=note, line=line, exponent=lasting))
+    if theory.is_sure:
+        note = verdicts.contradicted(data, theory, exponent, z, is_limit_free=limit is None)
+    else:
+        note = verdicts.unsettled(found.asymptote, has_turned=len(run.sizes) < len(data.sizes))
+    if note:
+        return _slope_alone(note, line, limit)
+    return _with_asymptote(data, limit, theory, confidence, line, found)
+
+
+def summarise(data: Data, limit: float | None, theory: Theory, confidence: float) -> Summary:
+    """A limit of None is fitted."""
+    z, line = special.ndtri((1 + confidence) / 2), _measure(_last_run(data, limit), limit)
+    if theory.objection:
+        return _slope_alone(f"no law: {theory.objection}", line, limit)
+    summary = _summarise(data, limit, theory, confidence, line)
+    if summary.coefficient and verdicts.coefficient_gap(summary.coefficient, theory, z) > CLEAR_Z:
+        return _slope_alone(f"not yet asymptotic: theory gives a = {theory.coefficient:.3g}", line, limit)
+    return summary
+
+
 def summarise_one_term(data: Data, limit: float | None, confidence: float) -> Summary:
-    if not _is_clear(data, limit) or (line := fit_line(data, limit)) is None:
-        return Summary("too few sizes to fit, or too little change between them")
+    if not data.is_clear(limit) or (line := fit_line(data, limit)) is None:
+        return Summary(_TOO_FEW)
     z = special.ndtri((1 + confidence) / 2)
     return Summary(
         "one term, which describes these sizes alone",
         line,
         _around(*line.slope, z),
         _around(*line.coefficient, z),
-        _around(*line.limit, z) if limit is None else None,
+        _around(*line.limit, z, data.floor) if limit is None else None,
         line.fitted,
         2 + (limit is None),
     )

@@ -2,7 +2,7 @@
 
 from functools import partial
 from os import PathLike
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import xarray as xr
@@ -10,25 +10,20 @@ from numpy.typing import ArrayLike
 
 from .. import schema
 from ..kernels.runtime.jit import Floats
+from ..paths import as_path, reaching
 from .given_curve import UNKNOWN_DIMENSION, curve_from_columns
-from .one_curve import Summary, Theory, p_value, summarise, summarise_one_term
-from .slope import Data, errors_from_scatter
-from .sweeps import over_sweep, tidied
+from .measurements import CONSTANT, Request, limit_of, measurements, scalar
+from .one_curve import Summary, p_value, summarise, summarise_one_term
+from .slope import Data
+from .sweeps import each_row, over_sweep, tidied
+from .verdicts import FOLLOWS, Theory
 
-_EXACT = 1e-6  # The relative error of values whose standard errors are all zero.
-
-
-class _Request(NamedTuple):
-    limit: str | float
-    confidence: float
-    min_samples: float
-    max_samples: float
-    one_term: bool
+Value = float | str | Floats
 
 
 def _local_slope(data: Data) -> tuple[float, float]:
     """Of the log-log line, with its standard error; NaN unless the values are clear of zero."""
-    sizes, excess, errors = data
+    sizes, excess, errors = data.sizes, data.values, data.errors
     if len(sizes) < 2 or not (np.all(excess > 2 * errors) or np.all(excess < -2 * errors)):
         return np.nan, np.nan
     weights, log_sizes = (excess / errors) ** 2, np.log(sizes)
@@ -37,35 +32,22 @@ def _local_slope(data: Data) -> tuple[float, float]:
     return np.sum(weights * centred * np.log(abs(excess))) / information, information**-0.5
 
 
-def _scalar(row: xr.Dataset, name: str, default: Any) -> Any:
-    return row[name].item() if name in row else default
-
-
 def _theory_of(row: xr.Dataset) -> Theory:
-    n_features = _scalar(row, "n_features", UNKNOWN_DIMENSION)
-    exponent = _scalar(row, "exponent_theory", -2 / n_features if n_features else np.nan)
-    gap = _scalar(row, "correction_exponent", np.nan)
+    n_features = scalar(row, "n_features", UNKNOWN_DIMENSION)
+    exponent = scalar(row, "exponent_theory", -2 / n_features if n_features else np.nan)
+    gap = scalar(row, "correction_exponent", np.nan)
     return Theory(
         exponent,
         gap if gap > 0 else None,
-        _scalar(row, "has_tails", True),
-        _scalar(row, "coefficient_theory", np.nan),
-        _scalar(row, "coefficient_theory_se", 0.0),
-        _scalar(row, "theory_note", ""),
+        scalar(row, "has_tails", True),
+        scalar(row, "coefficient_theory", np.nan),
+        scalar(row, "coefficient_theory_se", 0.0),
+        scalar(row, "theory_note", ""),
     )
 
 
-def _limit_of(row: xr.Dataset, limit: str | float) -> float | None:
-    if not isinstance(limit, str):
-        return limit
-    known = _scalar(row, "error_limit", np.nan)
-    if limit == "known" and np.isnan(known):
-        raise ValueError("This curve has no error_limit. Pass limit='free', or a number.")
-    return None if limit == "free" or np.isnan(known) else known
-
-
-def _variables(data: Data, summary: Summary) -> dict[str, Any]:
-    values: dict[str, Any] = {"fit_note": summary.note, "follows_law": summary.note == "follows the law"}
+def _variables(data: Data, summary: Summary) -> dict[str, Value]:
+    values: dict[str, Value] = {"fit_note": summary.note, "follows_law": summary.note == FOLLOWS}
     intervals = {
         "exponent": summary.exponent,
         "coefficient": summary.coefficient,
@@ -108,61 +90,72 @@ def _by_size(data: Data, summary: Summary, limit: float | None) -> dict[str, Flo
     return {"error_fit": fitted, "local_slope": slopes, "local_slope_se": errors}
 
 
-def _fit_row(row: xr.Dataset, request: _Request) -> dict[str, Any]:
-    limit, sizes = _limit_of(row, request.limit), row.n_samples.values.astype(float)
-    values, errors = row.error.values, row.error_se.values.copy()
-    if (
-        "excess" in row
-        and isinstance(request.limit, str)
-        and np.isfinite(_scalar(row, "error_limit", np.nan))
-    ):
-        errors = row.excess_se.values.copy()  # Without the error of the limit, which all sizes share.
-    used = np.isfinite(values) & (request.min_samples <= sizes) & (sizes <= request.max_samples)
-    has_errors = np.isfinite(errors[used]).any()
-    if has_errors:
-        used &= np.isfinite(errors)
-    if not used.any():
-        return {"fit_note": "no sizes to fit"}
-    if not np.ptp(values[used]) and not (errors[used] > 0).any():
-        zeros = {f"coefficient{end}": 0 for end in ("", "_low", "_high")}
-        return {"fit_note": "a = 0: the error does not change with M"} | zeros
-    if not has_errors:
-        scatter = errors_from_scatter(sizes[used], values[used], limit, request.confidence)
-        if scatter is None:
-            return {"fit_note": "too few sizes to fit without standard errors"}
-        errors[used] = scatter
-    elif errors[used].any():
-        used &= errors > 0  # An error of zero among real ones comes from events too rare to be seen.
-    else:
-        errors = _EXACT * abs(values - (limit or 0)) + 1e-15
-
-    data = Data(sizes[used], values[used], errors[used])
+def _fit_row(row: xr.Dataset, request: Request) -> dict[str, Value]:
+    limit, data = limit_of(row, request), measurements(row, request)
+    if isinstance(data, str):
+        zeros: dict[str, Value] = {f"coefficient{end}": 0 for end in ("", "_low", "_high")}
+        return {"fit_note": data, **(zeros if data == CONSTANT else {})}
     if request.one_term:
         summary = summarise_one_term(data, limit, request.confidence)
     else:
         summary = summarise(data, limit, _theory_of(row), request.confidence)
-    variables = _variables(data, summary)
+    variables, used = _variables(data, summary), np.isin(row.n_samples, data.sizes)
     for name, of_used in _by_size(data, summary, limit).items():
-        variables[name] = np.full(len(sizes), np.nan)
-        variables[name][used] = of_used
-    return variables if has_errors else variables | {"fit_p_value": np.nan}
+        variables[name] = of_all = np.full(len(used), np.nan)
+        of_all[used] = of_used
+    if np.isnan(row.error_se.values[used]).all():  # The scatter cannot also test the fit.
+        variables["fit_p_value"] = np.nan
+    return variables
 
 
-def _fit_curves(dataset: xr.Dataset, request: _Request) -> xr.Dataset:
-    selected = [dim for dim in schema.CURVE if dim not in dataset.dims]
-    dataset = dataset.expand_dims(selected)
+def _fit_curves(dataset: xr.Dataset, request: Request) -> xr.Dataset:
+    selected = [dim for dim in schema.CELL if dim not in dataset.dims]
+    dataset = tidied(dataset.expand_dims(selected))
     result = schema.with_blanks(dataset, schema.FITTED)
-    for index in np.ndindex(*(dataset.sizes[dim] for dim in schema.CURVE)):
-        row = dataset.isel(dict(zip(schema.CURVE, index, strict=True)))
+    for index, row in each_row(dataset):
         for name, value in _fit_row(row, request).items():
             result[name].values[index] = value
     if dataset.attrs.get("kind") == "curve":
         result.follows_law.values[:] = False
-        result.fit_note.values[:] = "cannot tell: a table's sizes share their rows, so use forecast"
-    result = result.squeeze(selected).assign_attrs(confidence=request.confidence)
-    if "n_features" in selected and _scalar(result, "n_features", None) == UNKNOWN_DIMENSION:
+        result.fit_note.values[:] = (
+            "cannot tell: a table's sizes share their rows, so use forecast on the curve as it was measured"
+        )
+    result = result.squeeze(selected)
+    if "n_features" in selected and scalar(result, "n_features", np.nan) == UNKNOWN_DIMENSION:
         result = result.drop_vars("n_features")
     return result
+
+
+def _fitted(dataset: xr.Dataset, request: Request) -> xr.Dataset:
+    return request.noted_on(over_sweep(partial(_fit_curves, request=request), tidied(dataset)))
+
+
+def is_fit(curve: xr.Dataset) -> bool:
+    return "fit_note" in curve
+
+
+def _is_stale(fit: xr.Dataset) -> bool:
+    """Whether it was never fitted, or its sizes have since been joined to others or cut."""
+    if "n_samples" in fit.fit_note.dims or not set(schema.FITTED) <= set(fit):
+        return True
+    if (fit.fit_note.isnull() | (fit.fit_note == schema.FITTED["fit_note"].blank)).any():
+        return True
+    sizes = fit.n_samples.where(fit.error.notnull() & (fit.n_samples <= Request.of(fit).largest))
+    is_past_the_fit = (fit.slope_max_samples > 0) & (sizes > fit.slope_max_samples)
+    ends = np.union1d(fit.fit_min_samples, fit.slope_max_samples)
+    return bool(is_past_the_fit.any()) or not np.isin(ends[ends > 0], fit.n_samples).all()
+
+
+def up_to_date(curve: xr.Dataset) -> xr.Dataset:
+    """The curve in memory and in order. A fit that xarray has joined or cut is made again, with its settings."""
+    curve = curve.compute()
+    return _fitted(curve, Request.of(curve)) if is_fit(curve) and _is_stale(curve) else tidied(curve)
+
+
+def _is_store(place: str | PathLike[str]) -> bool:
+    path = as_path(place)
+    with reaching(path, "read"):
+        return not path.is_file() and path.suffix.lower() != ".csv"
 
 
 def _as_dataset(curve: object, given: dict[str, ArrayLike | None]) -> xr.Dataset:
@@ -171,6 +164,10 @@ def _as_dataset(curve: object, given: dict[str, ArrayLike | None]) -> xr.Dataset
         if not {"n_samples", "error"} <= set(columns):
             raise ValueError("Pass a curve, or both n_samples= and error=.")
         return curve_from_columns(columns)
+    if isinstance(curve, str | PathLike) and _is_store(curve):
+        from ..io.store.zarr_store import Store  # Arrays and tables have no need of Zarr.
+
+        curve = Store(curve).load()
     if extra := set(columns) - (set() if isinstance(curve, xr.Dataset) else {"n_features"}):
         raise ValueError(f"The curve has its own {min(extra)}. Pass one or the other.")
     if isinstance(curve, str | PathLike) or hasattr(curve, "columns"):
@@ -182,6 +179,7 @@ def _as_dataset(curve: object, given: dict[str, ArrayLike | None]) -> xr.Dataset
             "curve must be a Dataset, a frame or a file with n_samples and error. "
             "Pass arrays by name: n_samples= and error=."
         )
+    curve = curve.drop_vars(schema.FITTED, errors="ignore")
     return curve if "error_se" in curve else curve.assign(error_se=curve.error * np.nan)
 
 
@@ -201,13 +199,14 @@ def fit_power_law(
     """Fit error = limit + a M^exponent to every curve of a study, or to any learning curve.
 
     `slope` is measured on the largest sizes, and has a statistical error. `exponent`, `coefficient` and
-    `fitted_limit` are for M without end, and their intervals allow for higher-order terms. Sizes are taken
-    as independent, as they are in a study.
+    `fitted_limit` are for M without end, and their intervals allow for higher-order terms. Those that
+    the curve cannot support are NaN, and `fit_note` says why. Sizes are taken as independent, as they are
+    in a study. `forecast`, `samples_needed` and `plot_curve` take the result.
 
     Parameters
     ----------
     curve : xarray.Dataset, data frame or path
-        With `n_samples` and `error`, and perhaps `error_se`, `rule` and `n_features`.
+        A study or its store; or a table with `n_samples` and `error`, and perhaps `error_se`, `rule` and `n_features`.
     limit : "auto", "known", "free" or float
         P_inf: the Dataset's `error_limit`, fitted, or given. "auto" fits it only where unknown.
     confidence : float
@@ -239,10 +238,8 @@ def fit_power_law(
         raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
     if isinstance(limit, str) and limit not in ("auto", "known", "free"):
         raise ValueError(f"limit must be 'auto', 'known', 'free' or a number, but got {limit!r}.")
+    if not isinstance(limit, str) and not np.isfinite(limit):
+        raise ValueError(f"limit must be a finite number, but got {limit}.")
     given = {"n_samples": n_samples, "error": error, "error_se": error_se, "n_features": n_features}
-    dataset = _as_dataset(curve, given)
-    request = _Request(
-        limit, confidence, min_samples, np.inf if max_samples is None else max_samples, one_term
-    )
-    result = over_sweep(partial(_fit_curves, request=request), tidied(dataset.compute()))
-    return result.assign_attrs(fit_model="one term") if one_term else result
+    request = Request(limit, confidence, min_samples, max_samples, one_term)
+    return _fitted(_as_dataset(curve, given).compute(), request)

@@ -10,21 +10,54 @@ from .series import solve
 
 _SLOPES = np.linspace(-6, 3, 181) + 0.01  # At zero, a power cannot be told from the limit.
 _FINEST_SCATTER = 1e-7  # Relative.
+_FARTHEST_REACH = 30  # Times the change that was measured.
+CLEAR_Z = 3.0  # Standard errors, before a difference is taken as real.
 
 
 class Data(NamedTuple):
     sizes: Floats
     values: Floats
     errors: Floats
+    floor: float = -np.inf  # No limit lies below it.
 
     def since(self, start: int) -> "Data":
-        return Data(self.sizes[start:], self.values[start:], self.errors[start:])
+        return Data(self.sizes[start:], self.values[start:], self.errors[start:], self.floor)
+
+    def last(self, span: float, fewest: int) -> "Data":
+        """The sizes within a factor of `span` of the largest, and more if they are too few."""
+        start = np.searchsorted(self.sizes, self.sizes[-1] / span / 1.01)
+        return self.since(max(0, min(int(start), len(self.sizes) - fewest)))
+
+    @property
+    def falls(self) -> bool:
+        return bool(self.values[0] > self.values[-1])
+
+    @property
+    def farthest_limit(self) -> float:
+        """The farthest that the curve is taken to go, in the way that it moves."""
+        if self.falls and np.isfinite(self.floor):
+            return self.floor
+        reach = _FARTHEST_REACH * np.ptp(self.values)
+        return self.values[-1] - reach if self.falls else self.values[-1] + reach
+
+    def is_clear(self, limit: float | None) -> bool:
+        """Whether there is an excess to fit."""
+        if limit is None:
+            return bool(abs(self.values[0] - self.values[-1]) > CLEAR_Z * np.hypot(*self.errors[[0, -1]]))
+        return bool(np.sum(abs(self.values - limit) > CLEAR_Z * self.errors) >= 2)
 
 
 class Interval(NamedTuple):
     estimate: float
     low: float
     high: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def holds(self, value: float) -> bool:
+        return bool(self.low <= value <= self.high)
 
 
 class Line(NamedTuple):
@@ -61,13 +94,23 @@ def fit_line(data: Data, limit: float | None) -> Line | None:
         return None
     slope = _best_slope(data, limit, 1)
     parameters, residuals = _project(data, limit, slope, 1)
+    constant = parameters[-1] if limit is None else limit
+    # A falling power with a slope above zero has no limit at all, and passes through any floor.
+    if limit is None and data.falls and np.isfinite(data.floor) and (constant < data.floor or slope > 0):
+        constant = data.floor
+        slope = _best_slope(data, constant, 1)
+        parameters, residuals = _project(data, constant, slope, 1)
     coefficient, powers = parameters[0] * data.sizes[-1] ** -slope, data.sizes**slope
     columns = [coefficient * powers * np.log(data.sizes), powers] + [np.ones_like(powers)] * (limit is None)
     if (solution := solve(columns, data.values, data.errors)) is None:
         return None
     errors = solution[1]
-    constant = (parameters[-1], errors[-1]) if limit is None else (limit, 0.0)
-    return Line((slope, errors[0]), (coefficient, errors[1]), constant, data.values - residuals * data.errors)
+    return Line(
+        (slope, errors[0]),
+        (coefficient, errors[1]),
+        (constant, errors[-1] if limit is None else 0.0),
+        data.values - residuals * data.errors,
+    )
 
 
 def errors_from_scatter(

@@ -1,13 +1,14 @@
 """Studies with more dimensions than rule, n_features and n_samples, and studies that xarray has joined."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import xarray as xr
 
 from .. import schema
 from ..problems.sweeps import spell_point
+from .given_curve import UNKNOWN_DIMENSION, UNNAMED
 
 _STUDY = schema.MEASURED | schema.SIMULATED | schema.THEORY | schema.PAIRED | schema.FITTED
 
@@ -31,6 +32,21 @@ def tidied(study: xr.Dataset) -> xr.Dataset:
         study = study.drop_duplicates(dims)
     study = study.transpose(*sweep_dims(study), *dims, ...)
     return study.sortby("n_samples") if "n_samples" in dims else study
+
+
+def labelled(curve: xr.Dataset) -> xr.Dataset:
+    """The curve with a rule and a dimension, which one from elsewhere may lack."""
+    defaults = {"rule": UNNAMED, "n_features": UNKNOWN_DIMENSION}
+    for dim, value in defaults.items():
+        if dim not in curve.variables:
+            curve = curve.assign_coords({dim: [value] * curve.sizes[dim] if dim in curve.dims else value})
+    return curve
+
+
+def each_row(curve: xr.Dataset) -> Iterator[tuple[tuple[int, ...], xr.Dataset]]:
+    """The index and the curve of every rule and dimension."""
+    for index in np.ndindex(*(curve.sizes.get(dim, 1) for dim in schema.CURVE)):
+        yield index, curve.isel(dict(zip(schema.CURVE, index, strict=True)), missing_dims="ignore")
 
 
 def over_sweep(function: Callable[[xr.Dataset], xr.Dataset], study: xr.Dataset) -> xr.Dataset:

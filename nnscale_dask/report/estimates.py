@@ -2,16 +2,31 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from numpy.typing import ArrayLike, NDArray
 
+from ..kernels.runtime.jit import Floats
 from .figures import COLOURS, axes_or_new
 
 
-def _on_grid(evaluate: Callable[[Any], Any], limits: Any, resolution: int) -> tuple[Sequence[Any], Any]:
+class Density(Protocol):
+    def score_samples(self, X: Floats, /) -> Floats: ...
+
+
+class Classifier(Protocol):
+    @property
+    def classes_(self) -> NDArray[np.generic]: ...
+
+    def predict_proba(self, X: Floats, /) -> Floats: ...
+
+
+def _on_grid(
+    evaluate: Callable[[Floats], ArrayLike], limits: Floats, resolution: int
+) -> tuple[list[Floats], Floats]:
     axes = [np.linspace(low, high, resolution) for low, high in limits]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
@@ -19,8 +34,9 @@ def _on_grid(evaluate: Callable[[Any], Any], limits: Any, resolution: int) -> tu
     return axes, np.reshape(values, [resolution] * len(axes))
 
 
-def _limits(X: Any, limits: Any, widths: Sequence[int]) -> tuple[np.ndarray, Any]:
-    points = np.asarray(X, float).reshape(len(X), -1)
+def _limits(X: ArrayLike, limits: ArrayLike | None, widths: Sequence[int]) -> tuple[Floats, Floats]:
+    points = np.asarray(X, float)
+    points = points.reshape(len(points), -1)
     if points.shape[1] not in widths:
         raise ValueError(
             f"This picture needs {' or '.join(map(str, widths))} features, but X has {points.shape[1]}."
@@ -31,7 +47,12 @@ def _limits(X: Any, limits: Any, widths: Sequence[int]) -> tuple[np.ndarray, Any
 
 
 def plot_density(
-    estimator: Any, X: Any, ax: Axes | None = None, *, limits: Any = None, resolution: int = 300
+    estimator: Density,
+    X: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    limits: ArrayLike | None = None,
+    resolution: int = 300,
 ) -> Axes:
     """A fitted density as a line or as contours, around X or within `limits`: (low, high) per feature."""
     ax, (_, limits) = axes_or_new(ax), _limits(X, limits, (1, 2))
@@ -44,7 +65,13 @@ def plot_density(
 
 
 def plot_decision_regions(
-    classifier: Any, X: Any, y: Any, ax: Axes | None = None, *, limits: Any = None, resolution: int = 400
+    classifier: Classifier,
+    X: ArrayLike,
+    y: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    limits: ArrayLike | None = None,
+    resolution: int = 400,
 ) -> Axes:
     """A fitted classifier's regions in the plane, under the points X with their labels."""
     ax, (points, limits) = axes_or_new(ax), _limits(X, limits, (2,))

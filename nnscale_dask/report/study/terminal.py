@@ -1,18 +1,25 @@
 """A study's result as a table, sentences and plain data."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
 from ... import schema
+from ...law.measurements import Request, is_percentage
 from ...law.sweeps import sweep_as_rules, sweep_dims
+from ...problems.sweeps import spell_point
+from ..numbers import rounded
 from ..records import records
 
 _MOST_NAMED_CELLS = 12
 _MOST_DECIMALS = 9
+_FINEST_SHOWN = 1e-4  # Relative, of a forecast.
 _LOPSIDED = 1.3  # Up to this ratio of its two sides, an interval is printed as ± the longer.
+
+
+Row = Mapping[str, float]  # Of `records`. A missing value is None, and the few texts are only printed.
 
 
 def _number(value: float | None, digits: int = 3) -> str:
@@ -24,7 +31,7 @@ def _decimals(spread: float) -> int:
     return int(np.clip(1 - np.floor(np.log10(spread)), 0, _MOST_DECIMALS)) if 0 < spread < np.inf else 3
 
 
-def _with_interval(row: dict[str, Any], name: str) -> str:
+def _with_interval(row: Row, name: str) -> str:
     if row.get(name) is None:
         return ""
     estimate, low, high = (row[name + end] for end in ("", "_low", "_high"))
@@ -35,11 +42,13 @@ def _with_interval(row: dict[str, Any], name: str) -> str:
     return f"{spell(estimate)} ({spell(low)} to {spell(high)})"
 
 
-def _with_error(row: dict[str, Any], name: str, study: xr.Dataset) -> str:
+def _with_error(row: Row, name: str, study: xr.Dataset) -> str:
     if row.get(name) is None:
         return ""
     spread = special.ndtri((1 + study.attrs.get("confidence", 0.95)) / 2) * row[f"{name}_se"]
-    return _with_interval(row | {f"{name}_low": row[name] - spread, f"{name}_high": row[name] + spread}, name)
+    return _with_interval(
+        {**row, f"{name}_low": row[name] - spread, f"{name}_high": row[name] + spread}, name
+    )
 
 
 def curve_dims(study: xr.Dataset) -> tuple[str, ...]:
@@ -108,7 +117,7 @@ def _name_cells(mask: xr.DataArray) -> str:
     return "; ".join(cells[:_MOST_NAMED_CELLS]) + (f"; and {more} more" if more > 0 else "")
 
 
-def formula(row: dict[str, Any]) -> str:
+def formula(row: Row) -> str:
     """The measured line, with digits enough to give back the curve."""
     first, last, slope = row["slope_min_samples"], row["slope_max_samples"], row["slope"]
     coefficient = row["slope_coefficient"]
@@ -117,12 +126,81 @@ def formula(row: dict[str, Any]) -> str:
     return f"error = {limit} {sign} {abs(coefficient):.4g} M^{slope:.4f} for M from {first:,} to {last:,}"
 
 
+def _name(row: Row) -> str:
+    return f"{row['rule']}, n = {row['n_features']}" if "n_features" in row else str(row["rule"])
+
+
 def _formulas(study: xr.Dataset) -> list[str]:
     rows = [row for row in records(study, curve_dims(study)) if row.get("slope") is not None]
-    return [
-        row["rule"] + (f", n = {row['n_features']}" if "n_features" in row else "") + f": {formula(row)}."
-        for row in rows[:_MOST_NAMED_CELLS]
-    ] + ["The other formulas are in the slope_ columns of the fits."] * (len(rows) > _MOST_NAMED_CELLS)
+    sentences = [f"{_name(row)}: {formula(row)}." for row in rows[:_MOST_NAMED_CELLS]]
+    if len(rows) > _MOST_NAMED_CELLS:
+        sentences.append("The other formulas are in the slope_ columns of the fits.")
+    return sentences
+
+
+def _where_it_ends(row: Row) -> str:
+    if row["fitted_limit"] is not None:
+        return f"towards a limit of {_with_interval(row, 'fitted_limit')}"
+    return f"towards {row['slope_limit']:.4g}"
+
+
+def _in_plain_words(study: xr.Dataset) -> Iterator[str]:
+    """What a fit means, for the curves that have no theory to be held against."""
+    for row in records(study, curve_dims(study))[:_MOST_NAMED_CELLS]:
+        has_theory = row.get("exponent_theory", row.get("n_features")) is not None
+        if has_theory or row.get("slope") is None:
+            continue
+        way = "falls" if row["slope_coefficient"] * row["slope"] < 0 else "rises"
+        if row["slope"] >= 0:
+            yield f"{_name(row)}: the error {way} with more data, and shows no sign of levelling off."
+            continue
+        text = f"{_name(row)}: the error {way} {_where_it_ends(row)}"
+        if row["fitted_limit"] is None and Request.of(study).limit in ("auto", "free"):
+            text = f"{_name(row)}: the error {way}, but these sizes do not show where it ends"
+            yield f"{text}. The formula describes them alone."
+            continue
+        closed = 1 - 10 ** row["slope"]
+        yield f"{text}. At the largest sizes, ten times the data closes {closed:.0%} of the gap to it."
+
+
+def _spell_error(value: float, spread: float, *, as_percentage: bool) -> str:
+    """With digits enough to tell the ends of an interval apart."""
+    if as_percentage:
+        return f"{100 * value:.{max(_decimals(100 * spread), 1)}f}%"
+    return f"{value:.{_decimals(spread)}f}"
+
+
+def forecast_sentences(fit: xr.Dataset, ahead: xr.Dataset) -> Iterator[str]:
+    """A sentence for each curve and size of a result of `forecast`."""
+    ahead = sweep_as_rules(ahead)
+    for row in records(ahead, (*curve_dims(ahead), "n_samples")):
+        start = f"{_name(row)}: at {row['n_samples']:,} samples"
+        if row["error"] is None:
+            yield f"{start} there is no forecast, as that size is below the curve's, or the curve has no fit."
+            continue
+        spread = max(row["error_high"] - row["error_low"], _FINEST_SHOWN * abs(row["error"]))
+        error, low, high = (
+            _spell_error(row[f"error{end}"], spread, as_percentage=is_percentage(fit))
+            for end in ("", "_low", "_high")
+        )
+        yield f"{start}, expect an error of {error} ({low} to {high})."
+
+
+def needed_sentences(fit: xr.Dataset, needed: xr.Dataset) -> Iterator[str]:
+    """A sentence for each curve of a result of `samples_needed`."""
+    error = needed.attrs["error"]
+    target = f"{100 * error:g}%" if is_percentage(fit) else f"{error:g}"
+    for row in records(needed, (*sweep_dims(fit), *curve_dims(needed))):
+        point = spell_point({dim: row[dim] for dim in sweep_dims(fit)})
+        best, low, high = (row[f"n_samples{end}"] for end in ("", "_low", "_high"))
+        if low is None or low == np.inf:
+            count = ""
+        elif best == np.inf:
+            count = f" It takes at least {rounded(low)} samples."
+        else:
+            span = f"{rounded(low)} to {rounded(high)}" if high < np.inf else f"at least {rounded(low)}"
+            count = f" It takes about {rounded(best)} samples ({span})."
+        yield f'{_name(row)}{point}: for an error of {target}, the verdict is "{row["verdict"]}".{count}'
 
 
 def remarks(study: xr.Dataset) -> list[str]:
@@ -136,6 +214,7 @@ def remarks(study: xr.Dataset) -> list[str]:
                 f"{rule} tends to P_inf = {limits.values[0]:.5f}; the Bayes error is {bayes:.6f}."
             )
     sentences += _formulas(study)
+    sentences += _in_plain_words(study)
     level = f"Intervals are {study.attrs.get('confidence', 0.95):.0%}"
     if study.attrs.get("fit_model") == "one term":
         sentences.append(f"{level}. They hold the noise alone, and say nothing of larger M.")
