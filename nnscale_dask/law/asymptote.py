@@ -32,8 +32,9 @@ _TAIL_CURVATURE, _TAIL_BEND = 0.01, 0.006
 _UNKNOWN_GAPS = (0.5, 1)  # Times the curve's own slope: walls halve it.
 # Heavy tails and unequal covariances add a slow term of either sign, at this share of the leading power.
 _OTHER_TAIL_RATE, _OTHER_TAIL_SCALES = 0.3, (0.3, 1.5)
-# These four were set on Gaussians, tori, mixtures and Student's t; docs/fits.md has the test on other curves.
-_PLAIN_WEIGHT = 25  # Without theory, the prior weight of a plain power law. Each other scale and tail has 1.
+# The next four were set on Gaussians, tori, mixtures and Student's t; docs/fits.md has the test on other curves.
+# Without theory, a plain power law gains this factor of prior weight for each decade that could have shown a bend.
+_PLAIN_WEIGHT, _MOST_DECADES = 3, 3
 # Terms of one sign flatten a curve, and the slowest may hide under the others, so the exponent lies further that way.
 _FURTHER_FLATTENING = 0.5
 _FURTHER_STEEPENING = 0.3  # The leading term is in sight when the others take from it.
@@ -110,7 +111,7 @@ def _priors(sizes: Floats, slope: float, terms: Terms) -> tuple[Floats, Floats]:
         choices += [np.hstack([scale * series, tail]) for scale in _SCALES for tail in tails]
     weights = np.ones((len(gaps) * len(_FIRST_PARAMETERS), len(_SCALES), len(tails)))
     if not terms.gap:
-        weights[:, 0, 0] = _PLAIN_WEIGHT
+        weights[:, 0, 0] = _PLAIN_WEIGHT ** min(np.log10(sizes[-1] / sizes[0]), _MOST_DECADES)
     return np.array(choices), np.log(weights).ravel()
 
 
@@ -278,7 +279,8 @@ def _with_free_limit(data: Data, terms: Terms, confidence: float) -> Asymptote:
     # A limit may lie a little above the last value, by noise.
     ceiling = np.min(heights + 3 * data.errors)
     nearest = max(data.errors[-1] / 2, 1e-9 * np.ptp(heights))
-    farthest = max(ceiling - sign * data.farthest_limit, 2 * nearest)
+    bound = data.reach[0] if data.falls else data.reach[1]
+    farthest = max(ceiling - sign * bound, 2 * nearest)
 
     @cache
     def evaluate(log_depth: float) -> _Mixture:
@@ -304,7 +306,7 @@ def _with_free_limit(data: Data, terms: Terms, confidence: float) -> Asymptote:
     )
     estimate, near, far = sign * (ceiling - np.exp(np.minimum(log_depth, high)))
     if densities[-1] * widths[-1] > 0.05 * np.max(densities * widths):
-        far = data.farthest_limit  # The data allow it.
+        far = bound  # The data allow it.
     limit = Interval(*np.maximum([estimate, min(near, far), max(near, far)], data.floor))
     likeliest = sign * (ceiling - np.exp(logs[best]))
     return _summarise(mixture, data, sign, likeliest, terms, confidence)._replace(limit=limit)

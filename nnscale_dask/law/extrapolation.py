@@ -25,12 +25,15 @@ class _Path(NamedTuple):
     start: float
     slope: float
     exponent: float
+    known_term: float = 0  # A part of the excess at that size, which follows a power of its own.
+    known_exponent: float = 0
 
     def at(self, growth: Floats) -> Floats:
         steps = np.log(growth)
         unsettled = steps * special.exprel(-_SETTLING * abs(self.slope) * steps)
         logs = self.exponent * steps + (self.slope - self.exponent) * unsettled
-        return self.limit + (self.start - self.limit) * np.exp(np.minimum(logs, 700))
+        rest = (self.start - self.limit - self.known_term) * np.exp(np.minimum(logs, 700))
+        return self.limit + self.known_term * growth**self.known_exponent + rest
 
 
 class _Law(NamedTuple):
@@ -44,7 +47,8 @@ class _Law(NamedTuple):
     floor: float
 
     def band(self, sizes: Floats) -> Floats:
-        centre, growth = self.likeliest.at(sizes / self.size), sizes / self.size
+        growth = sizes / self.size
+        centre = self.likeliest.at(growth)
         paths = np.array([centre, *(path.at(growth) for path in self.others)])
         low, high = paths.min(axis=0) - self.limit_margin, paths.max(axis=0) + self.limit_margin
         return np.maximum([centre, low, high], self.floor)
@@ -68,12 +72,12 @@ def _limits(row: xr.Dataset, data: Data, request: Request, stretch: float) -> In
         return Interval(*np.maximum(fitted, data.floor))
     if (held := limit_of(row, request)) is not None:
         return Interval(held, held, held)
-    # The fit gave no limit, so it may lie anywhere ahead.
-    last = data.values[-1]
-    low, high = sorted([last, data.farthest_limit])
-    return Interval(
-        np.clip(np.nan_to_num(scalar(row, "slope_limit", np.nan), nan=last), low, high), low, high
-    )
+    # The fit gave no limit, so it may lie anywhere that the curve is not clearly leaving.
+    last, (low, high), top = data.values[-1], data.reach, data.last(10, 2)
+    if top.is_clear(None):
+        low, high = (min(low, last), last) if top.falls else (last, high)
+    likeliest = np.nan_to_num(scalar(row, "slope_limit", np.nan), nan=last)
+    return Interval(np.clip(likeliest, low, high), low, high)
 
 
 def _slopes(data: Data, limit: float, z: float, request: Request) -> list[float]:
@@ -86,6 +90,20 @@ def _slopes(data: Data, limit: float, z: float, request: Request) -> list[float]
     if len(top.sizes) > 3 and (latest := _slopes(top.since(-3), limit, z, request)):
         slopes.append(latest[0])  # A decade's slope lags behind that of a curve that bends.
     return slopes
+
+
+def _by_theory(row: xr.Dataset, size: float, limit: float, start: float) -> list[_Path]:
+    """Theory's first term, and a remainder that falls faster by half of the gap to the next term, or by all of it."""
+    exponent, gap, coefficient = (
+        scalar(row, name, np.nan) for name in ("exponent_theory", "correction_exponent", "coefficient_theory")
+    )
+    if np.isnan(exponent + gap + coefficient):
+        return []
+    first_term = coefficient * size**exponent
+    return [
+        _Path(limit, start, exponent - faster, exponent - faster, first_term, exponent)
+        for faster in (gap / 2, gap)
+    ]
 
 
 def _exponents(row: xr.Dataset, slope: float, stretch: float, request: Request) -> list[float]:
@@ -123,6 +141,10 @@ def _law(row: xr.Dataset, data: Data, request: Request, z: float) -> _Law:
             for exponent in (*exponents, slope)
         ]
     is_known = isinstance(request.limit, str) and not limits.width
+    if not limits.width:  # Nothing else then holds the slope, which may reach its end at once.
+        others += [_Path(limits.estimate, value, end, end) for value in starts for end in exponents]
+    if is_known and np.isnan(scalar(row, "exponent", np.nan)):
+        others += _by_theory(row, data.sizes[-1], limits.estimate, start)
     margin = z * np.nan_to_num(scalar(row, "error_limit_se", 0.0)) if is_known else 0.0
     return _Law(data.sizes[-1], centres[0], others, limits.low - margin, margin, min(data.floor, start))
 

@@ -129,7 +129,8 @@ def _with_asymptote(
     """The coefficient and the limit are taken at the theoretical exponent, where that can be trusted."""
     free, z = found.asymptote, special.ndtri((1 + confidence) / 2)
     is_sharp = not verdicts.is_vague(free.exponent, theory.exponent)
-    is_held = theory.exponent < 0 and free.exponent.holds(theory.exponent) and (theory.is_sure or is_sharp)
+    agrees = free.exponent.holds(theory.exponent)
+    is_held = theory.exponent < 0 and (theory.is_sure or (agrees and is_sharp))
     held = free
     if is_held:
         held = find_asymptote(
@@ -140,6 +141,8 @@ def _with_asymptote(
     note = verdicts.on_the_law(
         found.data, theory, summary.line, free.exponent, held.coefficient, z, is_adequate=found.is_adequate
     )
+    if theory.is_sure and not agrees:
+        return summary._replace(note=note, exponent=None)
     if not is_held and free.exponent.width > _VAGUEST_FOR_COEFFICIENT * abs(free.exponent.estimate):
         return summary._replace(note=f"{note}; the exponent is too vague to give a", coefficient=None)
     return summary._replace(note=note)

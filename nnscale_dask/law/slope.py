@@ -33,12 +33,12 @@ class Data(NamedTuple):
         return bool(self.values[0] > self.values[-1])
 
     @property
-    def farthest_limit(self) -> float:
-        """The farthest that the curve is taken to go, in the way that it moves."""
-        if self.falls and np.isfinite(self.floor):
-            return self.floor
-        reach = _FARTHEST_REACH * np.ptp(self.values)
-        return self.values[-1] - reach if self.falls else self.values[-1] + reach
+    def reach(self) -> tuple[float, float]:
+        """The lowest and the highest that a limit is taken to lie."""
+        distance = _FARTHEST_REACH * np.ptp(self.values)
+        return self.floor if np.isfinite(self.floor) else self.values[-1] - distance, self.values[
+            -1
+        ] + distance
 
     def is_clear(self, limit: float | None) -> bool:
         """Whether there is an excess to fit."""

@@ -101,9 +101,11 @@ def contradicted(data: Data, theory: Theory, exponent: Interval, z: float, *, is
         return note
     if exponent.holds(theory.exponent):
         return ""
-    too_small = _too_small(data, theory)
-    is_clear = bool(too_small) or _gap(exponent, theory.exponent, z) > CLEAR_Z
-    return _doubted(too_small or _DIFFERS, is_certain=is_clear and not is_limit_free)
+    if too_small := _too_small(data, theory):
+        return _doubted(too_small, is_certain=not is_limit_free)
+    # One good interval in twenty misses narrowly, which is no reason to withhold the coefficient.
+    is_clear = _gap(exponent, theory.exponent, z) > CLEAR_Z
+    return _doubted(_DIFFERS, is_certain=not is_limit_free) if is_clear else ""
 
 
 def unsettled(asymptote: Asymptote, *, has_turned: bool) -> str:

@@ -29,6 +29,8 @@ from .svg import COLOURS, signed
 COLUMN_INCHES = 3.25  # ICML's column, which is among the narrowest.
 _PANEL_INCHES = 2.6  # High, without its legend.
 _DPI = 300
+_OVERHANG_INCHES = 0.3  # By which a legend may be wider than its axes.
+_LEGEND_POINTS_AN_INCH, _SMALLEST_POINTS = 2.2, 6.5  # A narrow panel then has room for two columns.
 _MOST_PANELS = 40
 _MOST_PIXELS = 8000  # A figure of many panels is saved more coarsely.
 _MARKERS = "osD^vP*Xph<"
@@ -207,19 +209,24 @@ def legend_below(ax: Axes, handles: list[Artist]) -> float:
     labels, panel = ax.xaxis.get_tightbbox(), ax.get_window_extent()
     # A fixed distance, since a layout that shrinks the axes does not shrink their labels.
     drop = (panel.y0 - labels.y0) / figure.dpi if labels else 0
+    points = 0.85 * ax.xaxis.label.get_fontproperties().get_size_in_points()
+    points = min(points, max(_LEGEND_POINTS_AN_INCH * panel.width / figure.dpi, _SMALLEST_POINTS))
     for n_columns in (3, 2, 1):
         legend = ax.legend(
             handles=handles,
-            fontsize=0.85 * ax.xaxis.label.get_fontproperties().get_size_in_points(),
+            fontsize=points,
             frameon=False,
             ncols=n_columns,
-            columnspacing=1,
+            columnspacing=0.8,
+            handlelength=1.5,
+            handletextpad=0.4,
+            borderpad=0,
             labelspacing=0.3,
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             bbox_transform=ax.transAxes + ScaledTranslation(0, -drop, figure.dpi_scale_trans),
         )
-        if legend.get_window_extent().width <= panel.width:
+        if legend.get_window_extent().width <= panel.width + _OVERHANG_INCHES * figure.dpi:
             break
     return legend.get_window_extent().height / figure.dpi
 

@@ -10,7 +10,7 @@ from scipy import optimize
 import nnscale_dask as nn
 from nnscale_dask import schema
 from nnscale_dask.problems import GaussianPair, Torus
-from nnscale_dask.report.study.terminal import remarks
+from nnscale_dask.report.study.terminal import fit_table, remarks
 from nnscale_dask.simulation.expectations import with_theory
 from nnscale_dask.specs.study import StudySpec
 
@@ -43,9 +43,17 @@ def test_the_torus_is_recovered_and_the_intervals_cover(n_features):
         nn.fit_power_law(c) for c in noisy_curves(problem, n_features, quarter_decades(1.75, 5), 0.002, 200)
     ]
     for name, truth in truths.items():
-        assert np.mean([abs(fit[name].item() / truth - 1) < 0.01 for fit in fits]) > 0.95
+        misses = np.array([fit[name].item() - truth for fit in fits])
+        assert np.mean(abs(misses / truth) < 0.01) > 0.95  # A withheld value counts against it.
+        # The intervals also allow for terms that this curve lacks, so they cover up to 98.5%, and a bound
+        # of 98% would fail them. Their width is bounded instead, by the scatter of the estimates.
         assert 0.90 <= np.mean([covers(fit, name, truth) for fit in fits]) <= 0.99
-    assert np.mean([fit.follows_law.item() for fit in fits]) > 0.95
+        widths = [(fit[f"{name}_high"] - fit[f"{name}_low"]).item() for fit in fits]
+        assert np.nanmedian(widths) < 1.5 * 2 * 1.96 * np.sqrt(np.nanmean(misses**2))
+    # The verdict is that of the two 95% intervals, which together hold 90% of the time or more.
+    agrees = [all(covers(fit, name, truth) for name, truth in truths.items()) for fit in fits]
+    assert [fit.follows_law.item() for fit in fits] == agrees
+    assert np.mean(agrees) >= 0.90
 
 
 @pytest.mark.parametrize("last_decade", [2.3, 4, 6])
@@ -66,9 +74,10 @@ def test_gaussian_intervals_hold_the_asymptotic_truth(problem, n_features):
 
 
 def test_negative_and_zero_coefficients():
-    (negative,) = map(nn.fit_power_law, noisy_curves(Torus(0.8, 0.8), 2, quarter_decades(2, 5), 0.003, 1))
-    assert negative.coefficient.item() == pytest.approx(-0.502655, rel=0.01)
-    assert negative.follows_law.item()
+    curves = noisy_curves(Torus(0.8, 0.8), 2, quarter_decades(2, 5), 0.003, 20)
+    negative = [nn.fit_power_law(curve) for curve in curves]
+    assert [fit.coefficient.item() for fit in negative] == pytest.approx([-0.502655] * 20, rel=0.01)
+    assert sum(fit.follows_law.item() for fit in negative) >= 16  # 90%, less 1.5 standard errors.
     (zero,) = map(nn.fit_power_law, noisy_curves(Torus(0.8, 8 / 17), 2, quarter_decades(1.5, 3), 0.01, 1))
     assert abs(zero.coefficient.item()) < 0.003
     assert zero.exponent.item() == pytest.approx(-2, abs=0.15)
@@ -206,3 +215,87 @@ def test_a_bad_curve_is_refused_with_the_cause(nnscale, text, message):
     code, _, err = nnscale("fit", "curve.csv")
     assert code != 0
     assert message in " ".join(err.split())
+
+
+def test_a_plain_power_law_gets_a_narrow_exponent():
+    rng = np.random.default_rng(0)
+    curves = [rng.normal(0.1 + 0.8 * SIZES**-0.5, 0.001) for _ in range(15)]
+    fits = [nn.fit_power_law(n_samples=SIZES, error=error, error_se=0.001) for error in curves]
+    assert np.median([(fit.exponent_high - fit.exponent_low).item() for fit in fits]) < 0.1
+    assert sum(covers(fit, "exponent", -0.5) for fit in fits) >= 13
+
+
+def test_a_flattening_curve_leaves_room_for_a_slower_term():
+    error = 0.1 + 0.05 * SIZES**-0.4 + SIZES**-0.8  # The second term is the larger up to M = 1,800.
+    fit = nn.fit_power_law(n_samples=SIZES, error=error, error_se=0.01 * (error - 0.1), limit=0.1)
+    assert fit.slope.item() < -0.55
+    assert covers(fit, "exponent", -0.4)
+    assert fit.coefficient.isnull().item()
+    assert "too vague to give a" in fit.fit_note.item()
+
+
+def test_a_curve_that_crosses_its_limit_gets_the_slope_alone():
+    error = 0.1 - 0.1 * SIZES**-0.5 + 0.6 / SIZES
+    fit = nn.fit_power_law(n_samples=SIZES, error=error, error_se=1e-5, limit=0.1)
+    assert fit[["exponent", "coefficient"]].to_array().isnull().all()
+    assert fit.slope.item() < 0
+    assert "crosses its limit" in fit.fit_note.item()
+
+
+def two_term_study(first, second, exponent=-0.25, noise=0.01):
+    """As `simulate` would give it, with theory that knows the first term."""
+    sizes = 50 * 2 ** np.arange(7)
+    study = schema.with_blanks(schema.new_curve(["1-NN"], [round(-2 / exponent)], sizes), schema.THEORY)
+    excess = first * sizes**exponent + second * sizes ** (2 * exponent)
+    known = {
+        "error": 0.03 + excess,
+        "error_se": noise * abs(excess),
+        "error_limit": 0.03,
+        "exponent_theory": exponent,
+        "correction_exponent": -exponent,
+        "coefficient_theory": first,
+        "coefficient_theory_se": 0,
+        "has_tails": True,
+    }
+    for name, value in known.items():
+        study[name].values[:] = value
+    return study
+
+
+@pytest.mark.parametrize("limit", ["known", "free"])
+@pytest.mark.parametrize("second", [-0.5, -0.3, 0, 0.3, 1, 3])
+def test_a_study_shows_no_exponent_that_its_theory_contradicts(second, limit):
+    fit = nn.fit_power_law(two_term_study(0.2, second), limit)
+    assert fit.exponent.isnull().item() or covers(fit, "exponent", -0.25)
+    assert fit.coefficient.isnull().item() or covers(fit, "coefficient", 0.2)
+    if second == 0:
+        assert covers(fit, "exponent", -0.25)
+    if second <= 1:  # The first term is then most of the excess at the largest size.
+        assert "higher-order term leads" not in fit.fit_note.item()
+
+
+def test_a_first_term_of_the_other_sign_is_the_reason_given():
+    fit = nn.fit_power_law(two_term_study(-0.05, 1, noise=0.002))
+    assert fit[["exponent", "coefficient"]].to_array().isnull().all()
+    assert fit.fit_note.item() == "not yet asymptotic: theory's first term moves the other way"
+
+
+@pytest.mark.parametrize("one_term", [False, True])
+def test_there_is_one_limit_and_it_is_not_negative(one_term):
+    sizes = 10**6 * 2 ** np.arange(6)
+    error = np.array(
+        [0.75920, 0.65579, 0.59055, 0.50852, 0.43819, 0.38692]
+    )  # An unbounded fit ends at -0.08.
+    fit = nn.fit_power_law(n_samples=sizes, error=error, one_term=one_term)
+    assert 0 <= fit.fitted_limit_low.item() <= fit.fitted_limit.item() == fit.slope_limit.item()
+    line = fit.slope_limit.item() + fit.slope_coefficient.item() * sizes ** fit.slope.item()
+    assert line == pytest.approx(error, rel=0.03)
+    assert "±" not in fit_table(fit.expand_dims("rule").transpose("rule", ...))[0]["limit, fitted"]
+
+
+def test_a_store_is_fitted_by_its_path(nnscale):
+    study = nn.simulate(Torus(0.8), 2, [20, 40, 80, 160], target_rse=0.05, store="study.zarr")
+    for path in ("study.zarr", Path("study.zarr")):
+        assert nn.fit_power_law(path).slope.item() == study.slope.item()
+    (printed,) = json.loads(nnscale("fit", "study.zarr", "--json")[1])["fits"]
+    assert printed["slope"] == study.slope.item()

@@ -37,7 +37,8 @@ def _with_interval(row: Row, name: str) -> str:
     estimate, low, high = (row[name + end] for end in ("", "_low", "_high"))
     shorter, longer = sorted([estimate - low, high - estimate])
     spell = f"{{:.{_decimals(longer)}f}}".format if longer < 1e4 else "{:.2g}".format
-    if longer <= _LOPSIDED * shorter:
+    hides_a_bound = abs(estimate) < longer and low * high >= 0  # As a limit's, which stops at zero.
+    if longer <= _LOPSIDED * shorter and not hides_a_bound:
         return f"{spell(estimate)} ± {spell(longer)}"
     return f"{spell(estimate)} ({spell(low)} to {spell(high)})"
 
