@@ -2,7 +2,7 @@
 
     python -m benchmarks fits --cache FOLDER
 
-The fit's priors and allowances were set on other draws (seeds 1 to 4).
+The fit's priors and allowances were set on other draws (seeds 1 to 5).
 """
 
 import itertools
@@ -128,7 +128,7 @@ def back_test(curve, case):
     """The forecast of the largest size from those up to a tenth of it."""
     last = case.curve.isel(n_samples=-1)
     fit = nn.fit_power_law(curve, max_samples=last.n_samples.item() // 10)
-    truth = last.error_exact.fillna(last.error).item()
+    truth = last.error_exact.fillna(last.error).item()  # A simulated curve has only its measurement.
     return holds(nn.forecast(fit, last.n_samples.item(), confidence=0.95), "error", truth)
 
 
@@ -155,7 +155,7 @@ def plain_width(seed):
     return np.nanmedian([(fit.exponent_high - fit.exponent_low).item() for fit in fits])
 
 
-def main(curves: int = 210, simulated: int = 30, seed: int = 5, cache: Path | None = None):
+def main(curves: int = 210, simulated: int = 20, seed: int = 6, cache: Path | None = None):
     """`simulated` curves are of each of two kinds. They take minutes, and are kept in `cache` if it is given."""
     cases = joblib.Memory(cache, verbose=0).cache(bank)(seed, curves, simulated)
     scores = pd.DataFrame([row for kind, case in cases for row in score(kind, case)])

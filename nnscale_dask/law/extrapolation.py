@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import interpolate, special
 
 from ..kernels.runtime.jit import Floats
-from .measurements import Request, is_rate, limit_of, measurements, scalar
+from .measurements import Request, is_rate, limit_of, measurements, pooled, scalar
 from .slope import Data, Interval, fit_line
 
 # With no exponent, a slope may yet move by this share. That of Gaussians at n = 1 moves by 11% in three decades.
@@ -118,7 +118,7 @@ def _exponents(row: xr.Dataset, slope: float, stretch: float, request: Request) 
 def _law(row: xr.Dataset, data: Data, request: Request, z: float) -> _Law:
     stretch = z / special.ndtri((1 + request.confidence) / 2)
     limits = _limits(row, data, request, stretch)
-    start = row.error_fit.sel(n_samples=data.sizes[-1]).item()
+    start = row.error_fit.values[row.n_samples.values == data.sizes[-1]][0]
     if np.isnan(start):
         start = data.values[-1]
     starts = start - z * data.errors[-1], start + z * data.errors[-1]
@@ -155,8 +155,8 @@ class _FittedCurve:
     def __init__(self, row: xr.Dataset, confidence: float) -> None:
         request, self._z = Request.of(row), special.ndtri((1 + confidence) / 2)
         seen = np.isfinite(row.error.values) & (row.n_samples.values <= request.largest)
-        self._sizes, self._values = row.n_samples.values[seen].astype(float), row.error.values[seen]
-        self._errors = row.error_se.values[seen]
+        measured = (row[name].values[seen] for name in ("n_samples", "error", "error_se"))
+        self._sizes, self._values, self._errors, _ = pooled(*measured)
         self._range = (0 if (self._values >= 0).all() else -np.inf), (1 if is_rate(row) else np.inf)
         self._law: _Law | None = None
         data = measurements(row, request)
@@ -164,7 +164,7 @@ class _FittedCurve:
             self._law = _law(row, data, request, self._z)
             from_scatter = np.interp(self._sizes, data.sizes, data.errors)
             self._errors = np.where(np.isnan(self._errors), from_scatter, self._errors)
-        elif seen.sum() > 1 and not np.ptp(self._values):
+        elif len(self._sizes) > 1 and not np.ptp(self._values):
             constant = _Path(self._values[-1], self._values[-1], 0, 0)
             self._law = _Law(self._sizes[-1], constant, [], constant.limit, 0, -np.inf)
             self._errors = np.nan_to_num(self._errors)

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import xarray as xr
 
+from ..kernels.runtime.jit import Floats
 from .slope import Data, errors_from_scatter
 
 _EXACT = 1e-6  # The relative error of values whose standard errors are all zero.
@@ -51,8 +52,9 @@ def scalar(row: xr.Dataset, name: str, default: Scalar) -> Scalar:
 def is_rate(curve: xr.Dataset) -> bool:
     """Whether the errors are shares of cases, and not squared errors or losses that may pass 1."""
     is_squared = curve.attrs.get("task") == "numbers" or np.any(curve.get("estimates_density", False))
+    is_log_loss = curve.attrs.get("score") == "log-loss"
     is_outside = "error" in curve and ((curve.error < 0) | (curve.error > 1)).any()
-    return not (is_squared or is_outside)
+    return not (is_squared or is_log_loss or is_outside)
 
 
 def is_percentage(curve: xr.Dataset) -> bool:
@@ -79,6 +81,13 @@ def _floor(row: xr.Dataset, request: Request) -> float:
     return -np.inf if (row.error < 0).any() else 0.0
 
 
+def pooled(sizes: Floats, values: Floats, errors: Floats) -> Data:
+    """The mean of each size's measurements. A Dataset that is no study may repeat a size."""
+    distinct, groups, counts = np.unique(sizes, return_inverse=True, return_counts=True)
+    sums, variances = (np.bincount(groups, terms) for terms in (values, errors**2))
+    return Data(distinct.astype(float), sums / counts, np.sqrt(variances) / counts)
+
+
 def measurements(row: xr.Dataset, request: Request) -> Data | str:
     """The sizes to fit, each with a standard error above zero; or why there are none."""
     limit, sizes = limit_of(row, request), row.n_samples.values.astype(float)
@@ -102,4 +111,4 @@ def measurements(row: xr.Dataset, request: Request) -> Data | str:
         used &= errors > 0  # An error of zero among real ones comes from events too rare to be seen.
     else:
         errors = _EXACT * abs(values - (limit or 0)) + 1e-15
-    return Data(sizes[used], values[used], errors[used], _floor(row, request))
+    return pooled(sizes[used], values[used], errors[used])._replace(floor=_floor(row, request))

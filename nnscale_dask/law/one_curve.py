@@ -187,9 +187,12 @@ def summarise(data: Data, limit: float | None, theory: Theory, confidence: float
     if theory.objection:
         return _slope_alone(f"no law: {theory.objection}", line, limit)
     summary = _summarise(data, limit, theory, confidence, line)
-    if summary.coefficient and verdicts.coefficient_gap(summary.coefficient, theory, z) > CLEAR_Z:
-        return _slope_alone(f"not yet asymptotic: theory gives a = {theory.coefficient:.3g}", line, limit)
-    return summary
+    if summary.coefficient is None:
+        return summary
+    note = verdicts.coefficient_contradicted(
+        data, theory, summary.coefficient, z, is_limit_free=limit is None
+    )
+    return _slope_alone(note, line, limit) if note else summary
 
 
 def summarise_one_term(data: Data, limit: float | None, confidence: float) -> Summary:

@@ -102,15 +102,15 @@ def _fit_row(row: xr.Dataset, request: Request) -> dict[str, Value]:
     variables, used = _variables(data, summary), np.isin(row.n_samples, data.sizes)
     for name, of_used in _by_size(data, summary, limit).items():
         variables[name] = of_all = np.full(len(used), np.nan)
-        of_all[used] = of_used
+        of_all[used] = of_used[np.searchsorted(data.sizes, row.n_samples.values[used])]
     if np.isnan(row.error_se.values[used]).all():  # The scatter cannot also test the fit.
         variables["fit_p_value"] = np.nan
     return variables
 
 
 def _fit_curves(dataset: xr.Dataset, request: Request) -> xr.Dataset:
-    selected = [dim for dim in schema.CELL if dim not in dataset.dims]
-    dataset = tidied(dataset.expand_dims(selected))
+    selected = [dim for dim in schema.CURVE if dim not in dataset.dims]
+    dataset = dataset.expand_dims(selected)
     result = schema.with_blanks(dataset, schema.FITTED)
     for index, row in each_row(dataset):
         for name, value in _fit_row(row, request).items():
@@ -149,6 +149,8 @@ def _is_stale(fit: xr.Dataset) -> bool:
 def up_to_date(curve: xr.Dataset) -> xr.Dataset:
     """The curve in memory and in order. A fit that xarray has joined or cut is made again, with its settings."""
     curve = curve.compute()
+    if is_fit(curve) and "n_samples" not in curve.dims:
+        curve = curve.expand_dims("n_samples")
     return _fitted(curve, Request.of(curve)) if is_fit(curve) and _is_stale(curve) else tidied(curve)
 
 

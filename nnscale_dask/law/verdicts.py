@@ -43,7 +43,7 @@ def _gap(interval: Interval, value: float, z: float, value_error: float = 0) -> 
     return float(abs(value - interval.estimate) / max(error, 1e-300))
 
 
-def coefficient_gap(coefficient: Interval, theory: Theory, z: float) -> float:
+def _coefficient_gap(coefficient: Interval, theory: Theory, z: float) -> float:
     """In standard errors; NaN if theory has no coefficient."""
     return _gap(coefficient, theory.coefficient, z, theory.coefficient_error)
 
@@ -95,6 +95,16 @@ def outweighed(data: Data, theory: Theory, *, is_limit_free: bool) -> str:
     return ""
 
 
+def _may_be_chance(data: Data, theory: Theory, *, is_limit_free: bool) -> bool:
+    """Whether an interval that narrowly misses theory is just the one in twenty that does.
+
+    Otherwise other terms are the likelier cause, or a fitted limit that is then wrong as well.
+    """
+    share = _first_term_share(data, theory.coefficient, theory.exponent)
+    is_plain = theory.has_no_first_term or not abs(share - 1) > _LARGEST_SLOPE_GAP
+    return is_plain and not is_limit_free
+
+
 def contradicted(data: Data, theory: Theory, exponent: Interval, z: float, *, is_limit_free: bool) -> str:
     """Why a study's curve gets no asymptote. With a free limit, the fault may lie with that."""
     if note := outweighed(data, theory, is_limit_free=is_limit_free):
@@ -103,9 +113,21 @@ def contradicted(data: Data, theory: Theory, exponent: Interval, z: float, *, is
         return ""
     if too_small := _too_small(data, theory):
         return _doubted(too_small, is_certain=not is_limit_free)
-    # One good interval in twenty misses narrowly, which is no reason to withhold the coefficient.
-    is_clear = _gap(exponent, theory.exponent, z) > CLEAR_Z
-    return _doubted(_DIFFERS, is_certain=not is_limit_free) if is_clear else ""
+    gap = _gap(exponent, theory.exponent, z)
+    if gap <= CLEAR_Z and _may_be_chance(data, theory, is_limit_free=is_limit_free):
+        return ""
+    return _doubted(_DIFFERS, is_certain=gap > CLEAR_Z and not is_limit_free)
+
+
+def coefficient_contradicted(
+    data: Data, theory: Theory, coefficient: Interval, z: float, *, is_limit_free: bool
+) -> str:
+    gap = _coefficient_gap(coefficient, theory, z)
+    if not gap > (CLEAR_Z if _may_be_chance(data, theory, is_limit_free=is_limit_free) else z):
+        return ""
+    return _doubted(
+        f"theory gives a = {theory.coefficient:.3g}", is_certain=gap > CLEAR_Z and not is_limit_free
+    )
 
 
 def unsettled(asymptote: Asymptote, *, has_turned: bool) -> str:
@@ -139,7 +161,7 @@ def on_the_law(
         return _doubted(f"the measured slope is {slope:.3g}", is_certain=True)
     if not exponent.holds(theory.exponent):
         return _doubted(_DIFFERS, is_certain=_gap(exponent, theory.exponent, z) > CLEAR_Z)
-    if coefficient_gap(coefficient, theory, z) > z:
+    if _coefficient_gap(coefficient, theory, z) > z:
         return f"cannot tell: theory gives a = {theory.coefficient:.3g}"
     if not is_adequate or len(data.sizes) < _FEWEST_TO_CONFIRM:
         return "cannot tell: the series does not fit these sizes, or they are too few to test it"

@@ -86,6 +86,19 @@ def test_joined_and_cut_studies_are_fitted_again(data_vars):
     xr.testing.assert_allclose(nn.forecast(cut, 5000), nn.forecast(parts[0], 5000))
 
 
+def test_repeated_sizes_are_averaged():
+    curve = xr.Dataset({"error": ("n_samples", law(SIZES)), "error_se": ("n_samples", 0 * SIZES + 1e-4)})
+    curve = curve.assign_coords(n_samples=SIZES)
+    twice = xr.concat([curve.assign(error=curve.error + shift) for shift in (1e-4, -1e-4)], "n_samples")
+    once = curve.assign(error_se=curve.error_se / np.sqrt(2))
+    xr.testing.assert_allclose(*(nn.forecast(nn.fit_power_law(own), [50, 10**5]) for own in (twice, once)))
+
+
+def test_one_size_of_a_fit_claims_no_more_than_its_limit():
+    fit = nn.fit_power_law(n_samples=SIZES, error=law(SIZES), error_se=1e-4, limit=0.1)
+    assert holds(nn.forecast(fit.sel(n_samples=100), 1000), "error", law(1000))
+
+
 def test_a_fitted_table_follows_the_fit():
     X, y = Torus(0.8).sample(np.random.default_rng(0), 500, 2)
     fit = nn.fit_power_law(nn.learning_curve(X, y), limit=0.34, min_samples=4)

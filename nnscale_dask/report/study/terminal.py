@@ -127,8 +127,9 @@ def formula(row: Row) -> str:
     return f"error = {limit} {sign} {abs(coefficient):.4g} M^{slope:.4f} for M from {first:,} to {last:,}"
 
 
-def _name(row: Row) -> str:
-    return f"{row['rule']}, n = {row['n_features']}" if "n_features" in row else str(row["rule"])
+def _name(row: Row, swept: tuple[str, ...] = ()) -> str:
+    rule = f"{row['rule']}{spell_point({dim: row[dim] for dim in swept})}"
+    return f"{rule}, n = {row['n_features']}" if "n_features" in row else rule
 
 
 def _formulas(study: xr.Dataset) -> list[str]:
@@ -139,29 +140,26 @@ def _formulas(study: xr.Dataset) -> list[str]:
     return sentences
 
 
-def _where_it_ends(row: Row) -> str:
-    if row["fitted_limit"] is not None:
-        return f"towards a limit of {_with_interval(row, 'fitted_limit')}"
-    return f"towards {row['slope_limit']:.4g}"
+def _plainly(row: Row, limit: str | float) -> str:
+    way = "falls" if row["slope_coefficient"] * row["slope"] < 0 else "rises"
+    if row["slope"] >= 0:
+        return f"the error {way} with more data, and shows no sign of levelling off"
+    is_free = limit == "free" or (limit == "auto" and row.get("error_limit") is None)
+    if is_free and row["fitted_limit"] is None:
+        return f"the error {way}, but these sizes do not show where it ends. The formula describes them alone"
+    end = _with_interval(row, "fitted_limit") or f"{row['slope_limit']:.4g}"
+    return (
+        f"the error {way} towards a limit of {end}. "
+        f"At the largest sizes, ten times the data closes {1 - 10 ** row['slope']:.0%} of the gap to it"
+    )
 
 
 def _in_plain_words(study: xr.Dataset) -> Iterator[str]:
     """What a fit means, for the curves that have no theory to be held against."""
     for row in records(study, curve_dims(study))[:_MOST_NAMED_CELLS]:
         has_theory = row.get("exponent_theory", row.get("n_features")) is not None
-        if has_theory or row.get("slope") is None:
-            continue
-        way = "falls" if row["slope_coefficient"] * row["slope"] < 0 else "rises"
-        if row["slope"] >= 0:
-            yield f"{_name(row)}: the error {way} with more data, and shows no sign of levelling off."
-            continue
-        text = f"{_name(row)}: the error {way} {_where_it_ends(row)}"
-        if row["fitted_limit"] is None and Request.of(study).limit in ("auto", "free"):
-            text = f"{_name(row)}: the error {way}, but these sizes do not show where it ends"
-            yield f"{text}. The formula describes them alone."
-            continue
-        closed = 1 - 10 ** row["slope"]
-        yield f"{text}. At the largest sizes, ten times the data closes {closed:.0%} of the gap to it."
+        if not has_theory and row.get("slope") is not None:
+            yield f"{_name(row)}: {_plainly(row, Request.of(study).limit)}."
 
 
 def _spell_error(value: float, spread: float, *, as_percentage: bool) -> str:
@@ -173,9 +171,8 @@ def _spell_error(value: float, spread: float, *, as_percentage: bool) -> str:
 
 def forecast_sentences(fit: xr.Dataset, ahead: xr.Dataset) -> Iterator[str]:
     """A sentence for each curve and size of a result of `forecast`."""
-    ahead = sweep_as_rules(ahead)
     for row in records(ahead, (*curve_dims(ahead), "n_samples")):
-        start = f"{_name(row)}: at {row['n_samples']:,} samples"
+        start = f"{_name(row, sweep_dims(fit))}: at {row['n_samples']:,} samples"
         if row["error"] is None:
             yield f"{start} there is no forecast, as that size is below the curve's, or the curve has no fit."
             continue
@@ -192,7 +189,6 @@ def needed_sentences(fit: xr.Dataset, needed: xr.Dataset) -> Iterator[str]:
     error = needed.attrs["error"]
     target = f"{100 * error:g}%" if is_percentage(fit) else f"{error:g}"
     for row in records(needed, (*sweep_dims(fit), *curve_dims(needed))):
-        point = spell_point({dim: row[dim] for dim in sweep_dims(fit)})
         best, low, high = (row[f"n_samples{end}"] for end in ("", "_low", "_high"))
         if low is None or low == np.inf:
             count = ""
@@ -201,7 +197,8 @@ def needed_sentences(fit: xr.Dataset, needed: xr.Dataset) -> Iterator[str]:
         else:
             span = f"{rounded(low)} to {rounded(high)}" if high < np.inf else f"at least {rounded(low)}"
             count = f" It takes about {rounded(best)} samples ({span})."
-        yield f'{_name(row)}{point}: for an error of {target}, the verdict is "{row["verdict"]}".{count}'
+        name = _name(row, sweep_dims(fit))
+        yield f'{name}: for an error of {target}, the verdict is "{row["verdict"]}".{count}'
 
 
 def remarks(study: xr.Dataset) -> list[str]:
