@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from ..kernels.runtime.jit import Floats
 from ..simulation.cell import Cell
 from ..simulation.grid import Index
-from ..simulation.stopping import PILOT, Plan, Segment
+from ..simulation.stopping import PILOT, Quota, Segment
 
 # Nominal seconds of a unit for each thread, of which the one driver and scheduler need about 0.005.
 _USUAL_SECONDS_PER_THREAD, _FEWEST_SECONDS_PER_THREAD = 0.03, 0.004
 _SHORTEST_UNIT = 0.25
+_NO_QUOTA = Quota(PILOT, 0, 0, False)
 
 
 @dataclass
@@ -22,11 +23,11 @@ class CellState:
     cell: Cell
     index: Index
     key: str
-    plan: Plan = Plan(PILOT, 0, 0, False)
+    quota: Quota = _NO_QUOTA
     blocks_left: float = 0
-    awaited: set[Segment] = field(default_factory=set)  # By its present plan.
+    awaited: set[Segment] = field(default_factory=set)  # By its present quota.
     sent: set[Segment] = field(default_factory=set)
-    early: dict[Segment, Floats] = field(default_factory=dict)  # Computed before any plan asked for them.
+    early: dict[Segment, Floats] = field(default_factory=dict)  # Computed before any quota asked for them.
     has_looked_ahead: bool = False
 
 

@@ -24,7 +24,7 @@ from ..simulation import stopping, tuning
 from ..simulation.grid import Grid
 from ..simulation.results import Results
 from ..simulation.search import warm_up
-from ..simulation.stopping import MAIN, PILOT, STREAMS, TUNING, Plan, Segment
+from ..simulation.stopping import MAIN, PILOT, STREAMS, TUNING, Quota, Segment
 from ..simulation.sums import N_SUMS
 from ..simulation.units import segment_work
 from ..specs.study import StudySpec
@@ -113,16 +113,16 @@ class Study(Job[xr.Dataset]):
             self._advance(state)
 
     def _missing(self, state: CellState) -> list[Segment]:
-        """Bring the cell's plan up to date with its stored units, and list those that it needs next."""
+        """Bring the cell's quota up to date with its stored units, and list those that it needs next."""
         sums = partial(self._ledger.read, state.key)
         if tuning.needs_tuning(state.cell):
             if np.isnan((record := sums(TUNING, 0))[0]):
                 n_blocks = state.cell.blocks_per_unit
-                state.plan = Plan(TUNING, n_blocks, 2 * n_blocks, False)
+                state.quota = Quota(TUNING, n_blocks, 2 * n_blocks, False)
                 return [Segment(TUNING, 0, 0, n_blocks)]
             state.cell = tuning.tuned(state.cell, record)
-        state.plan = stopping.plan(state.cell, sums, self._results.baseline(state.index, state.cell))
-        segments = stopping.segments(state.cell, state.plan.stream, state.plan.n_blocks)
+        state.quota = stopping.quota(state.cell, sums, self._results.baseline(state.index, state.cell))
+        segments = stopping.segments(state.cell, state.quota.stream, state.quota.n_blocks)
         return [segment for segment in segments if sums(segment.stream, segment.slot)[0] != segment.n_blocks]
 
     def _advance(self, state: CellState) -> None:
@@ -132,24 +132,24 @@ class Study(Job[xr.Dataset]):
             for segment in known:
                 self._ledger.write(state.key, segment.stream, segment.slot, state.early.pop(segment))
             missing = self._missing(state)
-        cell, plan, n_blocks = state.cell, state.plan, sum(segment.n_blocks for segment in missing)
+        cell, quota, n_blocks = state.cell, state.quota, sum(segment.n_blocks for segment in missing)
         state.awaited = set(missing)
-        state.blocks_left = n_blocks + (0 if plan.stream == MAIN else plan.expected_blocks - plan.n_blocks)
+        state.blocks_left = n_blocks + (0 if quota.stream == MAIN else quota.expected_blocks - quota.n_blocks)
         if missing:
             self._queue.put(state, [segment for segment in missing if segment not in state.sent])
-            if plan.stream == PILOT and state.sent and not state.has_looked_ahead and not cell.is_chunked:
+            if quota.stream == PILOT and state.sent and not state.has_looked_ahead and not cell.is_chunked:
                 state.has_looked_ahead = True
-                self._ahead.put(state, stopping.likely_segments(cell, plan))
+                self._ahead.put(state, stopping.likely_segments(cell, quota))
             return
         state.sent.clear()
         state.early.clear()
-        total = stopping.stream_total(cell, partial(self._ledger.read, state.key), MAIN, plan.n_blocks)
+        total = stopping.stream_total(cell, partial(self._ledger.read, state.key), MAIN, quota.n_blocks)
         assert total is not None
-        self._results.record(state.index, cell, total, is_capped=plan.is_capped)
+        self._results.record(state.index, cell, total, is_capped=quota.is_capped)
         self._n_open -= 1
 
     def _record(self, parts: list[Part], receipts: list[Floats]) -> None:
-        """Only what a plan asks for reaches the ledger, so working ahead leaves no trace in the store."""
+        """Only what a quota asks for reaches the ledger, so working ahead leaves no trace in the store."""
         self._n_running -= 1
         for (state, segment), sums in zip(parts, receipts, strict=True):
             if segment not in state.awaited:
@@ -193,7 +193,7 @@ class Study(Job[xr.Dataset]):
         return Unit(label, partial(_run_each, works), partial(self._record, parts))
 
     def work(self) -> Work:
-        total = sum(state.plan.expected_blocks * state.cell.block_seconds for state in self._states)
+        total = sum(state.quota.expected_blocks * state.cell.block_seconds for state in self._states)
         left = sum(state.blocks_left * state.cell.block_seconds for state in self._states)
         return Work(total - left, total, f"{len(self._states) - self._n_open}/{len(self._states)} cells")
 

@@ -22,14 +22,14 @@ class _Offset(NamedTuple):
 
 class _Measured(NamedTuple):
     offset: _Offset
-    estimate: stopping.Estimate
+    score: stopping.MeanScore
     deviations: Floats
 
 
 def _spread(own: _Measured, other: _Measured, factor: float) -> float:
     """The standard error of own - factor * other."""
     paired = np.linalg.norm(own.deviations - factor * other.deviations)
-    apart = np.hypot(own.estimate.standard_error, factor * other.estimate.standard_error)
+    apart = np.hypot(own.score.standard_error, factor * other.score.standard_error)
     return float(apart if np.isnan(paired) else paired)
 
 
@@ -66,7 +66,7 @@ class Results:
         return float(np.nan_to_num(self._limit(index).value) - self._offset(index, cell).value)
 
     def record(self, index: Index, cell: Cell, sums: Floats, *, is_capped: bool) -> None:
-        result, offset, limit = stopping.estimate(cell, sums), self._offset(index, cell), self._limit(index)
+        result, offset, limit = stopping.mean_score(cell, sums), self._offset(index, cell), self._limit(index)
         self._measured[index] = _Measured(offset, result, batch_deviations(sums, result.n_replicates))
         baseline = self.baseline(index, cell)
         is_met = result.standard_error <= stopping.target(cell, abs(result.mean - baseline))

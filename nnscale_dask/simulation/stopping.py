@@ -34,14 +34,16 @@ class Segment(NamedTuple):
     n_blocks: float  # Whole, unless a fixed number of trials ends within the last.
 
 
-class Estimate(NamedTuple):
+class MeanScore(NamedTuple):
     mean: float
     standard_error: float
     n_replicates: int
     kurtosis: float
 
 
-class Plan(NamedTuple):
+class Quota(NamedTuple):
+    """The blocks that a cell is to have, by what its pilot has shown so far."""
+
     stream: int  # The stream that has work to do, or MAIN when none has.
     n_blocks: float  # The size it is to reach.
     expected_blocks: float  # Both streams in the end, as far as can be told.
@@ -87,20 +89,20 @@ def stream_total(cell: Cell, sums: Sums, stream: int, n_blocks: float) -> Floats
     return total
 
 
-def estimate(cell: Cell, total: Floats) -> Estimate:
+def mean_score(cell: Cell, total: Floats) -> MeanScore:
     count = round(total[0] * cell.sets_per_block)
     mean, square, cube, fourth = (total[1:5] / count).tolist()
     variance = max(square - mean**2, 0.0)
     central_fourth = fourth - 4 * mean * cube + 6 * mean**2 * square - 3 * mean**4
     kurtosis = min(max(central_fourth / variance**2, 3), count) if variance**2 else 3
-    return Estimate(mean, math.sqrt(variance / (count - 1)), count, kurtosis)
+    return MeanScore(mean, math.sqrt(variance / (count - 1)), count, kurtosis)
 
 
 def target(cell: Cell, excess: float) -> float:
     return max((cell.spec.target_rse or 0) * excess, cell.spec.target_se or 0)
 
 
-def _replicates_needed(cell: Cell, pilot: Estimate, baseline: float, z: float) -> float:
+def _replicates_needed(cell: Cell, pilot: MeanScore, baseline: float, z: float) -> float:
     """With z standard errors to spare on the variance and on the excess."""
     count, relative = pilot.n_replicates, cell.spec.target_rse or 0
     variance = pilot.standard_error**2 * count * math.exp(z * math.sqrt(1.1 * (pilot.kurtosis - 1) / count))
@@ -112,15 +114,15 @@ def _replicates_needed(cell: Cell, pilot: Estimate, baseline: float, z: float) -
     return max(needed, is_trial * _FEWEST_TRIALS)
 
 
-def plan(cell: Cell, sums: Sums, baseline: float) -> Plan:
+def quota(cell: Cell, sums: Sums, baseline: float) -> Quota:
     """Replay the pilot as far as it is stored. The excess is the mean score less `baseline`."""
     if cell.spec.n_trials:
         n_blocks = cell.spec.n_trials / cell.sets_per_block
-        return Plan(MAIN, n_blocks, n_blocks, False)
+        return Quota(MAIN, n_blocks, n_blocks, False)
     fewest, most = fewest_blocks(cell), most_blocks(cell)
     pilot_blocks, likely = first_pilot_blocks(cell), fewest
     while (total := stream_total(cell, sums, PILOT, pilot_blocks)) is not None:
-        pilot = estimate(cell, total)
+        pilot = mean_score(cell, total)
         if pilot.mean == pilot.standard_error == 0 and not cell.is_plain:
             most = max(fewest, cell.blocks_per_unit)  # Every score is zero, as for identical classes.
         safe, hopeful = (
@@ -128,14 +130,14 @@ def plan(cell: Cell, sums: Sums, baseline: float) -> Plan:
         )
         main_blocks = max(fewest, math.ceil(min(safe, most)))
         if pilot_blocks * _MAIN_PER_PILOT >= main_blocks:
-            return Plan(MAIN, main_blocks, pilot_blocks + main_blocks, safe > most)
+            return Quota(MAIN, main_blocks, pilot_blocks + main_blocks, safe > most)
         likely = max(fewest, math.ceil(min(1.8 * hopeful, safe, most)))
         pilot_blocks *= 2
-    return Plan(PILOT, pilot_blocks, max(pilot_blocks, likely // 7) + likely, False)
+    return Quota(PILOT, pilot_blocks, max(pilot_blocks, likely // 7) + likely, False)
 
 
-def likely_segments(cell: Cell, present: Plan) -> list[Segment]:
-    """Those that later plans will probably ask for, while the pilot is under way. None is a stream's short last."""
+def likely_segments(cell: Cell, present: Quota) -> list[Segment]:
+    """Those that later quotas will probably ask for, while the pilot is under way. None is a stream's short last."""
     likely = (present.expected_blocks - present.n_blocks) * 7 / 8
     pilot_blocks = 2 ** math.ceil(math.log2(max(1, likely / _MAIN_PER_PILOT)))
     main_blocks = _LIKELY_SHARE * likely // cell.blocks_per_unit * cell.blocks_per_unit

@@ -12,7 +12,7 @@ from .cell import Cell
 from .controls import is_light_tailed, regress
 from .density_errors import errors_and_controls
 from .draws import Draws
-from .stopping import TUNING, Estimate, Segment, estimate
+from .stopping import TUNING, MeanScore, Segment, mean_score
 from .sums import N_SUMS
 from .units import run_segment
 
@@ -42,13 +42,13 @@ def _race(cell: Cell, choices: Sequence[float]) -> float:
     sums = {choice: np.zeros(N_SUMS) for choice in rivals}
     n_sets, seconds = _FEWEST_SETS, 0.0
     while True:
-        scores: dict[float, Estimate] = {}
+        scores: dict[float, MeanScore] = {}
         for choice, rival in rivals.items():
             n_blocks = math.ceil(n_sets / rival.sets_per_block)
             if n_blocks > sums[choice][0]:
                 seconds += (n_blocks - sums[choice][0]) * rival.block_seconds
                 sums[choice] = run_segment(rival, Segment(TUNING, 0, 0, n_blocks), sums[choice])
-            scores[choice] = estimate(rival, sums[choice])
+            scores[choice] = mean_score(rival, sums[choice])
         # Scores that are all zero mean too few draws, unless every choice has them.
         seen = [choice for choice in rivals if scores[choice].standard_error] or list(rivals)
         best = min(seen, key=lambda choice: scores[choice].mean + scores[choice].standard_error)

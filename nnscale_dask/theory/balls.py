@@ -20,7 +20,9 @@ class Balls(NamedTuple):
     covered: float = 1.0  # Every query's largest ball holds at least this mass.
 
 
-class Request(NamedTuple):
+class Resolution(NamedTuple):
+    """What a grid of balls must resolve."""
+
     dimension: int
     k: int
     largest_size: int
@@ -41,24 +43,24 @@ class Request(NamedTuple):
         return panels(end * np.union1d(np.linspace(0, 1, 13), np.exp(np.linspace(-span, 0, count + 1))), 10)
 
 
-def ball_masses(problem: Problem, request: Request) -> Balls | None:
+def ball_masses(problem: Problem, resolution: Resolution) -> Balls | None:
     if type(problem) is GaussianPair:
-        return _gaussian_pair(problem, request)
+        return _gaussian_pair(problem, resolution)
     if type(problem) is Torus:
-        return _torus(problem, request)
-    if type(problem) is Cube and request.dimension == 1:
-        return _interval(request)
+        return _torus(problem, resolution)
+    if type(problem) is Cube and resolution.dimension == 1:
+        return _interval(resolution)
     if type(problem) is IdenticalClasses:
         return Balls(np.zeros(1), np.full((1, 2), 0.5), np.full((1, 1, 2), 0.25), np.ones((1, 1, 2)))
     return None
 
 
-def _gaussian_pair(problem: GaussianPair, request: Request) -> Balls | None:
+def _gaussian_pair(problem: GaussianPair, resolution: Resolution) -> Balls | None:
     """A query reduces to its first feature and its distance from that axis."""
-    mu, (dimension, k, _, fineness) = abs(problem.mu / problem.sigma), request
+    mu, (dimension, k, _, fineness) = abs(problem.mu / problem.sigma), resolution
     if mu > 6 or dimension > 64 or k > 50:
         return None
-    reach = math.sqrt(2 * math.log(request.largest_size) + 26 + 20 * fineness)
+    reach = math.sqrt(2 * math.log(resolution.largest_size) + 26 + 20 * fineness)
     step = 0.25 / fineness / max(1, mu * k**0.3)
     along = np.arange(-mu - reach, mu + reach, step)
     line = GaussianPair(mu, 1, problem.prior)
@@ -73,7 +75,7 @@ def _gaussian_pair(problem: GaussianPair, request: Request) -> Balls | None:
     along, across = (axis.ravel()[kept] for axis in np.meshgrid(along, across, indexing="ij"))
 
     # Radii are geometric while small and even beyond; the trapezoid rule converges geometrically.
-    log_start = (math.log(request.smallest_mass) - log_ball_volume(dimension)) / dimension
+    log_start = (math.log(resolution.smallest_mass) - log_ball_volume(dimension)) / dimension
     pace = 0.3 / fineness / math.sqrt(k) / (dimension + 1)
     bend = (dimension + 1) / (math.sqrt(dimension) + 4)
     end = math.sqrt(2 * dimension) + 2 * mu + 1.5 * reach
@@ -91,14 +93,14 @@ def _gaussian_pair(problem: GaussianPair, request: Request) -> Balls | None:
     return Balls(query_mass[kept], line.posterior(along[:, None]), inside, shell)
 
 
-def _torus(problem: Torus, request: Request) -> Balls:
+def _torus(problem: Torus, resolution: Resolution) -> Balls:
     """The joint density is a few cosines, and a ball damps each by a Bessel factor."""
-    dimension = request.dimension
-    count = round(32 * request.fineness * request.k**0.5 / math.sqrt(1 - abs(problem.ripple))) + 16
+    dimension = resolution.dimension
+    count = round(32 * resolution.fineness * resolution.k**0.5 / math.sqrt(1 - abs(problem.ripple))) + 16
     positions = (np.arange(count) / count)[:, None]
     posterior, density = problem.posterior(positions), problem.density(positions)
     spectrum = np.fft.rfft(posterior * density[:, None], axis=0)[:4, None]
-    radii, widths = request.radii_up_to(0.5, 2.0)
+    radii, widths = resolution.radii_up_to(0.5, 2.0)
     volumes = np.exp(log_ball_volume(dimension)) * radii**dimension
     phases = -((np.pi * np.arange(4)[:, None] * radii) ** 2)
     in_ball = volumes * special.hyp0f1(dimension / 2 + 1, phases)
@@ -114,10 +116,10 @@ def _torus(problem: Torus, request: Request) -> Balls:
     return Balls(density / count, posterior, inside, shell, covered)
 
 
-def _interval(request: Request) -> Balls:
+def _interval(resolution: Resolution) -> Balls:
     """The one-dimensional cube. A ball that meets no wall has the query's own posterior: no excess."""
-    positions, widths = request.radii_up_to(0.5, 1.0)
-    growth, growth_widths = request.radii_up_to(1.0, 1.0)
+    positions, widths = resolution.radii_up_to(0.5, 1.0)
+    growth, growth_widths = resolution.radii_up_to(1.0, 1.0)
     span = (1 - 2 * positions)[:, None]
     ends = 2 * positions[:, None] + span * growth
     inside = np.stack([ends**2 / 2, ends - ends**2 / 2], axis=-1)

@@ -6,7 +6,7 @@ from scipy import special
 
 from ..problems import Embedded, Problem
 from ..problems.base import Floats
-from .balls import Request, ball_masses
+from .balls import Resolution, ball_masses
 from .election import elect, elect_with_one_other
 from .limits import check_counts, error_limit
 
@@ -19,7 +19,7 @@ def exact_excess(
     """P_M - P_inf; NaN at a size that is out of reach, and None for such a problem."""
     while isinstance(problem, Embedded):
         n_features, problem = problem.n_inner, problem.problem
-    balls = ball_masses(problem, Request(n_features, k, int(sizes.max()), fineness))
+    balls = ball_masses(problem, Resolution(n_features, k, int(sizes.max()), fineness))
     if balls is None:
         return None
     mass, shell = balls.inside.sum(axis=-1), balls.shell.sum(axis=-1)
