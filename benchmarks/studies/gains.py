@@ -25,6 +25,11 @@ ESTIMATORS = {
     "10 trees": ensemble.RandomForestClassifier(10),
 }
 PROBLEM = nn.problems.GaussianPair()
+REGRESSORS = {name: name for name in ("1-NN", "5-NN", "sqrt-NN", "parzen(h1=0.15)")} | {
+    "a full tree": tree.DecisionTreeRegressor(),
+    "5 neighbours": neighbors.KNeighborsRegressor(),
+}
+REGRESSION = nn.problems.RegressionTorus()
 
 
 def draw(rng, count, n_features):
@@ -93,27 +98,63 @@ def loop_cost(estimator, n_features, n_samples, seconds):
     return variance * (time.process_time() - start), np.mean(scores), variance**0.5
 
 
-def race(rules, cells, seconds):
+def race(rules, cells, seconds, problem=PROBLEM):
     print_header("rule", "n", "M", "peer", "ours", "ratio")
     ratios = []
     for name, rule in rules.items():
         for n_features, n_samples in cells:
             with threadpool_limits(1):
-                if isinstance(rule, str):
+                if problem.is_regression:
+                    peer = parse_rule(rule) if isinstance(rule, str) else rule
+                    theirs = regression_cost(peer, n_features, n_samples, seconds / 2)
+                elif isinstance(rule, str):
                     theirs = baseline_cost(parse_rule(rule), n_features, n_samples, seconds)
                 else:
                     theirs = loop_cost(rule, n_features, n_samples, seconds / 2)
-                ours = our_cost(PROBLEM, n_features, n_samples, seconds, rule)
+                ours = our_cost(problem, n_features, n_samples, seconds, rule)
             assert abs(theirs[1] - ours[1]) < 5 * np.hypot(theirs[2], ours[2])
             ratios.append(theirs[0] / ours[0])
             print_row(name, n_features, f"{n_samples:,}", theirs[0], ours[0], f"{ratios[-1]:,.1f}")
     print_summary(ratios)
 
 
-def main(part: Literal["nearest", "rules", "estimators"], seconds: float = 2.0):
+def predict_means(rule, points, targets, queries):
+    """On the unit torus."""
+    n_samples, n_features = points.shape
+    if not isinstance(rule, ParzenRule):
+        k = rule.n_neighbors(n_samples, n_features)
+        _, rows = cKDTree(points, balanced_tree=False, boxsize=1).query(queries, k)
+        return targets[rows.reshape(len(queries), k)].mean(axis=1)
+    squares = np.zeros((len(queries), n_samples))
+    for feature in range(n_features):
+        gaps = abs(queries[:, feature, None] - points[:, feature])
+        squares += np.minimum(gaps, 1 - gaps) ** 2
+    windows = np.exp(squares * (-0.5 / rule.bandwidth(n_samples, n_features) ** 2))
+    return windows @ targets / windows.sum(axis=1)
+
+
+def regression_cost(rule, n_features, n_samples, seconds):
+    """Squared errors on a test set with noise of its own, as large as the training set or, for a window, of 1,000."""
+    n_queries = 1000 if isinstance(rule, ParzenRule) else n_samples
+    rng, scores, start = np.random.default_rng(0), [], time.process_time()
+    while time.process_time() - start < seconds or len(scores) < 20:
+        points, targets = REGRESSION.sample(rng, n_samples, n_features)
+        queries, truth = REGRESSION.sample(rng, n_queries, n_features)
+        if isinstance(rule, base.BaseEstimator):
+            answers = base.clone(rule).fit(points, targets).predict(queries)
+        else:
+            answers = predict_means(rule, points, targets, queries)
+        scores.append(np.mean((answers - truth) ** 2))
+    variance = np.var(scores, ddof=1) / len(scores)
+    return variance * (time.process_time() - start), np.mean(scores), variance**0.5
+
+
+def main(part: Literal["nearest", "rules", "estimators", "regression"], seconds: float = 2.0):
     if part == "nearest":
         nearest_neighbor(seconds)
     elif part == "rules":
         race({name: name for name in RULES}, ((2, 1000), (5, 1000), (3, 10_000)), seconds)
+    elif part == "regression":
+        race(REGRESSORS, ((2, 1000), (4, 1000)), seconds, REGRESSION)
     else:
         race(ESTIMATORS, ((2, 200), (5, 1000)), 3 * seconds)

@@ -1,7 +1,6 @@
 """A study from Python."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -16,7 +15,7 @@ from ..specs.study import StudySpec
 from .arguments import seed_from, split_rules
 
 
-def _as_list(axis: ArrayLike) -> list[Any]:
+def _as_list(axis: ArrayLike) -> list[object]:
     return list(np.atleast_1d(np.asarray(axis)).tolist())
 
 
@@ -33,7 +32,7 @@ def simulate(
     rng: int | np.random.Generator | np.random.SeedSequence | None = 0,
     store: Location | None = None,
     n_jobs: int | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> xr.Dataset:
     """Measure the error of each rule over a grid of dimensions and sizes, and fit the law.
 
@@ -43,9 +42,10 @@ def simulate(
     Parameters
     ----------
     problem : Problem
+        On a `RegressionProblem`, the error is the mean squared error.
     n_features, n_samples : int or sequence of int
     rules : rule, sequence of rules, or dict of them by name
-        A rule is a name such as "1-NN", "3-NN(p=1)", "best-NN" or "parzen-density"; a scikit-learn classifier;
+        A rule is a name such as "1-NN", "3-NN(p=1)", "best-NN" or "parzen-density"; a scikit-learn estimator;
         or a function of (n_samples, n_features) that makes one. All see the same reference sets.
     sweep : dict, optional
         Values for some of the problem's parameters. Each becomes a dimension.

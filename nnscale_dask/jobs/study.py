@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import xarray as xr
@@ -31,6 +31,10 @@ from ..specs.study import StudySpec
 from . import study_store
 from .job import Job, Unit, Work
 from .segment_queue import CellState, Part, SegmentQueue
+from .study_store import Attributes
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
 _SUMMARY_SECONDS = 3
 _FEWEST_THREADS_AHEAD = 16  # Fewer are kept busy by the pilots.
@@ -61,7 +65,11 @@ class Study(Job[xr.Dataset]):
         self._problem, self._estimators = problem or build_problem(spec.problem), estimators or {}
         self.store = None if store is None else Store(store)
         self._asked = spec.model_copy(update={"problem": describe_problem(self._problem)})
-        self._adopt(Grid(self._asked, self._problem, self._estimators))
+        grid = Grid(self._asked, self._problem, self._estimators)
+        self._code_fingerprints = (
+            grid.code_fingerprints()
+        )  # Before any fit, which may fill that code's caches.
+        self._adopt(grid)
 
     def _adopt(self, grid: Grid) -> None:
         grid.check()
@@ -72,14 +80,20 @@ class Study(Job[xr.Dataset]):
             "problem_fingerprints": json.dumps(grid.problem_fingerprints),
             "rule_fingerprints": json.dumps(rule_fingerprints),
         }
+        if self._code_fingerprints:
+            self.attributes["code_fingerprints"] = json.dumps(self._code_fingerprints)
+        if grid.is_regression:
+            self.attributes["task"] = "numbers"
 
-    def _with_stored_cells(self, stored: dict[str, Any]) -> Grid:
+    def _with_stored_cells(self, stored: Attributes) -> Grid:
         spec = study_store.joined(study_store.stored_spec(stored), self._asked)
         return self.grid if spec == self.spec else Grid(spec, self._problem, self._estimators)
 
-    def _conflict(self, stored: dict[str, Any]) -> str | None:
+    def _conflict(self, stored: Attributes) -> str | None:
         of_settings = study_store.settings_conflict(study_store.stored_spec(stored), self._asked)
-        return of_settings or study_store.code_conflict(stored, self._with_stored_cells(stored))
+        return of_settings or study_store.code_conflict(
+            stored, self._with_stored_cells(stored), self._code_fingerprints
+        )
 
     def warm_up(self) -> None:
         if not self.is_computed:
@@ -173,7 +187,7 @@ class Study(Job[xr.Dataset]):
     def is_computed(self) -> bool:
         return not self._n_open
 
-    def _work(self, state: CellState, segment: Segment) -> Any:
+    def _work(self, state: CellState, segment: Segment) -> "Callable[[], Floats] | Delayed":
         if segment.stream == TUNING:
             return partial(tuning.tune, state.cell)
         return segment_work(state.cell, segment, self._ledger.read(state.key, segment.stream, segment.slot))

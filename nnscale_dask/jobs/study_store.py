@@ -1,8 +1,7 @@
 """Creating a study's store, and deciding whether an existing one can be resumed or extended."""
 
 import json
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
 
 import xarray as xr
 
@@ -17,12 +16,18 @@ from ..specs.study import StudySpec
 
 _AXES = ("rules", "n_features", "n_samples")
 
-
-def stored_spec(attributes: dict[str, Any]) -> StudySpec:
-    return validated(StudySpec, json.loads(attributes["spec"]))
+Attributes = Mapping[str, object]  # Of a store.
 
 
-def _without(problem: dict[str, Any], swept: Collection[str]) -> dict[str, Any]:
+def stored_spec(attributes: Attributes) -> StudySpec:
+    return validated(StudySpec, json.loads(str(attributes["spec"])))
+
+
+def _fingerprints(attributes: Attributes, subject: str) -> dict[str, str]:
+    return json.loads(str(attributes.get(f"{subject}_fingerprints", "{}")))
+
+
+def _without(problem: dict[str, object], swept: Collection[str]) -> dict[str, object]:
     kept = {key: value for key, value in problem.items() if key not in swept}
     if isinstance(inner := problem.get("problem"), dict):
         kept["problem"] = _without(inner, set(swept) - set(problem))
@@ -70,15 +75,16 @@ def joined(old: StudySpec, new: StudySpec) -> StudySpec:
     return validated(StudySpec, new.model_dump() | axes)
 
 
-def code_conflict(stored: dict[str, Any], grid: Grid) -> str | None:
-    """`grid` holds the stored cells."""
-    if not json.loads(stored["problem_fingerprints"]).items() <= grid.problem_fingerprints.items():
+def code_conflict(stored: Attributes, grid: Grid, code_fingerprints: Mapping[str, str]) -> str | None:
+    """`grid` holds the stored cells. A store that has no fingerprints of its rules' code is judged without."""
+    if not _fingerprints(stored, "problem").items() <= grid.problem_fingerprints.items():
         return "the problem's code or parameters have changed"
     old = stored_spec(stored)
-    now = grid.rule_fingerprints(old.n_samples, old.n_features)
-    for name, fingerprint in json.loads(stored.get("rule_fingerprints", "{}")).items():
-        if now[name] != fingerprint:
-            return f"the code or parameters of its rule {name!r} have changed"
+    present = {"rule": grid.rule_fingerprints(old.n_samples, old.n_features), "code": code_fingerprints}
+    for subject, now in present.items():
+        for name, fingerprint in _fingerprints(stored, subject).items():
+            if now.get(name) != fingerprint:
+                return f"the code or parameters of its rule {name!r} have changed"
     return None
 
 
@@ -95,7 +101,9 @@ def prepare(store: Store, template: xr.Dataset, cell_keys: Sequence[str]) -> Non
     if stored is None:
         store.create(lay_out)
         return
-    is_same = all(stored[key] == template.attrs[key] for key in ("spec", "format_version"))
+    is_same = all(
+        stored.get(key) == template.attrs.get(key) for key in ("spec", "format_version", "code_fingerprints")
+    )
     if not (
         is_same
         and stored["status"] != "growing"

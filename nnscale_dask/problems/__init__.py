@@ -1,9 +1,10 @@
-"""Classification problems whose truth is known."""
+"""Problems of classification and regression whose truth is known."""
 
-from .base import Problem, ProductProblem
+from .base import Problem, ProductProblem, RegressionProblem
 from .bounded import Cube, IdenticalClasses, Step, Torus, UniformTriangle
 from .gaussian import GaussianMixture, GaussianPair
 from .harder import LabelNoise, StudentPair
+from .regression import RegressionTorus
 from .wrappers import Embedded, NoiseFeatures
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "NoiseFeatures",
     "Problem",
     "ProductProblem",
+    "RegressionProblem",
+    "RegressionTorus",
     "Step",
     "StudentPair",
     "Torus",

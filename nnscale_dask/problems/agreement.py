@@ -1,13 +1,15 @@
-"""A user's `sample`, `posterior` and `density` against one another. The low-variance estimators trust all three."""
+"""A user's optional methods against what `sample` draws. The low-variance estimators trust them all."""
 
 import numpy as np
 
-from .base import Floats, Labels, Problem
+from .base import Floats, Labels, Problem, knows_target
 
 _N_VALUES, _FEWEST_DRAWS, _MOST_DRAWS = 2**20, 2**11, 2**17
 _MOST_FEATURES = 32  # That are tested one by one.
 _SURE = 5.5  # Standard errors. Of a few hundred tests on a right problem, one fails in 100,000 problems.
 _FEWEST_HITS = 30
+_MOST_KURTOSIS = 20  # Normal noise has 3, and exponential noise 9.
+_ROUNDING = 1e-6  # Of the targets' spread, as in single precision.
 
 
 def _is_off(terms: Floats, variances: Floats) -> bool:
@@ -44,6 +46,34 @@ def _check_posterior(problem: Problem, points: Floats, classes: Labels) -> None:
         raise ValueError(
             f"{name}.posterior disagrees with the classes that {name}.sample draws. "
             "Column c must be the chance of class c at each point, label noise included."
+        )
+
+
+def _check_moments(problem: Problem, points: Floats, targets: Floats) -> None:
+    name, means, variances = (
+        type(problem).__name__,
+        problem.target_mean(points),
+        problem.target_variance(points),
+    )
+    units = np.sqrt(variances + (_ROUNDING * targets.std()) ** 2).clip(1e-150)
+    residuals = (targets - means) / units
+    levels = np.reshape(means, (-1, 1))
+    probes = np.hstack([_probes(points, points, problem.period), _probes(levels, levels, None)])
+    terms = residuals[:, None] * np.column_stack([np.ones(len(points)), probes])
+    # Adding one to each variance lets the rounding of targets without noise pass.
+    if not np.isfinite(terms).all() or _is_off(terms, terms**2 + 1):
+        raise ValueError(
+            f"{name}.target_mean disagrees with the targets that {name}.sample draws. "
+            "It must be their mean at each point."
+        )
+    surplus = (residuals**2 - variances / units**2)[:, None] * np.hstack([1 + probes, 1 - probes])
+    scores = surplus.sum(axis=0) / np.sqrt((surplus**2 + 1).sum(axis=0))
+    # Under heavy tails a sample's variance is usually too low, so only one that is too high is evidence.
+    is_light_tailed = np.mean(residuals**4) <= _MOST_KURTOSIS * np.mean(residuals**2) ** 2
+    if scores.max() > _SURE or (is_light_tailed and scores.min() < -_SURE):
+        raise ValueError(
+            f"{name}.target_variance disagrees with the targets that {name}.sample draws. "
+            "It must be their variance about target_mean at each point, and not their standard deviation."
         )
 
 
@@ -96,14 +126,16 @@ def check_agreement(problem: Problem, n_features: int) -> None:
         if inner is not None:
             check_agreement(inner, getattr(problem, "n_inner", n_features))
         return
-    if not (problem.provides("posterior") or problem.provides("density")):
+    if not (knows_target(problem) or problem.provides("density")):
         return
     rng, name = np.random.default_rng(0), type(problem).__name__
     count = 2 ** int(np.log2(np.clip(_N_VALUES / n_features, _FEWEST_DRAWS, _MOST_DRAWS)))
-    points, classes = problem.sample(rng, count, n_features)
+    points, targets = problem.sample(rng, count, n_features)
     points = np.asarray(points, float)
-    if problem.provides("posterior"):
-        _check_posterior(problem, points, np.asarray(classes, np.int64))
+    if problem.is_regression and knows_target(problem):
+        _check_moments(problem, points, np.asarray(targets, float))
+    elif knows_target(problem):
+        _check_posterior(problem, points, np.asarray(targets, np.int64))
     if not problem.provides("density"):
         return
     if not _keeps_its_law(problem, points, rng):

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int64]
+Targets = Labels | Floats
 
 
 class Problem(ABC):
@@ -16,7 +16,7 @@ class Problem(ABC):
 
     Only `sample` is required, and it allows plain Bernoulli trials. `posterior` allows the
     low-variance estimator and gives the limit of the error. `density` lowers the variance
-    further, and the density rules need it.
+    further, and the density rules need it. For a numeric target, subclass `RegressionProblem`.
 
     Attributes
     ----------
@@ -25,13 +25,22 @@ class Problem(ABC):
     """
 
     period: float | None = None
+    is_regression = False
 
     @abstractmethod
-    def sample(self, rng: np.random.Generator, n_samples: int, n_features: int) -> tuple[Floats, Labels]:
+    def sample(self, rng: np.random.Generator, n_samples: int, n_features: int) -> tuple[Floats, Targets]:
         """Independent draws: points (n_samples, n_features) and classes 0, 1, ... (n_samples,)."""
 
     def posterior(self, points: Floats) -> Floats:
         """Class probabilities at each point, (n_points, n_classes)."""
+        raise NotImplementedError
+
+    def target_mean(self, points: Floats) -> Floats:
+        """The mean of a numeric target at each point, (n_points,)."""
+        raise NotImplementedError
+
+    def target_variance(self, points: Floats) -> Floats:
+        """The variance of a numeric target at each point, (n_points,)."""
         raise NotImplementedError
 
     def density(self, points: Floats) -> Floats:
@@ -39,7 +48,7 @@ class Problem(ABC):
         raise NotImplementedError
 
     def sample_points(self, rng: np.random.Generator, n_samples: int, n_features: int) -> Floats:
-        """As `sample`, without the classes. Override it where that saves time."""
+        """As `sample`, without the targets. Override it where that saves time."""
         return self.sample(rng, n_samples, n_features)[0]
 
     def joint(self, points: Floats) -> Floats:
@@ -52,8 +61,33 @@ class Problem(ABC):
         return n_features
 
     def provides(self, method: str) -> bool:
-        """Whether the optional method `posterior` or `density` exists."""
+        """Whether an optional method, such as `posterior` or `density`, exists."""
         return getattr(type(self), method) is not getattr(Problem, method)
+
+
+class RegressionProblem(Problem):
+    """A joint distribution of features and a number. A rule's error on it is the mean squared error.
+
+    Only `sample` is required, and it allows plain trials. `target_mean` and `target_variance` together take
+    the place of `posterior`: they allow the low-variance estimators and give the limit of the error.
+    `density` lowers the variance further, and gives the coefficient.
+    """
+
+    is_regression = True
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, n_samples: int, n_features: int) -> tuple[Floats, Floats]:
+        """Independent draws: points (n_samples, n_features) and targets (n_samples,)."""
+
+
+def target_method(problem: Problem) -> str:
+    """The optional method that says what the target is at a point."""
+    return "target_mean" if problem.is_regression else "posterior"
+
+
+def knows_target(problem: Problem) -> bool:
+    """Whether the randomness of the targets can be integrated out."""
+    return problem.provides(target_method(problem))
 
 
 class ProductProblem(Problem):
@@ -149,6 +183,6 @@ def draw_classes(posterior: Floats, uniforms: Floats) -> Labels:
     return classes
 
 
-def require(condition: Any, problem: Problem, demand: str) -> None:
+def require(condition: object, problem: Problem, demand: str) -> None:
     if not condition:
         raise ValueError(f"{type(problem).__name__} needs {demand}.")

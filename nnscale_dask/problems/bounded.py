@@ -12,6 +12,19 @@ def _log(joint: Floats | Sequence[Floats]) -> Floats:
     return np.log(np.maximum(joint, 1e-300))
 
 
+def rippled_density(positions: Floats, ripple: float) -> Floats:
+    return 1 + ripple * np.cos(4 * np.pi * positions) if ripple else np.ones(len(positions))
+
+
+def rippled_positions(rng: np.random.Generator, n_samples: int, ripple: float) -> Floats:
+    positions = rng.random(n_samples)
+    if not ripple:
+        return positions
+    # A quarter turn flips the ripple's sign, so rejected draws are right where they land.
+    rejected = 2 * rng.random(n_samples) > rippled_density(positions, ripple)
+    return (positions + rejected / 4) % 1
+
+
 class _OnUnitCube(ProductProblem):
     def sample_informative(self, rng: np.random.Generator, n_samples: int) -> Floats:
         return rng.random((n_samples, 1))
@@ -41,12 +54,7 @@ class Torus(_OnUnitCube):
         )
 
     def sample_informative(self, rng: np.random.Generator, n_samples: int) -> Floats:
-        positions = rng.random(n_samples)
-        if self.ripple:
-            # A quarter turn flips the ripple's sign, so rejected draws are right where they land.
-            rejected = 2 * rng.random(n_samples) > 1 + self.ripple * np.cos(4 * np.pi * positions)
-            positions = (positions + rejected / 4) % 1
-        return positions[:, None]
+        return rippled_positions(rng, n_samples, self.ripple)[:, None]
 
     def posterior(self, points: Floats) -> Floats:
         phases = np.arange(self.n_classes - 1)[:, None] / self.n_classes
@@ -54,7 +62,7 @@ class Torus(_OnUnitCube):
         return np.vstack([leading, 1 - leading.sum(axis=0)]).T
 
     def density(self, points: Floats) -> Floats:
-        return 1 + self.ripple * np.cos(4 * np.pi * points[:, 0]) if self.ripple else np.ones(len(points))
+        return rippled_density(points[:, 0], self.ripple)
 
     def log_joint(self, informative: Floats) -> Floats:
         return _log(self.posterior(informative).T * self.density(informative))

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .base import Floats, ProductProblem, require
+from .base import Floats, Labels, ProductProblem, require
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class GaussianMixture(ProductProblem):
         object.__setattr__(self, "n_informative", self.components[1].shape[1])
 
     @cached_property
-    def components(self) -> tuple[Floats, Floats, Floats, Any]:
+    def components(self) -> tuple[Floats, Floats, Floats, Labels]:
         """Weights, means, covariance matrices and classes, checked and spelt out."""
         means = np.asarray(self.means, float)
         require(

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import dct, idct
 
-from .base import Floats, Labels, Problem, log_normal_density, require
+from .base import Floats, Problem, Targets, log_normal_density, require
 
 
 class Wrapper(Problem):
-    """A problem whose classes depend only on `problem`, which it holds in `n_inner` dimensions."""
+    """A problem whose targets depend only on `problem`, which it holds in `n_inner` dimensions."""
 
     problem: Problem
     n_inner: int
@@ -19,6 +19,7 @@ class Wrapper(Problem):
         require(isinstance(n_inner, int) and n_inner >= 1, self, "a whole number of inner dimensions")
         object.__setattr__(self, "n_inner", n_inner)
         object.__setattr__(self, "period", self.problem.period)
+        object.__setattr__(self, "is_regression", self.problem.is_regression)
 
     def _lift(self, rng: np.random.Generator, inner: Floats, n_extra: int) -> Floats:
         raise NotImplementedError
@@ -30,9 +31,9 @@ class Wrapper(Problem):
         require(n_features >= self.n_inner, self, f"n_features of at least {self.n_inner}")
         return n_features - self.n_inner
 
-    def sample(self, rng: np.random.Generator, n_samples: int, n_features: int) -> tuple[Floats, Labels]:
-        inner, classes = self.problem.sample(rng, n_samples, self.n_inner)
-        return self._lift(rng, inner, self._count_extra(n_features)), classes
+    def sample(self, rng: np.random.Generator, n_samples: int, n_features: int) -> tuple[Floats, Targets]:
+        inner, targets = self.problem.sample(rng, n_samples, self.n_inner)
+        return self._lift(rng, inner, self._count_extra(n_features)), targets
 
     def sample_points(self, rng: np.random.Generator, n_samples: int, n_features: int) -> Floats:
         inner = self.problem.sample_points(rng, n_samples, self.n_inner)
@@ -40,6 +41,12 @@ class Wrapper(Problem):
 
     def posterior(self, points: Floats) -> Floats:
         return self.problem.posterior(self._project(points))
+
+    def target_mean(self, points: Floats) -> Floats:
+        return self.problem.target_mean(self._project(points))
+
+    def target_variance(self, points: Floats) -> Floats:
+        return self.problem.target_variance(self._project(points))
 
     def density(self, points: Floats) -> Floats:
         return self.problem.density(self._project(points))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -46,9 +46,24 @@ THEORY = {
     "theory_note": Variable(CURVE, "why the law cannot hold; empty if it can", ""),
 }
 SUMS = Variable(("cell", "stream", "unit", "sum"), "blocks done in a unit, and sums of their scores")
+_OF_NUMBERS = {
+    "rule": "regression or density rule",
+    "error": "mean squared error, or integrated squared error of a density",
+    "bayes_error": "mean variance of the target's noise, which is the least mean squared error",
+    "gain": "share of the plain mean's excess that Samworth's weights save",
+    "gain_theory": "what gain tends to on a smooth problem",
+}
 
 
-def stack_sweep(parts: Sequence[xr.Dataset], sweep: Mapping[str, Sequence[Any]]) -> xr.Dataset:
+def as_regression(study: xr.Dataset) -> xr.Dataset:
+    """A copy whose variables are described as those of a numeric target."""
+    study = study.copy()
+    for name, long_name in _OF_NUMBERS.items():
+        study[name].attrs["long_name"] = long_name
+    return study
+
+
+def stack_sweep(parts: Sequence[xr.Dataset], sweep: Mapping[str, Sequence[float | str]]) -> xr.Dataset:
     """One Dataset from those of every point of the sweep, whose last parameter varies fastest."""
     import xarray as xr
 

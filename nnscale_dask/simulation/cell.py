@@ -6,14 +6,15 @@ store format: changing it changes which random numbers a unit stands for.
 
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from ..problems import Problem
+from ..problems.base import knows_target
 from ..problems.description import pack_problem, unpack_problem
 from ..rules import FittedRule, NeighborRule, NetworkRule, ParzenRule, Rule
 from ..specs.study import StudySpec
@@ -38,7 +39,7 @@ class Cell:
     choice: float = 0.0  # The best k or width, once it is tuned.
     controls: tuple[float, ...] = ()  # How its scorer takes out noise, once that is tuned.
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., "Cell"], tuple[object, ...]]:
         packed = pack_problem(self.problem), cloudpickle.dumps(self.rule)
         return _unpack, (
             *packed,
@@ -83,10 +84,15 @@ class Cell:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether a score is the error itself, from labels that were drawn."""
+        """Whether a score is the error itself, from targets that were drawn."""
         return self.spec.method == "bernoulli" or not (
-            self.rule.estimates_density or self.problem.provides("posterior")
+            self.rule.estimates_density or knows_target(self.problem)
         )
+
+    @property
+    def averages_targets(self) -> bool:
+        """Whether its rule predicts a number."""
+        return self.problem.is_regression and not self.rule.estimates_density
 
     @cached_property
     def set_size(self) -> int:
@@ -120,7 +126,8 @@ class Cell:
         n_chunks = self.n_samples / self.chunk_rows if self.is_chunked else 1
         size, k, n_features = self.n_samples / n_chunks, self.n_neighbors, self.n_features
         if isinstance(self.rule, ParzenRule):
-            return 200 + 0.07 * (n_features + 5) * self.set_size
+            n_sums = 3 if self.averages_targets else 1
+            return n_sums * (200 + 0.07 * (n_features + 5) * self.set_size)
         visited = min(size, 100 * 2 ** min(0.8 * self.dimension, 40) * k**0.4)
         search = 0.07 * (n_features + 2) * visited
         if self.rule.p == 2 and not self.problem.period:
@@ -131,6 +138,8 @@ class Cell:
 
     @property
     def _mirror_nanoseconds(self) -> float:
+        if self.averages_targets:  # Each feature may cost the mean a cosine.
+            return self.n_neighbors * (20 + 30 * self.n_features)
         return (3 if self.rule.estimates_density else self.n_neighbors) * (20 + 4 * self.n_features)
 
     @cached_property
@@ -191,5 +200,15 @@ class Cell:
         )
 
 
-def _unpack(problem: bytes, rule: bytes, spec: StudySpec, *fields: Any) -> Cell:
-    return Cell(unpack_problem(problem), spec, cloudpickle.loads(rule), *fields)
+def _unpack(
+    problem: bytes,
+    rule: bytes,
+    spec: StudySpec,
+    n_features: int,
+    n_samples: int,
+    choice: float,
+    controls: tuple[float, ...],
+) -> Cell:
+    return Cell(
+        unpack_problem(problem), spec, cloudpickle.loads(rule), n_features, n_samples, choice, controls
+    )

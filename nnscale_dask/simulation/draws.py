@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..problems.base import Floats, Labels, draw_classes
+from ..problems.base import Floats, Labels, Targets, draw_classes
 from .cell import Cell
 
 
@@ -14,15 +14,15 @@ class _Batch:
     def __init__(self, source: Cell, stream: int, number: int) -> None:
         self.number, self._source, self._rng = number, source, source.rng(stream, number)
         count = source.sets_per_block * source.set_size
-        if source.is_plain:
-            points, labels = source.problem.sample(self._rng, count, source.n_features)
-            self.labels = np.asarray(labels, np.int64)
+        if source.is_plain or source.problem.is_regression:
+            points, targets = source.problem.sample(self._rng, count, source.n_features)
+            self.targets = np.asarray(targets, float if source.problem.is_regression else np.int64)
         else:
             points = source.problem.sample_points(self._rng, count, source.n_features)
         self.points = np.asarray(points, float)
 
     @cached_property
-    def labels(self) -> Labels:
+    def targets(self) -> Targets:
         posterior = np.asarray(self._source.problem.posterior(self.points))
         return draw_classes(posterior, self._rng.random(len(self.points)))
 
@@ -65,7 +65,11 @@ class Draws:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def labels(self) -> Labels:
-        return np.concatenate([batch.labels[rows] for batch, rows in self._pieces])
+        return np.concatenate([batch.targets[rows] for batch, rows in self._pieces], dtype=np.int64)
+
+    def numbers(self) -> Floats:
+        """The targets of a regression problem."""
+        return np.concatenate([batch.targets[rows] for batch, rows in self._pieces], dtype=float)
 
     def references(self) -> Floats:
         """As (set, point, feature), without the first row of each set, which a plain trial queries."""

@@ -2,31 +2,34 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import xarray as xr
 
 from .. import schema
 from ..problems import Problem
-from ..problems.base import Floats
+from ..problems.base import Floats, ProductProblem, knows_target
 from ..rules import FittedRule, NeighborRule, ParzenRule, Rule, parse_rule
 from ..specs.study import StudySpec
 from ..theory import parzen_mise
-from ..theory.coefficients import NoCoefficientError, find_coefficient, is_unbiased_at_the_boundary, roughness
+from ..theory.coefficients import find_coefficient, is_unbiased_at_the_boundary, jump_note, roughness
+from ..theory.drawn import NoCoefficientError
 from ..theory.exact import exact_excess
 from ..theory.limits import Limit, find_limit
 from ..theory.quadrature import unwrap
 from ..theory.shape import Shape, shape_of
 
+_Known = dict[str, float | str | Floats]  # Values of schema.THEORY.
 
-def _law_of_fixed_k(problem: Problem, rule: NeighborRule, n_features: int, shape: Shape) -> dict[str, Any]:
+
+def _law_of_fixed_k(problem: Problem, rule: NeighborRule, n_features: int, shape: Shape) -> _Known:
     dimension = problem.intrinsic_dimension(n_features)
     # Walls and jumps add the odd powers of the neighbours' distance.
     is_even = problem.period or (problem.provides("density") and not shape.has_walls)
-    law: dict[str, Any] = {
-        "exponent_theory": -(1 if shape.posterior_jumps else 2) / dimension,
-        "correction_exponent": (2 if is_even and not shape.posterior_jumps else 1) / dimension,
+    law: _Known = {
+        "exponent_theory": -(1 if shape.target_jumps else 2) / dimension,
+        "correction_exponent": (2 if is_even and not shape.target_jumps else 1) / dimension,
     }
     try:
         found = find_coefficient(problem, n_features, int(rule.k), rule.p, shape)
@@ -37,9 +40,20 @@ def _law_of_fixed_k(problem: Problem, rule: NeighborRule, n_features: int, shape
         return law
 
 
+def _bias_of_means(rule: NeighborRule | ParzenRule, dimension: int, shape: Shape) -> tuple[float, str]:
+    """The power of the width h in a local mean's squared bias, and why no law holds, if none does."""
+    if shape.is_flat:
+        return np.inf, ""
+    if shape.has_tails and isinstance(rule, NeighborRule) and dimension <= 4:
+        return 4, "the tails dominate"  # The bias has the integral of p^(1 - 4/n).
+    if shape.has_walls or shape.density_jumps:
+        return 3, ""  # A share h of the queries has a bias of order h.
+    return 4, ""
+
+
 def _law_of_smoothing(
     problem: Problem, rule: NeighborRule | ParzenRule, n_features: int, shape: Shape
-) -> dict[str, Any]:
+) -> _Known:
     """The error is a variance plus a squared bias, and the slower of the two leads."""
     dimension = problem.intrinsic_dimension(n_features)
     of_variance, of_width = rule.rates(dimension)
@@ -48,8 +62,12 @@ def _law_of_smoothing(
         bias_order, note = 1, "the density jumps, so the bias at its edges leads"
     elif rule.estimates_density and _is_uniform(problem, n_features):
         bias_order = np.inf
-    elif not rule.estimates_density and shape.posterior_jumps:
-        return {"theory_note": "the posterior jumps"}
+    elif not rule.estimates_density and shape.target_jumps:
+        return {"theory_note": jump_note(problem)}
+    elif not rule.estimates_density and problem.is_regression:
+        if not (problem.period or problem.provides("density")):  # It may have walls or tails, which differ.
+            return {}
+        bias_order, note = _bias_of_means(rule, dimension, shape)
     elif not rule.estimates_density and is_unbiased_at_the_boundary(problem, n_features):
         bias_order = np.inf
     exponent = -min(of_variance, bias_order * of_width)
@@ -72,8 +90,8 @@ def _is_uniform(problem: Problem, n_features: int) -> bool:
     return bool(np.ptp(densities) <= 1e-12 * np.max(densities))
 
 
-def _law(problem: Problem, rule: Rule, n_features: int, shape: Shape) -> dict[str, Any]:
-    known = {"has_tails": shape.has_tails, "estimates_density": rule.estimates_density}
+def _law(problem: Problem, rule: Rule, n_features: int, shape: Shape) -> _Known:
+    known: _Known = {"has_tails": shape.has_tails, "estimates_density": rule.estimates_density}
     if isinstance(rule, FittedRule) or not rule.has_limit:
         return known | {"exponent_theory": rule.exponent(problem.intrinsic_dimension(n_features))}
     if isinstance(rule, NeighborRule) and rule.has_fixed_k and not rule.estimates_density:
@@ -81,8 +99,21 @@ def _law(problem: Problem, rule: Rule, n_features: int, shape: Shape) -> dict[st
     return known | _law_of_smoothing(problem, rule, n_features, shape)
 
 
-def _exact(problem: Problem, rule: Rule, n_features: int, sizes: Floats, limit: float) -> dict[str, Any]:
-    known: dict[str, Any] = {}
+def _is_growing_mean(rule: Rule) -> TypeGuard[NeighborRule]:
+    if not isinstance(rule, NeighborRule) or rule.estimates_density:
+        return False
+    return rule.k in ("sqrt", "optimal") and rule.weights == "uniform" and rule.p == 2
+
+
+def _exact_mean(problem: Problem, rule: NeighborRule, n_features: int, size: float, noise: float) -> float:
+    """That of the fixed k which the rule has at this size."""
+    k = rule.n_neighbors(int(size), problem.intrinsic_dimension(n_features))
+    excess = exact_excess(problem, n_features, np.array([size]), k)
+    return np.nan if excess is None else noise * (1 + 1 / k) + excess[0]
+
+
+def _exact(problem: Problem, rule: Rule, n_features: int, sizes: Floats, limit: float) -> _Known:
+    known: _Known = {}
     # Theory refuses what it cannot reach, and those variables stay NaN.
     with suppress(ValueError):
         if (
@@ -93,6 +124,10 @@ def _exact(problem: Problem, rule: Rule, n_features: int, sizes: Floats, limit: 
         ):
             bandwidths = [rule.bandwidth(size, n_features) for size in sizes]
             known["error_exact"] = parzen_mise(problem, n_features, sizes, bandwidths)
+        elif problem.is_regression and _is_growing_mean(rule):
+            known["error_exact"] = np.array(
+                [_exact_mean(problem, rule, n_features, size, limit) for size in sizes]
+            )
         elif isinstance(rule, NeighborRule) and isinstance(rule.k, int) and not rule.estimates_density:
             fineness = 1.0 if n_features == 1 else 0.4  # Four digits of the excess, in a tenth of the time.
             if (
@@ -106,17 +141,13 @@ def _exact(problem: Problem, rule: Rule, n_features: int, sizes: Floats, limit: 
 def with_theory(curve: xr.Dataset, problem: Problem, spec: StudySpec) -> xr.Dataset:
     @cache
     def limit_of(n_features: int, k: int | None) -> Limit:
-        return (
-            find_limit(problem, n_features, k, spec.seed)
-            if problem.provides("posterior")
-            else Limit(np.nan, 0)
-        )
+        return find_limit(problem, n_features, k, spec.seed) if knows_target(problem) else Limit(np.nan, 0)
 
     curve = schema.with_blanks(curve, schema.THEORY)
     for column, n_features in enumerate(spec.n_features):
         # A product problem's limits do not depend on its noise features.
         shared = (
-            n_features if not hasattr(unwrap(problem, n_features)[0], "n_informative") else spec.n_features[0]
+            spec.n_features[0] if isinstance(unwrap(problem, n_features)[0], ProductProblem) else n_features
         )
         curve.bayes_error.values[column], curve.bayes_error_se.values[column] = limit_of(shared, None)
         shape = shape_of(problem, n_features)
@@ -124,7 +155,7 @@ def with_theory(curve: xr.Dataset, problem: Problem, spec: StudySpec) -> xr.Data
             k = rule.k if isinstance(rule, NeighborRule) and rule.has_fixed_k else None
             limit = Limit(0.0, 0.0) if rule.estimates_density else limit_of(shared, k)
             limit = limit if rule.has_limit else Limit(np.nan, 0.0)
-            values = {"error_limit": limit.value, "error_limit_se": limit.standard_error}
+            values: _Known = {"error_limit": limit.value, "error_limit_se": limit.standard_error}
             values |= _law(problem, rule, n_features, shape)
             values |= _exact(problem, rule, n_features, np.array(spec.n_samples, float), limit.value)
             for name, value in values.items():

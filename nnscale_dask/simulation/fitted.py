@@ -1,7 +1,8 @@
-"""The error of a classifier that is fitted to each reference set.
+"""The error of a model that is fitted to each reference set.
 
-Where the posterior is known, a query costs its regret, with its label integrated out. Terms of mean zero
-then take out the luck of the training labels. Their weights come from draws of their own, so they add no bias.
+Where the problem says what its target is at each point, a query costs its regret over the best answer, with its
+own target integrated out. Terms of mean zero then take out the luck of the training targets. Their weights come
+from draws of their own, so they add no bias.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from .controls import regress
 from .draws import Draws
 
 _QUERIES, _SEEDS = range(2)
-_VOTES = (1, 3, 5, 9)  # The k of the votes that may mimic the classifier.
+_VOTES = (1, 3, 5, 9)  # The k of the votes, or means of neighbours, that may mimic the model.
 _UNTUNED = (1.0, *[0.0] * (len(_VOTES) + 2))
 _TUNING_SETS, _TUNING_SIZE = 64, 200
 _LIKE_A_VOTE = 0.4  # The share of the regret's variance that votes must explain, to repay their search.
@@ -34,7 +35,7 @@ _QUERY_NOISE = 0.5  # Queries are added until their variance is this share of th
 class _Reduced:
     sampler: EditedNearestNeighbors | CondensedNearestNeighbors | VectorQuantizer
 
-    def fit(self, X: Floats, y: Integers) -> Self:
+    def fit(self, X: Floats, y: np.ndarray) -> Self:
         self._points, self._labels = self.sampler.fit_resample(X, y)
         return self
 
@@ -46,7 +47,7 @@ def _nearest(points: Floats, queries: Floats, k: int) -> Integers:
     return NeighborIndex(frozen(points), Space()).search(frozen(queries), k)[1]
 
 
-def _classifier(cell: Cell, seed: int) -> own.Classifier:
+def _model(cell: Cell, seed: int) -> own.Model:
     rule = cell.rule
     if isinstance(rule, OwnRule):
         return own.seeded(own.unfitted(rule, cell.n_samples, cell.n_features), seed)
@@ -60,25 +61,29 @@ def _classifier(cell: Cell, seed: int) -> own.Classifier:
     return _Reduced(VectorQuantizer(rule.prototypes, random_state=seed, n_jobs=1))
 
 
-def _predict(cell: Cell, draws: Draws, queries: Floats) -> Integers:
-    classifier = _classifier(cell, int(draws.shared_rng(_SEEDS).integers(2**32)))
+def _predict(cell: Cell, draws: Draws, queries: Floats) -> np.ndarray:
+    model = _model(cell, int(draws.shared_rng(_SEEDS).integers(2**32)))
     # Copies, since an estimator may scale its input in place.
-    points, labels = draws.references()[0].copy(), draws.labels()[1:]
-    return own.fit_and_predict(classifier, points, labels, queries.copy(), cell.rule.name)
+    points, queries = draws.references()[0].copy(), queries.copy()
+    if cell.averages_targets:
+        return own.fit_and_predict_numbers(model, points, draws.numbers()[1:], queries, cell.rule.name)
+    return own.fit_and_predict(model, points, draws.labels()[1:], queries, cell.rule.name)
 
 
 def counted_errors(cell: Cell, draws: Draws) -> Floats:
-    """For plain trials, and for a problem without a posterior."""
+    """For plain trials, and for a problem that has only a sampler."""
     if cell.n_queries == 1:
-        queries, truth = draws.points()[:1], draws.labels()[:1]
+        queries = draws.points()[:1]
+        truth = draws.numbers()[:1] if cell.averages_targets else draws.labels()[:1]
     else:
         queries, truth = cell.problem.sample(draws.shared_rng(_QUERIES), cell.n_queries, cell.n_features)
-    return np.mean(_predict(cell, draws, np.asarray(queries, float)) != truth, keepdims=True)
+    answers = _predict(cell, draws, np.asarray(queries, float))
+    return np.mean((answers - truth) ** 2 if cell.averages_targets else answers != truth, keepdims=True)
 
 
 class _Replicate(NamedTuple):
     regrets: Floats  # (query,)
-    vote_luck: Floats  # (query, vote): a vote's regret, less its mean over the training labels.
+    vote_luck: Floats  # (query, vote): a vote's regret, less its mean over the training targets.
     set_luck: Floats  # (term,)
 
 
@@ -97,12 +102,8 @@ def _vote_luck(regrets: Floats, labels: Integers, laws: Floats, neighbors: Integ
     return luck
 
 
-def _replicate(cell: Cell, draws: Draws, n_rounds: int, *, with_votes: bool) -> _Replicate:
-    problem, rng = cell.problem, draws.shared_rng(_QUERIES)
-    # Rules with more rounds still share the first.
-    counts = [cell.n_queries, (n_rounds - 1) * cell.n_queries]
-    rounds = [problem.sample_points(rng, count, cell.n_features) for count in counts if count]
-    queries, points, labels = np.concatenate(rounds, dtype=float), draws.references()[0], draws.labels()[1:]
+def _of_classes(cell: Cell, draws: Draws, queries: Floats, neighbors: Integers | None) -> _Replicate:
+    problem, points, labels = cell.problem, draws.references()[0], draws.labels()[1:]
     query_laws, laws = np.asarray(problem.posterior(queries)), np.asarray(problem.posterior(points))
     at_queries, at_points = _regret_table(query_laws), _regret_table(laws)
     regrets = at_queries[np.arange(len(queries)), _predict(cell, draws, queries)]
@@ -112,10 +113,46 @@ def _replicate(cell: Cell, draws: Draws, n_rounds: int, *, with_votes: bool) -> 
     expected = np.einsum("ij,ij", at_points, laws) / len(points)
     expected_at_queries = np.einsum("ij,ij", at_queries, query_laws) / len(queries)
     vote_luck = np.zeros((1, len(_VOTES)))
-    if with_votes:
-        neighbors = _nearest(points, queries, min(_VOTES[-1], len(points)))
+    if neighbors is not None:
         vote_luck = _vote_luck(at_queries, labels, laws, neighbors)
     return _Replicate(regrets, vote_luck, np.array([drawn - expected, expected - expected_at_queries]))
+
+
+def _mean_luck(gaps: Floats, noise: Floats, variances: Floats) -> Floats:
+    """What the noise adds to the squared error of a mean of neighbours, less its expectation. All are (query, rank)."""
+    luck = np.zeros((len(gaps), len(_VOTES)))
+    for column, k in enumerate(_VOTES):
+        if k <= gaps.shape[1]:
+            bias, shift, variance = (values[:, :k].mean(axis=1) for values in (gaps, noise, variances))
+            luck[:, column] = 2 * bias * shift + shift**2 - variance / k
+    return luck
+
+
+def _of_numbers(cell: Cell, draws: Draws, queries: Floats, neighbors: Integers | None) -> _Replicate:
+    problem, points = cell.problem, draws.references()[0]
+    truth, means = np.asarray(problem.target_mean(queries)), np.asarray(problem.target_mean(points))
+    variances = np.asarray(problem.target_variance(points))
+    # Rounding is no noise: its square has no mean of zero.
+    noise = np.where(variances > 0, draws.numbers()[1:] - means, 0)
+    vote_luck = np.zeros((1, len(_VOTES)))
+    if neighbors is not None:
+        vote_luck = _mean_luck(means[neighbors] - truth[:, None], noise[neighbors], variances[neighbors])
+    # A local model inherits the noise's size, and a global one its mean.
+    set_luck = np.array(
+        [np.mean(noise**2) - variances.mean(), noise.mean() ** 2 - variances.mean() / len(points)]
+    )
+    return _Replicate((_predict(cell, draws, queries) - truth) ** 2, vote_luck, set_luck)
+
+
+def _replicate(cell: Cell, draws: Draws, n_rounds: int, *, with_votes: bool) -> _Replicate:
+    rng = draws.shared_rng(_QUERIES)
+    # Rules with more rounds still share the first.
+    counts = [cell.n_queries, (n_rounds - 1) * cell.n_queries]
+    rounds = [cell.problem.sample_points(rng, count, cell.n_features) for count in counts if count]
+    queries, neighbors = np.concatenate(rounds, dtype=float), None
+    if with_votes:
+        neighbors = _nearest(draws.references()[0], queries, min(_VOTES[-1], cell.n_samples))
+    return (_of_numbers if cell.averages_targets else _of_classes)(cell, draws, queries, neighbors)
 
 
 def mean_regret(cell: Cell, draws: Draws) -> Floats:

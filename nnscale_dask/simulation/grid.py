@@ -9,9 +9,10 @@ import xarray as xr
 from .. import schema
 from ..problems import Problem
 from ..problems.agreement import check_agreement
+from ..problems.base import knows_target, target_method
 from ..problems.description import fingerprint
 from ..problems.sweeps import spell_point, sweep_points, varied
-from ..rules import FittedRule, OwnRule, Rule, parse_rule
+from ..rules import FittedRule, NetworkRule, OwnRule, ReducedRule, Rule, parse_rule
 from ..specs.study import StudySpec
 from .cell import Cell
 from .draws import Draws
@@ -38,8 +39,14 @@ def _load(definition: str, given: object) -> Rule:
 def _check_rule(name: str, rule: Rule, problem: Problem, spec: StudySpec) -> None:
     if rule.estimates_density and not problem.provides("density"):
         raise ValueError(f"The rule {name} needs a problem with a density method.")
-    if spec.method == "low-variance" and not (rule.estimates_density or problem.provides("posterior")):
-        raise ValueError("The low-variance method needs a problem with a posterior method. Use bernoulli.")
+    if spec.method == "low-variance" and not (rule.estimates_density or knows_target(problem)):
+        raise ValueError(
+            f"The low-variance method needs a problem with a {target_method(problem)} method. Use bernoulli."
+        )
+    if problem.is_regression and isinstance(rule, NetworkRule | ReducedRule):
+        raise ValueError(
+            f"The rule {name} is for classes, and this problem's target is a number. Use k-NN, parzen or a regressor."
+        )
     if rule.estimates_density and any(problem.intrinsic_dimension(n) < n for n in spec.n_features):
         raise ValueError(f"The rule {name} needs a density, and an embedded problem has none.")
 
@@ -76,6 +83,7 @@ class Grid:
             position: Variant(varied(problem, values), spell_point(values))
             for position, values in sweep_points(spec.sweep)
         }
+        self.is_regression = problem.is_regression
         self.cells: dict[Index, Cell] = {}
         self.keys: dict[Index, str] = {}
         for position, variant in self.variants.items():
@@ -102,7 +110,17 @@ class Grid:
         for name, rule in self._own_rules():
             from ..estimators import own
 
-            fingerprints[name] = own.fingerprint(rule, itertools.product(n_samples, n_features))
+            fingerprints[name] = own.settings_fingerprint(rule, itertools.product(n_samples, n_features))
+        return fingerprints
+
+    def code_fingerprints(self) -> dict[str, str]:
+        """For the rules that use code of the user's own."""
+        fingerprints = {}
+        for name, rule in self._own_rules():
+            from ..estimators import own
+
+            if fingerprint := own.code_fingerprint(rule):
+                fingerprints[name] = fingerprint
         return fingerprints
 
     def check(self) -> None:
@@ -123,4 +141,5 @@ class Grid:
             curve = schema.new_curve(list(self.rules), spec.n_features, spec.n_samples)
             curve = with_theory(schema.with_blanks(curve, schema.SIMULATED), problem, spec)
             parts.append(schema.with_blanks(curve, schema.PAIRED | schema.FITTED))
-        return schema.stack_sweep(parts, spec.sweep)
+        study = schema.stack_sweep(parts, spec.sweep)
+        return schema.as_regression(study) if self.is_regression else study

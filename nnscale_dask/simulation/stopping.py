@@ -20,7 +20,7 @@ PILOT, MAIN, TUNING = range(3)
 _MAIN_PER_PILOT = 14  # The pilot stops once the main stream is at most this many times its size.
 _SAFETY_Z = 3.5
 _LIKELY_SHARE = 0.5  # Of the expected main stream. The expectation is 1.8 times the pilot's best guess.
-_FEWEST_TRIALS = 400  # A plain trial is 0 or 1, so its mean needs more replicates to look normal.
+_FEWEST_TRIALS = 400  # A plain trial is one query's loss, so its mean needs more replicates to look normal.
 
 Sums = Callable[[int, int], Floats]  # (stream, slot) -> the stored SUMS, NaN if there are none
 
@@ -109,9 +109,11 @@ def _replicates_needed(cell: Cell, pilot: MeanScore, baseline: float, z: float) 
     excess = abs(pilot.mean - baseline)
     excess -= z * math.hypot(pilot.standard_error, min(relative, 0.1) * excess)
     is_trial = cell.n_queries == 1 and cell.is_plain and not cell.rule.estimates_density
+    if is_trial and not cell.averages_targets:  # Errors of 0 or 1 may be too rare for the pilot to have seen.
+        variance += z / count
     allowed = target(cell, excess) ** 2 if excess > 0 else target(cell, 0) ** 2
-    needed = (variance + is_trial * z / count) / allowed if allowed else math.inf
-    return max(needed, is_trial * _FEWEST_TRIALS)
+    needed = variance / allowed if allowed else math.inf
+    return max(needed, _FEWEST_TRIALS) if is_trial else needed
 
 
 def quota(cell: Cell, sums: Sums, baseline: float) -> Quota:

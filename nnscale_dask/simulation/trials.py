@@ -6,12 +6,12 @@ It is the independent check, so it uses direct distances and none of the search 
 import numpy as np
 
 from ..kernels.losses.expected_votes import class_totals, win_shares
-from ..problems.base import Floats
+from ..problems.base import Floats, Targets
 from ..rules import ParzenRule
 from .cell import Cell
 from .density_errors import draw_probes, neighbor_density
 from .draws import Draws
-from .neighbor_votes import rank_weights
+from .neighborhoods import rank_weights
 from .window_votes import window_of
 
 
@@ -32,19 +32,31 @@ def _windows(cell: Cell, gaps: Floats) -> Floats:
     return np.exp((squares.min(axis=1, keepdims=True) - squares) / 2)
 
 
-def classification_trials(cell: Cell, draws: Draws) -> Floats:
+def _heeded(cell: Cell, draws: Draws, targets: Targets) -> tuple[np.ndarray, Floats | None]:
+    """The reference targets that each set's query heeds, and their weights unless those are equal."""
     n_sets, k = cell.sets_per_block, cell.n_neighbors
     points = draws.points().reshape(n_sets, -1, cell.n_features)
-    labels = draws.labels().reshape(n_sets, -1)
-    gaps, n_classes = _gaps(cell, points[:, 1:], points[:, 0]), labels.max() + 1
+    gaps = _gaps(cell, points[:, 1:], points[:, 0])
     if isinstance(cell.rule, ParzenRule):
-        totals = class_totals(labels[:, 1:], _windows(cell, gaps), n_classes)
-    else:
-        weights = rank_weights(cell, n_sets)
-        ranks = k - 1 if weights is None else np.arange(k)
-        nearest = np.argpartition(np.linalg.norm(gaps, cell.rule.p, axis=-1), ranks, axis=1)[:, :k]
-        totals = class_totals(np.take_along_axis(labels[:, 1:], nearest, axis=1), weights, n_classes)
-    return 1 - win_shares(totals)[np.arange(n_sets), labels[:, 0]]
+        return targets[:, 1:], _windows(cell, gaps)
+    weights = rank_weights(cell, n_sets)
+    ranks = k - 1 if weights is None else np.arange(k)
+    nearest = np.argpartition(np.linalg.norm(gaps, cell.rule.p, axis=-1), ranks, axis=1)[:, :k]
+    return np.take_along_axis(targets[:, 1:], nearest, axis=1), weights
+
+
+def classification_trials(cell: Cell, draws: Draws) -> Floats:
+    labels = draws.labels().reshape(cell.sets_per_block, -1)
+    totals = class_totals(*_heeded(cell, draws, labels), labels.max() + 1)
+    return 1 - win_shares(totals)[np.arange(len(labels)), labels[:, 0]]
+
+
+def regression_trials(cell: Cell, draws: Draws) -> Floats:
+    targets = draws.numbers().reshape(cell.sets_per_block, -1)
+    heeded, weights = _heeded(cell, draws, targets)
+    if weights is not None:
+        weights[~weights.any(axis=1)] = 1  # An empty window predicts the mean of the whole set.
+    return (np.average(heeded, axis=1, weights=weights) - targets[:, 0]) ** 2
 
 
 def _window_density(cell: Cell, rule: ParzenRule, gaps: Floats) -> Floats:

@@ -67,7 +67,7 @@ def _race(cell: Cell, choices: Sequence[float]) -> float:
 def _best_k(cell: Cell, rule: NeighborRule) -> float:
     def allowed(counts: Floats) -> list[float]:
         # A plain vote of two classes gains nothing from an even k.
-        is_plain_vote = rule.weights == "uniform" and not rule.estimates_density
+        is_plain_vote = rule.weights == "uniform" and not (rule.estimates_density or cell.averages_targets)
         whole = counts // 2 * 2 + 1 if is_plain_vote else counts.round()
         return np.unique(whole.clip(rule.fewest_neighbors, cell.n_samples)).tolist()
 

@@ -4,7 +4,7 @@ import math
 import sys
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -14,8 +14,10 @@ from .rules import Rules, by_name
 MAX_CELLS = 20_000
 MAX_UNITS = 50_000_000  # Cells times the cap of each.
 
+Value = TypeVar("Value", int, float, str)
 
-def _distinct_values(sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
+
+def _distinct_values(sweep: dict[str, list[Value]]) -> dict[str, list[Value]]:
     if empty := [name for name, values in sweep.items() if not values]:
         raise ValueError(f"The sweep of {empty[0]} has no values. Give some, or remove it.")
     return {name: sorted(set(values)) for name, values in sweep.items()}
@@ -24,7 +26,7 @@ def _distinct_values(sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
 class StudySpec(Settings):
     """A grid of rules, dimensions and reference-set sizes, and how precisely to measure each cell."""
 
-    problem: dict[str, Any] = Field(description="The problem's name, or module:Class, and its parameters.")
+    problem: dict[str, object] = Field(description="The problem's name, or module:Class, and its parameters.")
     n_features: Annotated[list[Annotated[int, Field(ge=1, le=4096)]], AfterValidator(ascending)] = Field(
         min_length=1, description="Dimensions."
     )
@@ -53,7 +55,7 @@ class StudySpec(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _default_target(cls, values: Any) -> Any:
+    def _default_target(cls, values: object) -> object:
         if not isinstance(values, dict):
             return values
         has_target = values.get("target_se") is not None or values.get("target_rse") is not None
@@ -85,7 +87,7 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def load_spec(source: str, *, quick: bool = False, **overrides: Any) -> StudySpec:
+def load_spec(source: str, *, quick: bool = False, **overrides: object) -> StudySpec:
     """Read a preset by name, or a TOML file. `quick` applies the file's [quick] table."""
     path = presets().get(source, Path(source))
     if not path.is_file():

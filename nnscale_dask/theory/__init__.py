@@ -1,6 +1,7 @@
 """Limits, coefficients and exact errors, all computed from the problem itself."""
 
-from .coefficients import NoCoefficientError, coefficient, sample_size
+from .coefficients import coefficient, sample_size
+from .drawn import NoCoefficientError
 from .exact import exact_error
 from .limits import bayes_error, cover_hart_bounds, error_limit
 from .mise import parzen_mise

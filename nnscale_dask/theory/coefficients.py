@@ -1,34 +1,33 @@
 """The coefficient a of P_M ~ P_inf + a M^(-2/n). docs/theory.md has the formulas."""
 
+import itertools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
-from ..problems.base import Floats, Problem, ProductProblem
+from ..problems.base import Floats, Problem, ProductProblem, knows_target, target_method
 from ..problems.gaussian import GaussianMixture
+from ..problems.regression import RegressionTorus
+from .drawn import (
+    FIRST,
+    MOST_DRAWN_FEATURES,
+    OFFSETS,
+    SECOND,
+    NoCoefficientError,
+    Nodes,
+    check_convergence,
+    wall_pull,
+)
 from .election import elect_slope
 from .limits import Limit, check_counts
 from .quadrature import REACH, decision_boundaries, integrate, unwrap
+from .regression import coefficient_integral
 from .shape import Shape, noise_scales, shape_of
 
-_OFFSETS = (-2, -1, 0, 1, 2)
-_FIRST = np.array([1, -8, 0, 8, -1]) / 12
-_SECOND = np.array([-1, 16, -30, 16, -1]) / 12
 _TOLERANCE = 1e-3  # Between two grids.
-_DRAWN_VALUES, _FEWEST_DRAWS, _MOST_DRAWS = 2**22, 2**12, 2**17  # The cost grows as the features squared.
-_MOST_DRAWN_FEATURES = 64
-# The integral diverges if this share of it lies where the density is below its median by e^depth, and by
-# e for each feature. For Gaussians that share is under 0.5% from three dimensions on, and over 20% in two.
-_TAIL_DEPTH, _TAIL_SHARE = 24, 0.03
-_LEAST_LOG_DENSITY = -600  # Below it, a density soon loses its digits.
 _LEAST_POSTERIOR = 1e-12  # Below it, a user's 1 - eta is rounding.
-
-
-class NoCoefficientError(ValueError):
-    """The law's coefficient does not exist for this problem and dimension."""
 
 
 def log_ball_volume(dimension: int, power: float = 2.0) -> float:
@@ -61,12 +60,12 @@ class _Stencil(NamedTuple):
         return sums
 
     def slope(self) -> Floats:
-        return self._of_posterior(_FIRST) / self.step
+        return self._of_posterior(FIRST) / self.step
 
     def drift(self) -> Floats:
         """This direction's part of L eta."""
-        log_slope = np.einsum("s,si->i", _FIRST, self.log_densities)[:, None] / self.step
-        return self.slope() * log_slope + self._of_posterior(_SECOND) / self.step**2 / 2
+        log_slope = np.einsum("s,si->i", FIRST, self.log_densities)[:, None] / self.step
+        return self.slope() * log_slope + self._of_posterior(SECOND) / self.step**2 / 2
 
     def outflow(self, k: int, power: float) -> Floats:
         """Its part of the divergence of p^power G[grad eta], whose integral is that over the walls."""
@@ -91,17 +90,9 @@ def _stencil(problem: ProductProblem, nodes: Floats, axis: int) -> _Stencil:
     if type(problem) is GaussianMixture:  # Along an axis, a correlated component is narrower than it is wide.
         scale = min(scale, 2.5 / math.sqrt(np.linalg.inv(problem.components[2])[:, axis, axis].max()))
     step = 2e-3 * scale
-    shifted = [nodes + offset * step * np.eye(nodes.shape[1])[axis] for offset in _OFFSETS]
+    shifted = [nodes + offset * step * np.eye(nodes.shape[1])[axis] for offset in OFFSETS]
     posteriors = np.array([problem.posterior(points) for points in shifted])
     return _Stencil(posteriors, np.array([_log_density(problem, points) for points in shifted]), step)
-
-
-def _check_convergence(parts: Floats, log_densities: Floats, usual: float, n_features: int) -> None:
-    depths = (usual - log_densities) / (_TAIL_DEPTH + n_features)
-    deep, before = abs(parts[depths > 1]).sum(), abs(parts[(depths > 0.5) & (depths <= 1)]).sum()
-    is_dying = deep < before / 2  # As under heavy tails, where it converges slowly.
-    if not np.isfinite(parts).all() or (deep > _TAIL_SHARE * abs(parts).sum() and not is_dying):
-        raise NoCoefficientError("No coefficient exists: the tails dominate.")
 
 
 def _by_quadrature(problem: ProductProblem, dimension: int, k: int) -> float | None:
@@ -118,73 +109,48 @@ def _by_quadrature(problem: ProductProblem, dimension: int, k: int) -> float | N
     grid, parts = checked
     if problem.noise_scale:
         usual = np.median(_log_density(problem, problem.sample_informative(np.random.default_rng(0), 256)))
-        _check_convergence(parts, _log_density(problem, grid.nodes), usual, width)
+        check_convergence(parts, _log_density(problem, grid.nodes), usual, width)
     if not problem.has_walls:
         return float(parts.sum())
     walls = problem.breakpoints(REACH)[0][[0, -1], None]
     outward = _stencil(problem, walls, 0).slope() * np.array([[-1], [1]])
     flow = np.exp(power * _log_density(problem, walls)) * _gain(problem.posterior(walls), outward, k)
-    return float(parts.sum() + _wall_pull(dimension) * flow.sum())
-
-
-def _wall_pull(dimension: int) -> float:
-    return dimension / 2 * (2 ** (2 / dimension) - 1)
-
-
-def _wide_draws(own: Floats, power: float, log_density: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
-    """Points that reach as far as p^power does, and the log of the density that they are drawn from."""
-    rng, count = np.random.default_rng(1), len(own) // 3
-    spread = np.atleast_2d(np.cov(own.T)) / max(power, 1 / 3)
-    wide = [
-        stats.multivariate_t(own.mean(axis=0), spread, freedom, allow_singular=True) for freedom in (20, 1)
-    ]
-    points = np.vstack([own[:count], *(law.rvs(count, rng).reshape(count, -1) for law in wide)])
-    logs = [log_density(points), *(law.logpdf(points) for law in wide)]
-    return points, np.logaddexp.reduce(logs, axis=0) - math.log(3)
+    return float(parts.sum() + wall_pull(dimension) * flow.sum())
 
 
 @np.errstate(all="ignore")  # A user's methods are asked outside the support.
 def _by_draws(problem: Problem, width: int, dimension: int, k: int, shape: Shape) -> Limit:
     """From `posterior` and `density` alone."""
-    power, period = 1 - 2 / dimension, problem.period
-    count = int(np.clip(_DRAWN_VALUES // width**2, _FEWEST_DRAWS, _MOST_DRAWS))
-
-    def log_density(points: Floats) -> Floats:
-        return np.log(problem.density(points % period if period else points))
+    power = 1 - 2 / dimension
 
     def posterior(points: Floats) -> Floats:
-        values = np.asarray(problem.posterior(points % period if period else points), float)
+        values = np.asarray(problem.posterior(points), float)
         return np.where(values < _LEAST_POSTERIOR, 0, values)
 
-    own = np.asarray(problem.sample_points(np.random.default_rng(0), count, width), float)
-    points, log_chances = (
-        _wide_draws(own, power, log_density) if shape.has_tails and not period else (own, log_density(own))
-    )
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(own.T)))
-    here, log_here = posterior(points), log_density(points)
-    drift, outflow, is_known = np.zeros_like(here), np.zeros(len(points)), log_here > _LEAST_LOG_DENSITY
-    for step, axis in zip(2e-4 * np.sqrt(variances), axes.T, strict=True):
-        shifted = [points + offset * step * axis for offset in _OFFSETS]
-        stencil = _Stencil(
-            np.array(list(map(posterior, shifted))), np.array(list(map(log_density, shifted))), step
-        )
-        # Neither across a wall, nor across the cut at the least posterior.
-        is_known &= np.isfinite(stencil.log_densities).all(axis=0)
-        is_known &= ((stencil.posteriors == 0) == (here == 0)).all(axis=(0, 2))
+    nodes = Nodes(problem, width, power, shape)
+    here = posterior(nodes.wrapped(nodes.points))
+    drift, outflow = np.zeros_like(here), np.zeros(len(here))
+    for stencil in itertools.starmap(_Stencil, nodes.stencils(posterior)):
+        # Not across the cut at the least posterior.
+        nodes.is_known &= ((stencil.posteriors == 0) == (here == 0)).all(axis=(0, 2))
         drift += stencil.drift()
         if shape.has_walls:
             outflow += stencil.outflow(k, power)
-    parts = np.zeros(len(points))
-    inner = -np.exp(power * log_here[is_known]) * _gain(here[is_known], drift[is_known], k)
-    parts[is_known] = (inner + _wall_pull(dimension) * outflow[is_known]) * np.exp(-log_chances[is_known])
-    _check_convergence(parts, log_here, np.median(log_density(own)), width)
-    return Limit(float(parts.mean()), float(parts.std() / math.sqrt(len(parts))))
+    known = nodes.is_known
+    inner = -np.exp(power * nodes.log_densities[known]) * _gain(here[known], drift[known], k)
+    return nodes.integral(inner + wall_pull(dimension) * outflow[known])
+
+
+def jump_note(problem: Problem) -> str:
+    return "the target's mean jumps" if problem.is_regression else "the posterior jumps"
 
 
 def roughness(problem: Problem, n_features: int, shape: Shape) -> str | None:
     """Why the smoothness that the law assumes fails, if it does."""
-    if shape.posterior_jumps:
-        return "the posterior jumps, so the excess falls as M^(-1/n)"
+    if shape.target_jumps:
+        return f"{jump_note(problem)}, so the excess falls as M^(-1/n)"
+    if shape.noise_jumps:
+        return "the target's variance jumps"
     if shape.density_jumps:
         return "the density jumps"
     return getattr(unwrap(problem, n_features)[0], "roughness", None)
@@ -196,17 +162,14 @@ def find_coefficient(problem: Problem, n_features: int, k: int, p: float, shape:
     dimension = problem.intrinsic_dimension(n_features)
     if reason := roughness(problem, n_features, shape):
         raise NoCoefficientError(f"No coefficient exists: {reason}.")
-    if shape.is_flat:
+    if shape.is_flat and not shape.noise_varies:
         return Limit(0.0, 0.0)
     scales, power = noise_scales(problem, n_features), 1 - 2 / dimension
     if scales and power <= 0:  # The integral has a factor of their density to this power.
         raise NoCoefficientError("No coefficient exists: the tails dominate.")
-    if (
-        not (core.provides("posterior") and core.provides("density"))
-        or core.intrinsic_dimension(width) < width
-    ):
+    if not (knows_target(core) and core.provides("density")) or core.intrinsic_dimension(width) < width:
         raise ValueError(
-            "The coefficient needs a problem with a posterior, and a density over all its features."
+            f"The coefficient needs a problem with a {target_method(core)}, and a density over all its features."
         )
     if p != 2 and (shape.has_walls or dimension < n_features):
         raise ValueError("With walls or an embedding, the coefficient is known only for Euclidean distance.")
@@ -218,12 +181,19 @@ def find_coefficient(problem: Problem, n_features: int, k: int, p: float, shape:
             width = core.n_informative
         else:
             scales = scales[: len(scales) - len(noise_scales(core, width))]  # Its density holds its own.
-        if width > _MOST_DRAWN_FEATURES:
+        if width > MOST_DRAWN_FEATURES and type(core) is not RegressionTorus:
             raise ValueError(
-                f"The coefficient is found for up to {_MOST_DRAWN_FEATURES} informative features."
+                f"The coefficient is found for up to {MOST_DRAWN_FEATURES} informative features."
             )
-        integral = _by_draws(core, width, dimension, k, shape)
+        if core.is_regression:
+            integral = coefficient_integral(core, width, dimension, shape)
+        else:
+            integral = _by_draws(core, width, dimension, k, shape)
     factor = _neighbor_spread(dimension, k, p)
+    if (
+        core.is_regression
+    ):  # The neighbours' directions are independent, so their mean has a k-th of the variance.
+        factor /= k
     for scale in scales:
         factor *= (2 * np.pi * scale**2) ** (1 / dimension) / math.sqrt(power)
     if core.period:  # Wrappers add uniform features.
@@ -234,8 +204,10 @@ def find_coefficient(problem: Problem, n_features: int, k: int, p: float, shape:
 def coefficient(problem: Problem, n_features: int, n_neighbors: int = 1, p: float = 2.0) -> float:
     """The paper's Theorem 3 for any k, classes and Minkowski power, with the wall term it omits.
 
+    For a numeric target it is that theorem's twin for the mean squared error.
+
     The result may be zero or negative. It is by quadrature for a built-in problem with up to three informative
-    features. Otherwise it is by draws from `posterior` and `density`, to about 1%.
+    features. Otherwise it is by draws from the problem's own methods, to about 1%.
 
     Raises
     ------

@@ -4,13 +4,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..problems import Embedded, Problem
+from ..problems import Embedded, Problem, RegressionTorus
 from ..problems.base import Floats
 from .balls import Resolution, ball_masses
+from .coefficients import log_ball_volume
 from .election import elect, elect_with_one_other
 from .limits import check_counts, error_limit
+from .regression import torus_excess
 
 _NEGLIGIBLE_MASS = 1e-7
+
+
+def _squared_excess(problem: RegressionTorus, dimension: int, sizes: Floats, k: int) -> Floats:
+    log_volume = log_ball_volume(dimension)
+    unwrapped = np.exp(
+        log_volume - dimension * np.log(2)
+    )  # The volume of the largest ball that does not wrap.
+    excess = np.full(len(sizes), np.nan)
+    for index, size in enumerate(sizes):
+        if size > k and special.betaincc(k + 1, size - k, min(unwrapped, 1)) <= _NEGLIGIBLE_MASS:
+            excess[index] = torus_excess(problem, dimension, size, k, log_volume)
+    return excess
 
 
 def exact_excess(
@@ -19,6 +33,8 @@ def exact_excess(
     """P_M - P_inf; NaN at a size that is out of reach, and None for such a problem."""
     while isinstance(problem, Embedded):
         n_features, problem = problem.n_inner, problem.problem
+    if type(problem) is RegressionTorus and not problem.ripple:
+        return _squared_excess(problem, n_features, sizes, k)
     balls = ball_masses(problem, Resolution(n_features, k, int(sizes.max()), fineness))
     if balls is None:
         return None
@@ -44,9 +60,9 @@ def exact_excess(
 def exact_error(problem: Problem, n_features: int, n_samples: ArrayLike, n_neighbors: int = 1) -> Floats:
     """P_M for Euclidean k-NN, to about 1e-10, in the shape of `n_samples`.
 
-    It serves GaussianPair, Torus, IdenticalClasses, the one-dimensional Cube, and any of them
-    Embedded. On a torus of two or more dimensions, M must be large enough that the neighbours'
-    ball does not wrap.
+    It serves GaussianPair, Torus, IdenticalClasses, the one-dimensional Cube, RegressionTorus without
+    a ripple, and any of them Embedded. On a torus of two or more dimensions, M must be large enough that
+    the neighbours' ball does not wrap.
 
     Examples
     --------

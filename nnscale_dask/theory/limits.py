@@ -1,10 +1,12 @@
 """Errors with infinitely many samples."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ..problems.base import Floats, Problem
+from ..problems.base import Floats, Problem, knows_target, target_method
+from ..problems.regression import RegressionTorus
 from .election import elect
 from .quadrature import integrate, unwrap
 
@@ -25,24 +27,45 @@ def limiting_loss(posterior: Floats, n_neighbors: int | None) -> Floats:
     return 1 - np.einsum("ij,ij->i", posterior, elect(posterior, n_neighbors))
 
 
+def _mean_of_draws(
+    function: Callable[[Floats], Floats], problem: Problem, n_features: int, seed: int
+) -> Limit:
+    rng = np.random.default_rng(seed)
+    means = [np.mean(function(problem.sample_points(rng, _BATCH, n_features))) for _ in range(_BATCHES)]
+    return Limit(float(np.mean(means)), float(np.std(means, ddof=1) / np.sqrt(_BATCHES)))
+
+
+def _squared_limit(problem: Problem, n_features: int, n_neighbors: int | None, seed: int) -> Limit:
+    """The mean variance of the query's noise, and a k-th of it again for that of the neighbours."""
+    if type(problem) is RegressionTorus:
+        noise = Limit(problem.noise**2 * (1 + problem.ripple * problem.noise_ripple / 2), 0.0)
+    else:
+        noise = _mean_of_draws(problem.target_variance, problem, n_features, seed)
+    factor = 1 if n_neighbors is None else 1 + 1 / n_neighbors
+    return Limit(factor * noise.value, factor * noise.standard_error)
+
+
 def find_limit(problem: Problem, n_features: int, n_neighbors: int | None, seed: int = 0) -> Limit:
     """By quadrature where that passes its checks, else from four million draws."""
-    if not problem.provides("posterior"):
-        raise ValueError(f"{type(problem).__name__} has no posterior method, so its limit is unknown.")
+    if not knows_target(problem):
+        raise ValueError(
+            f"{type(problem).__name__} has no {target_method(problem)} method, so its limit is unknown."
+        )
     problem, n_features = unwrap(problem, n_features)
+    if problem.is_regression:
+        return _squared_limit(problem, n_features, n_neighbors, seed)
     # On a grid of two or more dimensions, the kink of the Bayes loss costs more digits than it shows.
     has_hidden_kink = n_neighbors is None and getattr(problem, "n_informative", 1) > 1
 
+    def loss(points: Floats) -> Floats:
+        return limiting_loss(problem.posterior(points), n_neighbors)
+
     def loss_density(nodes: Floats) -> Floats:
-        return problem.density(nodes) * limiting_loss(problem.posterior(nodes), n_neighbors)
+        return problem.density(nodes) * loss(nodes)
 
     if not has_hidden_kink and (checked := integrate(problem, loss_density, _TOLERANCE)):
         return Limit(float(np.sum(checked[1])), 0.0)
-    rng = np.random.default_rng(seed)
-    n_features = getattr(problem, "n_informative", n_features)
-    batches = (problem.sample_points(rng, _BATCH, n_features) for _ in range(_BATCHES))
-    means = [limiting_loss(problem.posterior(points), n_neighbors).mean() for points in batches]
-    return Limit(float(np.mean(means)), float(np.std(means, ddof=1) / np.sqrt(_BATCHES)))
+    return _mean_of_draws(loss, problem, getattr(problem, "n_informative", n_features), seed)
 
 
 def check_counts(**counts: int) -> None:
@@ -52,7 +75,7 @@ def check_counts(**counts: int) -> None:
 
 
 def bayes_error(problem: Problem, n_features: int = 1) -> float:
-    """The least error that any classifier can have: E[1 - max eta].
+    """The least error that any rule can have: E[1 - max eta] or, for a numeric target, its noise's variance.
 
     It is exact for a problem with one informative feature, and otherwise a Monte Carlo estimate
     with a standard error of about 1e-4. `n_features` matters only for a user's own problem.
@@ -63,8 +86,9 @@ def bayes_error(problem: Problem, n_features: int = 1) -> float:
 def error_limit(problem: Problem, n_features: int = 1, n_neighbors: int = 1) -> float:
     """P_inf of k-NN, for any k and number of classes, with tied votes split evenly.
 
-    It is found by quadrature for up to three informative features, if a coarser grid agrees, and otherwise
-    by Monte Carlo with a standard error of about 1e-4.
+    For a numeric target it is the noise's variance times 1 + 1/k. For classes it is found by quadrature for
+    up to three informative features, if a coarser grid agrees, and otherwise by Monte Carlo with a standard
+    error of about 1e-4.
 
     Examples
     --------

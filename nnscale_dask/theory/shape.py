@@ -20,8 +20,10 @@ _FAR = (
 class Shape(NamedTuple):
     """Of the innermost problem, and of the noise that is added to it."""
 
-    is_flat: bool  # The posterior is the same everywhere.
-    posterior_jumps: bool
+    is_flat: bool  # The posterior, or a numeric target's mean, is the same everywhere.
+    target_jumps: bool  # The posterior, or that mean.
+    noise_varies: bool  # A numeric target's variance.
+    noise_jumps: bool
     density_jumps: bool  # Within the support.
     has_walls: bool  # The density drops to zero from a finite value.
     has_tails: bool  # Or may have: without a density, nothing rules them out.
@@ -66,11 +68,25 @@ def shape_of(problem: Problem, n_features: int) -> Shape:
             else values
         )
 
-    is_flat = posterior_jumps = density_jumps = has_walls = False
+    def varies_and_jumps(function: Callable[[Floats], Floats]) -> tuple[bool, bool]:
+        """Numbers have any scale, so a jump is judged against their spread."""
+        values = np.asarray(function(points), float)
+        if np.ptp(values) <= 1e-14 * abs(values).max():
+            return False, False
+        jump = _largest_jump(
+            lambda where: inside(np.asarray(function(where), float)[:, None], where), starts, ends
+        )
+        return True, bool(jump > _SMALLEST_JUMP * values.std())
+
+    is_flat = target_jumps = noise_varies = noise_jumps = density_jumps = has_walls = False
+    if core.is_regression and core.provides("target_mean"):
+        mean_varies, target_jumps = varies_and_jumps(core.target_mean)
+        noise_varies, noise_jumps = varies_and_jumps(core.target_variance)
+        is_flat = not mean_varies
     if core.provides("posterior"):
         is_flat = bool(np.ptp(core.posterior(points), axis=0).max() < 1e-14)
         jump = _largest_jump(lambda where: inside(np.asarray(core.posterior(where)), where), starts, ends)
-        posterior_jumps = jump > _SMALLEST_JUMP
+        target_jumps = jump > _SMALLEST_JUMP
     has_tails = not core.period
     if knows_density:
         usual = np.median(core.density(points))
@@ -88,7 +104,9 @@ def shape_of(problem: Problem, n_features: int) -> Shape:
             has_tails = not has_walls or bool(np.any(np.asarray(core.density(far))[is_beyond] > 0))
     return Shape(
         is_flat,
-        posterior_jumps,
+        target_jumps,
+        noise_varies,
+        noise_jumps,
         density_jumps,
         has_walls,
         has_tails or bool(noise_scales(problem, n_features)),

@@ -1,18 +1,21 @@
 """The charts and tables of a study's page."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ... import schema
 from ..records import records
 from ..svg import Axis, Series, chart, count, in_groups, markers, plain, rate, signed
 from . import conclusions as study_answer
+from .conclusions import Needed
 from .terminal import difference_table, fit_table, remarks
 
 _SIZES = Axis("Reference samples, M", count)
+
+Chart = dict[str, object]  # What the template draws.
 
 
 def _by_size(of_rule: xr.Dataset, columns: Sequence[int]) -> tuple[list[Series], list[Series]]:
@@ -49,13 +52,20 @@ def _by_size(of_rule: xr.Dataset, columns: Sequence[int]) -> tuple[list[Series],
     return curves, slopes
 
 
-def _size_charts(study: xr.Dataset) -> Iterator[tuple[Any, Any]]:
+def _error_axis(of_rule: xr.Dataset) -> Axis:
+    if study_answer.is_density(of_rule):
+        return Axis("Integrated squared error")
+    title = study_answer.error_name(of_rule).capitalize()
+    if study_answer.has_limits(of_rule):
+        return Axis(f"{title} above its limit")
+    return Axis(title, plain if study_answer.is_regression(of_rule) else rate)
+
+
+def _size_charts(study: xr.Dataset) -> Iterator[tuple[Chart | None, Chart | None]]:
     groups = in_groups(study.sizes["n_features"])
     for index, rule in enumerate(study.rule.values):
         of_rule = study.isel(rule=index)
-        height = Axis("Error above its limit") if study_answer.has_limits(of_rule) else Axis("Error", rate)
-        if study_answer.is_density(of_rule):
-            height = Axis("Integrated squared error")
+        height = _error_axis(of_rule)
         for columns in groups:
             first, last = study.n_features.values[[columns[0], columns[-1]]]
             title = rule + f", n = {first} to {last}" * (len(groups) > 1)
@@ -67,8 +77,13 @@ def _size_charts(study: xr.Dataset) -> Iterator[tuple[Any, Any]]:
 
 
 def _dimension_charts(
-    study: xr.Dataset, height: Axis, values: np.ndarray, is_firm: np.ndarray, doubt: str, theory: Any = np.nan
-) -> list[Any]:
+    study: xr.Dataset,
+    height: Axis,
+    values: np.ndarray,
+    is_firm: np.ndarray,
+    doubt: str,
+    theory: ArrayLike = np.nan,
+) -> list[Chart]:
     """`values` holds estimates, lows and highs, by rule and dimension. Those not firm are hollow."""
     dimensions, charts = study.n_features.values, []
     theory = np.broadcast_to(theory, is_firm.shape)
@@ -87,7 +102,7 @@ def _dimension_charts(
     return [one for one in charts if one]
 
 
-def _needed_charts(study: xr.Dataset, needed: Sequence[dict[str, Any]]) -> list[Any]:
+def _needed_charts(study: xr.Dataset, needed: Sequence[Needed]) -> list[Chart]:
     shape = study.follows_law.shape
     basis = np.reshape([str(row["basis"]) for row in needed], shape)
     counts = np.array([[row[f"n_samples{end}"] for row in needed] for end in ("", "_low", "_high")], float)
@@ -124,13 +139,14 @@ def _trust_table(study: xr.Dataset) -> list[dict[str, str]]:
     return [row for row, n_sizes in zip(table, measured, strict=True) if n_sizes]
 
 
-def contents(study: xr.Dataset, needed: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def contents(study: xr.Dataset, needed: Sequence[Needed]) -> dict[str, object]:
     """For a fitted study with at least one measured cell."""
     curves, slopes = zip(*_size_charts(study), strict=True)
     exponents = np.array([study[f"exponent{end}"].values for end in ("", "_low", "_high")])
     return {
         "headline": study_answer.headline(study),
         "answer": study_answer.answer(study, needed),
+        "is_regression": study_answer.is_regression(study),
         "confidence": f"{study.attrs['confidence']:.0%}",
         "near_limit": study_answer.NEAR_LIMIT,
         "n_measured": int(np.isfinite(study.error.values).sum()),
@@ -151,7 +167,7 @@ def contents(study: xr.Dataset, needed: Sequence[dict[str, Any]]) -> dict[str, A
             {
                 "rule": row["rule"],
                 "n": str(row["n_features"]),
-                "target": study_answer.spell_target(row),
+                "target": study_answer.spell_target(study, row),
                 "samples": study_answer.spell_samples(row),
                 "verdict": row["verdict"] + " (extrapolated)" * (row["basis"] == "extrapolated"),
             }

@@ -9,10 +9,13 @@ import xarray as xr
 from ...forecasting.any_curve import samples_needed
 from ...law.extrapolation import has_own_law
 from ..numbers import percent, rounded
+from ..svg import plain
 
 NEAR_LIMIT = 1.05
 _CLEAR = 3  # Standard errors, before a difference is claimed.
 _MOST_RULES = 4
+
+Needed = dict[str, Any]  # A row of the table of samples needed, as it is exported.
 
 
 class _Gain(NamedTuple):
@@ -24,6 +27,14 @@ class _Gain(NamedTuple):
 def is_density(of_rule: xr.Dataset) -> bool:
     """In format 1, only its name says so."""
     return bool(np.any(of_rule.get("estimates_density", "-density" in of_rule.rule.item())))
+
+
+def is_regression(study: xr.Dataset) -> bool:
+    return study.attrs.get("task") == "numbers"
+
+
+def error_name(of_rule: xr.Dataset) -> str:
+    return "mean squared error" if is_regression(of_rule) and not is_density(of_rule) else "error"
 
 
 def has_limits(of_rule: xr.Dataset) -> bool:
@@ -84,7 +95,9 @@ def _gain_sentence(of_rule: xr.Dataset) -> Iterator[str]:
         return
     (before, after), gains = found
     rule = of_rule.rule.item()
-    what = "the error above its limit" if has_limits(of_rule) and not is_density(of_rule) else "the error"
+    what = f"the {error_name(of_rule)}"
+    if has_limits(of_rule) and not is_density(of_rule):
+        what += " above its limit"
     cuts = ", and ".join(
         f"by {100 * share:.1f} ± {max(200 * se, 0.1):.1f}% in {_dimensions(n_features)}"
         for n_features, share, se in gains
@@ -122,10 +135,10 @@ def _default_targets(of_rule: xr.Dataset) -> np.ndarray:
     return np.full(len(limits), np.ceil(least / step) * step)
 
 
-def _needed(curve: xr.Dataset, target: float, confidence: float) -> dict[str, Any]:
+def _needed(curve: xr.Dataset, target: float, confidence: float) -> Needed:
     names = "n_samples", "n_samples_low", "n_samples_high"
     measured = np.isfinite(curve.error.values)
-    unknown: dict[str, Any] = dict.fromkeys((*names, "basis"))
+    unknown: Needed = dict.fromkeys((*names, "basis"))
     if not measured.any():
         return unknown | {"verdict": "not measured"}
     limit, sizes = curve.error_limit.item(), curve.n_samples.values[measured]
@@ -134,7 +147,8 @@ def _needed(curve: xr.Dataset, target: float, confidence: float) -> dict[str, An
         return unknown | {"verdict": "unreachable, as the limit is no lower"}
     # Without a law, samples_needed would extrapolate by the model for tables, which ignores the limit.
     has_law = has_own_law(curve)
-    if not 0 <= target < 1 or not (is_reached or has_law):
+    highest = np.inf if is_regression(curve) else 1
+    if not 0 <= target < highest or not (is_reached or has_law):
         return unknown | {"verdict": "cannot tell"}
     found = samples_needed(curve, target, confidence)
     best, low, high = (found[name].item() for name in names)
@@ -148,7 +162,7 @@ def _needed(curve: xr.Dataset, target: float, confidence: float) -> dict[str, An
     }
 
 
-def needed_rows(study: xr.Dataset, target_error: float | None) -> list[dict[str, Any]]:
+def needed_rows(study: xr.Dataset, target_error: float | None) -> list[Needed]:
     """A row per curve. The default target is just above the curve's limit."""
     rows = []
     for index, rule in enumerate(study.rule.values):
@@ -164,12 +178,18 @@ def needed_rows(study: xr.Dataset, target_error: float | None) -> list[dict[str,
     return rows
 
 
-def spell_target(row: dict[str, Any]) -> str:
+def _spell_error(study: xr.Dataset, error: float) -> str:
+    return plain(error) if is_regression(study) else percent(error)
+
+
+def spell_target(study: xr.Dataset, row: Needed) -> str:
     target = row["target_error"]
-    return "" if np.isnan(target) else f"{target:.2g}" if row["estimates_density"] else percent(target)
+    if np.isnan(target):
+        return ""
+    return f"{target:.2g}" if row["estimates_density"] else _spell_error(study, target)
 
 
-def spell_samples(row: dict[str, Any]) -> str:
+def spell_samples(row: Needed) -> str:
     best, low, high = (row[f"n_samples{end}"] for end in ("", "_low", "_high"))
     if low is None or low == np.inf:
         return ""
@@ -181,22 +201,25 @@ def spell_samples(row: dict[str, Any]) -> str:
     return f"about {rounded(best)} ({span})"
 
 
-def _needed_sentence(needed: Sequence[dict[str, Any]]) -> Iterator[str]:
+def _needed_sentence(study: xr.Dataset, needed: Sequence[Needed]) -> Iterator[str]:
     rows = [row for row in needed if row["rule"] == needed[0]["rule"] and row["verdict"] != "not measured"]
     ends = rows[:1] + rows[1:][-1:]
     if not ends:
         return
-    is_shared = spell_target(ends[0]) == spell_target(ends[-1])
+    is_shared = spell_target(study, ends[0]) == spell_target(study, ends[-1])
     parts = [
         (spell_samples(row) or row["verdict"])
         + f" in {_dimensions(row['n_features'])}"
-        + f", for {spell_target(row)}" * (not is_shared)
+        + f", for {spell_target(study, row)}" * (not is_shared)
         + ", by extrapolation" * (row["basis"] == "extrapolated")
         for row in ends
     ]
-    goal = f"to reach an error of {spell_target(ends[0])}" if is_shared else "to come near its limit"
+    an_error = (
+        "a mean squared error" if is_regression(study) and not ends[0]["estimates_density"] else "an error"
+    )
+    goal = f"to reach {an_error} of {spell_target(study, ends[0])}" if is_shared else "to come near its limit"
     if is_shared and ends[0]["error_limit"] == ends[-1]["error_limit"] > 0:
-        goal += f" (its limit is {percent(ends[0]['error_limit'])})"
+        goal += f" (its limit is {_spell_error(study, ends[0]['error_limit'])})"
     if any(map(spell_samples, ends)):
         yield f"Samples that {ends[0]['rule']} needs {goal}: {'; '.join(parts)}."
     else:
@@ -204,7 +227,7 @@ def _needed_sentence(needed: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield f"No sample size can be given for {ends[0]['rule']} {goal}. Verdict: {verdicts}."
 
 
-def answer(study: xr.Dataset, needed: Sequence[dict[str, Any]]) -> list[str]:
+def answer(study: xr.Dataset, needed: Sequence[Needed]) -> list[str]:
     rules = range(min(study.sizes["rule"], _MOST_RULES))
     gains = [sentence for index in rules for sentence in _gain_sentence(study.isel(rule=index))]
-    return [*gains, *_needed_sentence(needed), _law_sentence(study)]
+    return [*gains, *_needed_sentence(study, needed), _law_sentence(study)]
