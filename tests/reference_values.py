@@ -90,3 +90,11 @@ TORUS = {
         1000000: 0.2758322832533,
     },
 }
+# RegressionTorus() at M = 1,000. (n, k): coefficient, excess by independent quadrature, and the excess in 300
+# simulated sets with its standard error.
+REGRESSION_TORUS = {
+    (2, 1): (6.28319, 0.00626708, 0.00626, 0.00002),
+    (2, 5): (3.76991, 0.00383437, 0.00384, 0.00001),
+    (3, 1): (6.85755, 0.0678556, 0.0680, 0.0002),
+    (3, 5): (2.95524, 0.0319846, 0.0321, 0.0001),
+}

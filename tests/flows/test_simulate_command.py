@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 from commands import assert_same_stores, finish, is_gone, listeners, start, wait_until
+from reference_values import REGRESSION_TORUS
 
 pytestmark = pytest.mark.slow
 SPEC = """
@@ -73,6 +74,18 @@ def test_a_full_disk_says_how_to_resume(nnscale, monkeypatch):
     code, _, err = nnscale("simulate", "spec.toml", "--no-prefect")
     assert code == 1
     assert "No space left on device. Finished work is saved" in err
+
+
+def test_a_regression_study_reports_its_law(nnscale):
+    code, out, err = nnscale("simulate", "regression", "--quick", "--no-prefect", "--json")
+    assert code == 0, err
+    fits = {(fit["rule"], fit["n_features"]): fit for fit in json.loads(out)["fits"]}
+    for (n, k), (coefficient, *_) in REGRESSION_TORUS.items():
+        fit = fits[f"{k}-NN", n]
+        assert fit["coefficient_low"] < coefficient < fit["coefficient_high"]
+        assert fit["error_limit"] == 0.25 * (1 + 1 / k)
+    assert nnscale("simulate", "regression", "--quick", "--no-prefect")[1].count("follows the law") == 6
+    assert "mean squared error" in Path("regression-quick.zarr.html").read_text()
 
 
 def test_capped_cells_are_named(nnscale):

@@ -5,11 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import stats
 
 import nnscale_dask as nn
 from nnscale_dask import problems
 from nnscale_dask.problems import GaussianPair, Torus
 from nnscale_dask.rules import parse_rule
+from nnscale_dask.simulation import stopping, sums, units
+from nnscale_dask.simulation.cell import Cell
+from nnscale_dask.specs.study import StudySpec
 
 PROBLEMS = [
     GaussianPair(0.7, 2, 0.3),
@@ -60,6 +64,14 @@ def z_scores(first, second):
     return ((first.error - second.error) / np.hypot(first.error_se, second.error_se)).values.ravel()
 
 
+def own_trials(problem, rule, seed):
+    """The mean and standard error of plain trials that no other rule shares, without a study's theory."""
+    spec = StudySpec(problem={}, n_features=[2], n_samples=[24], method="bernoulli", seed=seed)
+    cell = Cell(problem, spec, parse_rule(rule), 2, 24)
+    segment = stopping.Segment(stopping.MAIN, 0, 0, 20_000 // cell.sets_per_block)
+    return stopping.mean_score(cell, units.run_segment(cell, segment, np.full(sums.N_SUMS, np.nan)))[:2]
+
+
 @pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: type(problem).__name__)
 @pytest.mark.slow
 def test_every_rule_agrees_with_plain_trials(problem):
@@ -68,7 +80,12 @@ def test_every_rule_agrees_with_plain_trials(problem):
     plain = nn.simulate(problem, 2, 24, rules, method="bernoulli", rng=1, **BRIEF | {"max_units": 2})
     z = z_scores(fast, plain)
     assert abs(z).max() < 4.2, dict(zip(rules, z, strict=True))
-    # Rules share their draws, so their differences are a sharper test.
+    # A study's rules share their draws, and a chi-square needs independent terms.
+    means, errors = np.transpose([own_trials(problem, rule, seed) for seed, rule in enumerate(rules, 2)])
+    cells = fast.sel(rule=[parse_rule(rule).name for rule in rules]).squeeze()
+    z = (cells.error.values - means) / np.hypot(cells.error_se.values, errors)
+    assert stats.chi2.sf(np.sum(z**2), len(z)) > 1e-3
+    # On shared draws, the differences between rules are a sharper test.
     spread = np.hypot(fast.difference_se, plain.difference_se)
     assert (abs(fast.difference - plain.difference) <= 4.8 * spread + 1e-12).all()
     assert (plain.error_se < 0.03 * plain.error).sel(rule=CLASSIFIERS[0])

@@ -168,7 +168,7 @@ def test_a_function_whose_estimator_has_changed_is_refused(tmp_path):
     [
         (KNeighborsClassifier(30), "failed on 20 rows"),
         (LinearRegression(), "must predict one of the classes"),
-        (StandardScaler(), "must be a classifier"),
+        (StandardScaler(), "must be a model"),
         (lambda n_samples: None, r"must take \(n_samples, n_features\)"),
         ([KNeighborsClassifier(1), KNeighborsClassifier(3)], "Name them"),
         ("no_such_module:model", "Cannot import the rule"),
