@@ -9,7 +9,7 @@ _MOST_FEATURES = 32  # That are tested one by one.
 _SURE = 5.5  # Standard errors. Of a few hundred tests on a right problem, one fails in 100,000 problems.
 _FEWEST_HITS = 30
 _MOST_KURTOSIS = 20  # Normal noise has 3, and exponential noise 9.
-_ROUNDING = 1e-6  # Of the targets' spread, as in single precision.
+_ROUNDING = 1e-4  # Of the targets' spread. Residuals far below it may come from single precision.
 
 
 def _is_off(terms: Floats, variances: Floats) -> bool:
@@ -55,19 +55,20 @@ def _check_moments(problem: Problem, points: Floats, targets: Floats) -> None:
         problem.target_mean(points),
         problem.target_variance(points),
     )
-    units = np.sqrt(variances + (_ROUNDING * targets.std()) ** 2).clip(1e-150)
+    # With the mean variance added, a few points that claim almost none cannot drown the rest.
+    units = np.sqrt(variances + np.mean(variances) + (_ROUNDING * targets.std()) ** 2).clip(1e-150)
     residuals = (targets - means) / units
     levels = np.reshape(means, (-1, 1))
     probes = np.hstack([_probes(points, points, problem.period), _probes(levels, levels, None)])
     terms = residuals[:, None] * np.column_stack([np.ones(len(points)), probes])
-    # Adding one to each variance lets the rounding of targets without noise pass.
-    if not np.isfinite(terms).all() or _is_off(terms, terms**2 + 1):
+    # A little more variance lets the rounding of targets without noise pass.
+    if not np.isfinite(terms).all() or _is_off(terms, terms**2 + 0.01):
         raise ValueError(
             f"{name}.target_mean disagrees with the targets that {name}.sample draws. "
             "It must be their mean at each point."
         )
     surplus = (residuals**2 - variances / units**2)[:, None] * np.hstack([1 + probes, 1 - probes])
-    scores = surplus.sum(axis=0) / np.sqrt((surplus**2 + 1).sum(axis=0))
+    scores = surplus.sum(axis=0) / np.sqrt((surplus**2 + 0.01).sum(axis=0))
     # Under heavy tails a sample's variance is usually too low, so only one that is too high is evidence.
     is_light_tailed = np.mean(residuals**4) <= _MOST_KURTOSIS * np.mean(residuals**2) ** 2
     if scores.max() > _SURE or (is_light_tailed and scores.min() < -_SURE):

@@ -1,5 +1,6 @@
 """What theory expects of a study, as variables beside its measurements."""
 
+import math
 from contextlib import suppress
 from functools import cache
 from typing import TypeGuard
@@ -10,15 +11,16 @@ import xarray as xr
 from .. import schema
 from ..problems import Problem
 from ..problems.base import Floats, ProductProblem, knows_target
-from ..rules import FittedRule, NeighborRule, ParzenRule, Rule, parse_rule
+from ..rules import FittedRule, NeighborRule, ParzenRule, Rule, parse_rule, unweighted
 from ..specs.study import StudySpec
 from ..theory import parzen_mise
 from ..theory.coefficients import find_coefficient, is_unbiased_at_the_boundary, jump_note, roughness
-from ..theory.drawn import NoCoefficientError
+from ..theory.drawn import MOST_DRAWN_FEATURES, NoCoefficientError
 from ..theory.exact import exact_excess
 from ..theory.limits import Limit, find_limit
 from ..theory.quadrature import unwrap
 from ..theory.shape import Shape, shape_of
+from ..theory.smoothing import bias_term, variance_term
 
 _Known = dict[str, float | str | Floats]  # Values of schema.THEORY.
 
@@ -51,6 +53,29 @@ def _bias_of_means(rule: NeighborRule | ParzenRule, dimension: int, shape: Shape
     return 4, ""
 
 
+def _coefficient_of_means(
+    problem: Problem, rule: NeighborRule | ParzenRule, n_features: int, shape: Shape, bias_order: float
+) -> _Known:
+    """The sum of whichever terms lead, if all of those are known."""
+    if rule.is_best or unweighted(rule) or shape.has_tails or not problem.provides("density"):
+        return {}
+    core, width = unwrap(problem, n_features)
+    if not knows_target(problem) or width > MOST_DRAWN_FEATURES or core.intrinsic_dimension(width) < width:
+        return {}
+    dimension = problem.intrinsic_dimension(n_features)
+    if (
+        dimension < n_features and not problem.period
+    ):  # A tilted plane cuts a cube or a ball into other shapes.
+        return {}
+    of_variance, of_width = rule.rates(dimension)
+    rates = {variance_term: of_variance, bias_term: bias_order * of_width}
+    leading = [term for term, rate in rates.items() if math.isclose(rate, min(rates.values()))]
+    if bias_term in leading and bias_order != 4:
+        return {}
+    values, errors = zip(*(term(problem, rule, n_features, shape) for term in leading), strict=True)
+    return {"coefficient_theory": sum(values), "coefficient_theory_se": math.hypot(*errors)}
+
+
 def _law_of_smoothing(
     problem: Problem, rule: NeighborRule | ParzenRule, n_features: int, shape: Shape
 ) -> _Known:
@@ -78,11 +103,15 @@ def _law_of_smoothing(
     if broken := rule.broken_condition(dimension):
         note = f"the schedule breaks the conditions for convergence, as {broken}"
         exponent = rule.exponent(dimension)
-    return {
+    law: _Known = {
         "exponent_theory": exponent,
         "correction_exponent": min(abs(exponent), of_width),
         "theory_note": note,
     }
+    if problem.is_regression and not (rule.estimates_density or note):
+        with suppress(NoCoefficientError):
+            law |= _coefficient_of_means(problem, rule, n_features, shape, bias_order)
+    return law
 
 
 def _is_uniform(problem: Problem, n_features: int) -> bool:

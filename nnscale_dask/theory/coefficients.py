@@ -35,7 +35,7 @@ def log_ball_volume(dimension: int, power: float = 2.0) -> float:
     return dimension * (math.log(2) + math.lgamma(1 + 1 / power)) - math.lgamma(1 + dimension / power)
 
 
-def _neighbor_spread(dimension: int, k: int, power: float) -> float:
+def neighbor_spread(dimension: int, k: int, power: float) -> float:
     """The mean square of one coordinate of a neighbour's offset, where M p(x) = 1."""
     in_unit_ball = 1 / 3
     if power < math.inf:
@@ -189,7 +189,7 @@ def find_coefficient(problem: Problem, n_features: int, k: int, p: float, shape:
             integral = coefficient_integral(core, width, dimension, shape)
         else:
             integral = _by_draws(core, width, dimension, k, shape)
-    factor = _neighbor_spread(dimension, k, p)
+    factor = neighbor_spread(dimension, k, p)
     if (
         core.is_regression
     ):  # The neighbours' directions are independent, so their mean has a k-th of the variance.
@@ -198,7 +198,7 @@ def find_coefficient(problem: Problem, n_features: int, k: int, p: float, shape:
         factor *= (2 * np.pi * scale**2) ** (1 / dimension) / math.sqrt(power)
     if core.period:  # Wrappers add uniform features.
         factor *= core.period ** (2 / dimension * (dimension - unwrap(problem, n_features)[1]))
-    return Limit(float(factor * integral.value), float(factor * integral.standard_error))
+    return integral.times(factor)
 
 
 def coefficient(problem: Problem, n_features: int, n_neighbors: int = 1, p: float = 2.0) -> float:

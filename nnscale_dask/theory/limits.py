@@ -19,6 +19,9 @@ class Limit(NamedTuple):
     value: float
     standard_error: float
 
+    def times(self, factor: float) -> "Limit":
+        return Limit(float(factor * self.value), float(factor * self.standard_error))
+
 
 def limiting_loss(posterior: Floats, n_neighbors: int | None) -> Floats:
     """The chance of an error at each point, for k-NN or, given None, the Bayes classifier."""
@@ -41,8 +44,7 @@ def _squared_limit(problem: Problem, n_features: int, n_neighbors: int | None, s
         noise = Limit(problem.noise**2 * (1 + problem.ripple * problem.noise_ripple / 2), 0.0)
     else:
         noise = _mean_of_draws(problem.target_variance, problem, n_features, seed)
-    factor = 1 if n_neighbors is None else 1 + 1 / n_neighbors
-    return Limit(factor * noise.value, factor * noise.standard_error)
+    return noise if n_neighbors is None else noise.times(1 + 1 / n_neighbors)
 
 
 def find_limit(problem: Problem, n_features: int, n_neighbors: int | None, seed: int = 0) -> Limit:

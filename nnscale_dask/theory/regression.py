@@ -10,14 +10,14 @@ from .limits import Limit
 from .quadrature import panels
 from .shape import Shape
 
-_TORUS_NODES = 4096  # The trapezoid rule converges geometrically, even at a ripple of 0.999.
+TORUS_ANGLES = 2 * np.pi * np.arange(4096) / 4096  # Enough for the trapezoid rule at a ripple of 0.999.
 _BESSEL_TERMS = 16  # Up to a radius of 1/2, the next is below 1e-20.
 _LOST_MASS = 1e-16
 
 
 def _torus_integral(problem: RegressionTorus, width: int, power: float) -> float:
     """Each feature adds 2 pi^2 amplitude^2 to the mean of |grad m|^2. Only the first meets the ripples."""
-    angles = 2 * np.pi * np.arange(_TORUS_NODES) / _TORUS_NODES
+    angles = TORUS_ANGLES
     density = 1 + problem.ripple * np.cos(2 * angles)
     of_mean = (2 * np.pi * problem.amplitude) ** 2 * (np.sin(angles) ** 2 + (width - 1) / 2)
     swing = (4 * np.pi * problem.noise) ** 2 * problem.noise_ripple
