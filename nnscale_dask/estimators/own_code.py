@@ -12,7 +12,7 @@ import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 
 import numpy as np
 
@@ -130,6 +130,8 @@ def _parts(value: object) -> list[object]:
             with suppress(ValueError):  # It is empty.
                 return [value.cell_contents]
             return []
+        case MethodType():
+            return [value.__func__, value.__self__]
         case property():
             return [value.fget, value.fset]
         case staticmethod() | classmethod():
@@ -144,29 +146,37 @@ def _parts(value: object) -> list[object]:
             return list(value.items())
     if isinstance(value, _GENERATORS):
         return []
-    if callable(value) and hasattr(value, "__wrapped__"):  # A cached or compiled function.
+    # A library's cached or compiled function also holds what it has done so far.
+    if callable(value) and hasattr(value, "__wrapped__") and not _is_own(type(value)):
         return [type(value), value.__wrapped__]
     return _pickled_parts(value)
 
 
 def code_digest(source: object) -> str:
-    """The hash, or an empty string if `source` reaches none of the user's code."""
-    digest, waiting, has_own_code = hashlib.sha256(), [source], False
-    seen: dict[int, tuple[int, object]] = {}  # Keeping each value keeps its id from being used again.
-    while waiting:
-        value = waiting.pop()
-        if type(value) in _PLAIN:
+    """The hash, or an empty string if `source` reaches none of the user's code.
+
+    A value's hash is that of its parts' hashes, so it does not matter which equal values are one object.
+    """
+    root = [source]
+    known: dict[int, tuple[bytes, object]] = {}  # Keeping each value keeps its id from being used again.
+    path = [(id(root), list(root), hashlib.sha256())]  # Not recursion, which a large package would overflow.
+    while True:
+        key, parts_left, digest = path[-1]
+        if not parts_left:
+            path.pop()
+            if not path:
+                break
+            known[key] = digest.digest(), known[key][1]
+            path[-1][2].update(digest.digest())
+        elif type(value := parts_left.pop()) in _PLAIN:
             digest.update(
-                b"%d:%b" % (len(value), value) if isinstance(value, bytes) else f"{value!a};".encode()
+                hashlib.sha256(value if isinstance(value, bytes) else ascii(value).encode()).digest()
             )
-        elif id(value) in seen:
-            digest.update(f"again {seen[id(value)][0]};".encode())
+        elif id(value) in known:
+            digest.update(known[id(value)][0])
         else:
-            # Python may or may not share equal constants, and they cannot hold themselves.
-            if not isinstance(value, tuple | frozenset | CodeType | np.dtype):
-                seen[id(value)] = len(seen), value
-            has_own_code |= _is_own(value)
-            parts = _parts(value)
-            digest.update(f"{type(value).__name__} of {len(parts)};".encode())
-            waiting += parts
+            # Until its hash is known, its name stands for it among its own parts.
+            known[id(value)] = str(getattr(value, "__qualname__", "")).encode(), value
+            path.append((id(value), _parts(value), hashlib.sha256(type(value).__name__.encode())))
+    has_own_code = any(_is_own(value) for _, value in known.values())
     return digest.hexdigest()[:16] if has_own_code else ""

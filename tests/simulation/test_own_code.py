@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import cloudpickle
 import pytest
 import xarray as xr
 from sklearn.linear_model import Ridge
@@ -183,6 +184,13 @@ def test_other_processes_agree(write, tmp_path):
             [sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True
         )
         assert printed.split() == fingerprints()
+
+
+def test_packing_a_model_for_the_workers_changes_nothing(write):
+    write("threading.Lock()", "__import__('contextlib').nullcontext()")  # A lock cannot be packed.
+    before = fingerprints()
+    cloudpickle.loads(cloudpickle.dumps(own.load(OwnRule("my_model:Mine"))))
+    assert fingerprints() == before
 
 
 def test_a_model_from_a_library_has_no_code_of_the_users():
