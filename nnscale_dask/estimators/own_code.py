@@ -147,8 +147,8 @@ def _parts(value: object) -> list[object]:
     if isinstance(value, _GENERATORS):
         return []
     # A library's cached or compiled function also holds what it has done so far.
-    if callable(value) and hasattr(value, "__wrapped__") and not _is_own(type(value)):
-        return [type(value), value.__wrapped__]
+    if callable(value) and "__wrapped__" in getattr(value, "__dict__", ()) and not _is_own(type(value)):
+        return [type(value), vars(value)["__wrapped__"]]
     return _pickled_parts(value)
 
 
