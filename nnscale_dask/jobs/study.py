@@ -207,9 +207,12 @@ class Study(Job[xr.Dataset]):
         return Unit(label, partial(_run_each, works), partial(self._record, parts))
 
     def work(self) -> Work:
-        total = sum(state.quota.expected_blocks * state.cell.block_seconds for state in self._states)
-        left = sum(state.blocks_left * state.cell.block_seconds for state in self._states)
-        return Work(total - left, total, f"{len(self._states) - self._n_open}/{len(self._states)} cells")
+        done = total = 0.0
+        for state in self._states:
+            # Cell by cell, since the rounding in a difference of totals would pass for very slow progress.
+            done += (state.quota.expected_blocks - state.blocks_left) * state.cell.block_seconds
+            total += state.quota.expected_blocks * state.cell.block_seconds
+        return Work(done, total, f"{len(self._states) - self._n_open}/{len(self._states)} cells")
 
     def finish(self) -> xr.Dataset:
         result = fit_power_law(self._results.compared()).assign_attrs(status="finished")

@@ -92,6 +92,7 @@ def test_the_torus_gives_the_reference_values(n, k):
     assert abs(cell.excess - simulated) < 3 * np.hypot(cell.excess_se, simulated_se)
 
 
+@pytest.mark.slow
 def test_the_fit_finds_the_reference_coefficients():
     sizes = [32, 64, 125, 250, 500, 1000, 2000, 4000]
     study = nn.simulate(TORUS, [2, 3], sizes, ["1-NN", "5-NN"], target_rse=0.01)
@@ -234,6 +235,7 @@ def test_least_squares_has_its_known_error():
     assert abs(cell.error - expected) < 4 * cell.error_se < 0.04
 
 
+@pytest.mark.slow
 def test_growing_k_and_windows_approach_the_noise_at_the_rate_of_theory():
     rules = ["optimal-NN(k1=0.2)", "parzen(h1=0.1)"]
     study = nn.simulate(
@@ -281,6 +283,7 @@ def test_the_coefficient_of_a_local_mean_agrees_with_simulation(rule):
     assert drawn.coefficient_theory.item() == pytest.approx(cell.coefficient_theory.item(), rel=0.02)
 
 
+@pytest.mark.slow
 def test_walls_slow_a_growing_mean():
     class Bare(Ramp):
         def sample(self, rng, n_samples, n_features):
@@ -306,6 +309,7 @@ def test_no_fixed_choice_beats_the_best_one():
         assert (study.difference >= -3 * study.difference_se - 0.05 * study.excess[0]).all()
 
 
+@pytest.mark.slow
 def test_the_targets_units_change_nothing():
     rules = ["3-NN", "parzen(h1=0.3)", "parzen(h1=0.3, window=epanechnikov)"]
     settings = {"n_features": 2, "n_samples": 50, "rules": rules, "target_rse": 0.05}

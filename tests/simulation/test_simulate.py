@@ -202,6 +202,16 @@ def test_a_large_cluster_gets_longer_units_and_the_same_result(monkeypatch):
     assert counts[1] < counts[0] / 2
 
 
+def test_tuning_leaves_no_rounding_to_be_taken_for_progress():
+    spec = load_spec(
+        "paper", n_features=[2], n_samples=[20, 30, 50, 70], rules=["9-NN-density"], unit_seconds=0.01
+    )
+    with study_job.Study(spec) as job:
+        for unit in list(iter(lambda: job.next_unit(1), None)):
+            unit.on_receipt(unit.work())
+            assert job.work().done == 0
+
+
 def test_other_data_is_never_overwritten(tmp_path):
     xr.Dataset({"x": [1]}).to_zarr(tmp_path / "theirs.zarr", consolidated=False)
     (tmp_path / "notes.txt").write_text("mine")
