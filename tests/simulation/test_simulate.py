@@ -202,14 +202,19 @@ def test_a_large_cluster_gets_longer_units_and_the_same_result(monkeypatch):
     assert counts[1] < counts[0] / 2
 
 
-def test_tuning_leaves_no_rounding_to_be_taken_for_progress():
-    spec = load_spec(
-        "paper", n_features=[2], n_samples=[20, 30, 50, 70], rules=["9-NN-density"], unit_seconds=0.01
-    )
+def test_tuning_leaves_no_rounding_to_be_taken_for_progress(monkeypatch):
+    monkeypatch.setattr(segment_queue, "_USUAL_SECONDS_PER_THREAD", 1e-9)
+    monkeypatch.setattr(segment_queue, "_SHORTEST_UNIT", 0)
+    rules = ["1-NN", "9-NN-density"]
+    spec = load_spec("paper", n_features=[2], n_samples=[20, 30, 50, 70], rules=rules)
     with study_job.Study(spec) as job:
-        for unit in list(iter(lambda: job.next_unit(1), None)):
+        waiting = list(iter(lambda: job.next_unit(1), None))
+        done = []
+        for unit in sorted(waiting, key=lambda unit: unit.label.startswith("tuning")):
             unit.on_receipt(unit.work())
-            assert job.work().done == 0
+            done.append(job.work().done)
+    assert done[-5] > 0
+    assert len(set(done[-5:])) == 1  # The last four units tuned their cells.
 
 
 def test_other_data_is_never_overwritten(tmp_path):
