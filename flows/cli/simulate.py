@@ -64,7 +64,7 @@ def simulate(
     Parameters
     ----------
     spec
-        A preset (paper, grid), or a TOML file.
+        A preset (paper, grid, regression), or a TOML file.
     output
         The Zarr store. By default it is named after the spec.
     quick

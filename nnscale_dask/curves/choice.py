@@ -26,6 +26,8 @@ def best_of(estimates: Sequence[Estimate], owners: Integers) -> tuple[int, float
     root = axes * np.sqrt(variances.clip(0)) @ axes.T
     noise = np.random.default_rng(0).normal(size=(_N_DRAWS // 2, len(estimates))) @ root
     noise = np.vstack([noise, -noise])
-    luck = noise[np.arange(_N_DRAWS), np.argmin(losses + noise, axis=1)].mean()
+    redrawn = np.maximum(losses + noise, 0)  # No luck can beat a perfect score.
+    chosen = np.where(redrawn.min(axis=1) < losses[best], redrawn.argmin(axis=1), best)
+    luck = noise[np.arange(_N_DRAWS), chosen].mean()
     # The losses are already spread by one draw of noise, which among equals hides this factor of the effect.
     return best, float(max(0, -np.sqrt(2) * luck))

@@ -147,7 +147,13 @@ def _reading(scaled: Scaled, spec: AssessSpec) -> Reading:
     is_dropped = [
         name in view.dropped or name.partition("[")[0] in view.dropped for name in map(str, frame.columns)
     ]
-    frame = frame.iloc[rows, ~np.array(is_dropped)].reset_index(drop=True)
+    frame = frame.iloc[rows].reset_index(drop=True)
+    for position in np.flatnonzero(
+        is_dropped
+    ):  # It stays, and says nothing, since a pipeline may count columns.
+        frame.isetitem(
+            position, frame.iloc[np.full(len(rows), frame.iloc[:, position].notna().argmax()), position].array
+        )
     return Reading(table, Features(table.points, _with_gaps(view, rows), frame))
 
 
@@ -208,7 +214,9 @@ def assess_table(whole: WholeTable, spec: AssessSpec) -> Assessment:
     assessment = _assessment(scaled, spec)
     if scaled.view is naive:
         return assessment
-    as_it_stands = _reading(first if first.view is naive else Scaled.of(naive, spec), spec)
+    if first.view is not naive:
+        first = Scaled.of(replace(naive, dropped=first.view.dropped), spec)
+    as_it_stands = _reading(first, spec)
     score = type(assessment.score).of(as_it_stands.table.target, _positive_name(assessment))
     return assessment._replace(naive=(as_it_stands, score))
 

@@ -157,7 +157,9 @@ def _cells(curve: xr.Dataset) -> list[dict[str, str | int | float | None]]:
         curve = curve.rename(
             error="rmse", error_se="rmse_se", absolute_error="mae", absolute_error_se="mae_se"
         )
-    cells = curve[[name for name in curve if curve[name].dims == schema.CELL]].to_dataframe(schema.CELL)
+    cells = curve[[name for name in sorted(map(str, curve)) if curve[name].dims == schema.CELL]].to_dataframe(
+        schema.CELL
+    )
     frame = cells.dropna(how="all").reset_index()
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
@@ -205,7 +207,7 @@ def conclude(curve: xr.Dataset, question: Question) -> Answer:
         need=_need(first, question, families),
         traits={
             str(name): value.item()
-            for name, value in first.items()
+            for name, value in sorted(first.items(), key=lambda item: str(item[0]))
             if not value.dims and name not in schema.FULL_SIZE | schema.BY_RULE
         },
         cells=_cells(curve),

@@ -15,8 +15,8 @@ _HORIZON = schema.FORECAST_FACTORS.index(8)
 _WORTHWHILE_GAIN = 0.15  # Of the loss, at eight times the data.
 _SURE_GAIN = 0.1  # Enough if the whole interval shows some gain.
 _TELLING_LEAD = 0.2  # Of the constant answer's loss. A lead that would matter if it were real.
-# In standard errors. The model is the best of about a dozen, so its signs of learning must be stronger.
-_SURE_SIGN, _SUGGESTIVE_SIGN = 3, 2
+# In standard errors. A model is the best of about a dozen, and on noise its folds are also far from independent.
+_SURE_SIGN, _SUGGESTIVE_SIGN, _SURE_LEAD_OF_A_MODEL = 4, 2.3, 3
 
 
 class Reason(StrEnum):
@@ -40,8 +40,14 @@ def has_missed_back_test(row: xr.Dataset) -> bool:
     return bool(today(row) < row.back_test_error_low or today(row) > row.back_test_error_high)
 
 
-def beats_the_constant(row: xr.Dataset) -> bool:
-    return bool(interval_of(row, z=2)[1] < row.constant_loss)
+def beats_the_constant(row: xr.Dataset, z: float = 2) -> bool:
+    return bool(interval_of(row, z)[1] < row.constant_loss)
+
+
+def _has_learnt(row: xr.Dataset) -> bool:
+    if not row.is_fitted:
+        return beats_the_constant(row)
+    return bool(beats_the_constant(row, _SURE_LEAD_OF_A_MODEL) or row.sign_of_learning > _SURE_SIGN)
 
 
 def _may_have_learnt(row: xr.Dataset) -> bool:
@@ -59,7 +65,7 @@ def judge(curve: xr.Dataset) -> Judgement:
         return Judgement(CANNOT_TELL, Reason.IN_DOUBT)
     if row.n_groups < FEWEST[row.attrs["left_out"]] or row.n_rows < FEWEST["rows"]:
         return Judgement(CANNOT_TELL, Reason.TOO_FEW)
-    if not (beats_the_constant(row) or row.sign_of_learning > _SURE_SIGN):
+    if not _has_learnt(row):
         if _may_have_learnt(row):
             return Judgement(CANNOT_TELL, Reason.TOO_NOISY)
         return Judgement(GUESSING, Reason.GUESSING)

@@ -105,7 +105,7 @@ def test_a_pipeline_gets_the_tables_own_columns(rng, columns):
 
 def test_a_pipeline_that_cannot_take_the_table_never_gets_other_columns(rng):
     model = make_pipeline(make_column_transformer(("passthrough", [0, 1])), LogisticRegression())
-    with pytest.raises(ValueError, match=r"Pipeline failed on .* could not convert"):
+    with pytest.raises(ValueError, match=r"Pipeline.* failed on .* could not convert"):
         nn.assess(mixed_table(rng), "y", model=model)
 
 

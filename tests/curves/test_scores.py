@@ -65,6 +65,10 @@ def test_the_interval_holds_even_with_twenty_rare_rows(name):
     """Over 150 draws, a coverage of 95% has a standard error of 1.8 points."""
     score, n_held = SCORES[name](1), 0
     truth = score.estimate(held_out(name, 999, 60_000, 0.05)[0]).loss
+    if score.has_threshold:  # The truth is then that of a threshold from as few rows.
+        truth = np.mean(
+            [score.estimate(held_out(name, seed, 400, 0.05)[0]).loss for seed in range(1000, 1200)]
+        )
     for seed in range(150):
         cases, _ = held_out(name, seed, 400, 0.05)
         estimate, rows = score.estimate(cases), np.arange(400)
@@ -86,12 +90,12 @@ def test_a_threshold_never_depends_on_the_labels_of_its_own_fold():
 def test_the_allowance_for_a_choice_undoes_its_luck_and_spares_a_clear_winner():
     rng, rows, corrected, raw = np.random.default_rng(0), np.arange(200), [], []
     for _ in range(300):
-        estimates = [Estimate.of_mean(losses, np.ones(200)) for losses in rng.normal(size=(6, 200))]
+        estimates = [Estimate.of_mean(losses, np.ones(200)) for losses in 5 + rng.normal(size=(6, 200))]
         best, flattery = best_of(estimates, rows)
-        raw.append(estimates[best].loss)
-        corrected.append(estimates[best].loss + flattery)
+        raw.append(estimates[best].loss - 5)
+        corrected.append(estimates[best].loss - 5 + flattery)
     assert abs(np.mean(corrected)) < 3 * np.std(corrected) / 300**0.5 < -np.mean(raw) / 5
-    assert best_of([*estimates, estimates[0]._replace(loss=-1)], rows) == (6, pytest.approx(0, abs=1e-6))
+    assert best_of([*estimates, estimates[0]._replace(loss=4)], rows) == (6, pytest.approx(0, abs=1e-6))
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])

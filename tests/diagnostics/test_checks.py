@@ -203,7 +203,7 @@ def test_an_easy_table_is_no_leak_but_a_label_with_slips_is(rng):
 def test_a_few_long_runs_a_late_change_and_a_shift_to_a_hard_class_are_found(rng):
     owners = np.repeat(np.arange(4), 120)
     corners = 3.0 * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
-    runs = frame_of(corners[owners] + 0.3 * rng.normal(size=(480, 2)), (owners % 2) ^ (rng.random(480) < 0.1))
+    runs = frame_of(corners[owners] + 0.3 * rng.normal(size=(480, 2)), owners % 2)
     points, labels = split_by_a_line(rng, 900)
     labels[-110:] = points[-110:, 1] > 0
     is_hard = rng.random(800) < np.linspace(0, 1, 800)

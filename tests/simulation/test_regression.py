@@ -358,6 +358,15 @@ def test_the_page_speaks_of_squared_errors():
     assert "52.5%" not in page
 
 
+def test_a_squared_error_above_one_is_reported_as_it_is():
+    study = nn.simulate(RegressionTorus(30, 15), 2, [20, 50, 100, 200, 400], target_rse=0.02)
+    page = render_page(study, "a.zarr")
+    assert "to reach a mean squared error of 472.5 (its limit is 450): about 2" in page
+    assert "1-NN tends to a mean squared error of 450; the noise&#39;s variance is 225." in page
+    band = nn.forecast(study, 4000)
+    assert band.error_low < theory.exact_error(RegressionTorus(30, 15), 2, 4000) < band.error_high
+
+
 def changed(**methods):
     return type("Changed", (Ramp,), methods)()
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy import special
 
 from ...interface import setting
 from ...kernels.runtime.jit import Floats, Integers
@@ -50,6 +51,14 @@ class Estimate(NamedTuple):
         """Rows of one owner may be alike."""
         parts = self.by_owner(owners)
         return float(np.sqrt(parts @ parts * len(parts) / (len(parts) - 1))) if len(parts) > 1 else np.nan
+
+    def in_standard_errors(self, owners: Integers, least_error: float = 0) -> float:
+        """The normal deviate that is as unlikely as its t statistic."""
+        error = np.fmax(self.standard_error(owners), least_error)
+        if not error > 0:
+            return 0.0
+        chance = special.stdtr(max(1, len(np.unique(owners)) - 1), -self.loss / error)
+        return float(-special.ndtri(np.clip(chance, 1e-300, 1 - 1e-16)))
 
     def skew(self, owners: Integers) -> float:
         """How fast the variance grows with the loss. It is large where a few owners carry most of it."""

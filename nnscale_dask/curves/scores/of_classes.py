@@ -65,10 +65,9 @@ class ClassScore(Score):
                 held_out, ClassPredictions.unpacked(held_out.predictions).guesses[:, -1]
             )
         # A class of one row has no spread of its own, and may still have been guessed.
-        by_chance = np.sqrt(np.sum(1 / counts) / 3) / len(counts) ** 1.5
-        return float(
-            (1 - 1 / len(counts) - estimate.loss) / np.fmax(estimate.standard_error(owners), by_chance)
-        )
+        by_chance = np.sqrt(np.sum(1 / counts) / (len(counts) + 1)) / len(counts)
+        gain = Estimate(1 - 1 / len(counts) - estimate.loss, -estimate.influences)
+        return gain.in_standard_errors(owners, by_chance)
 
     def beside(self, held_out: HeldOut) -> Figures:
         guesses = self.decisions(held_out)

@@ -35,7 +35,7 @@ class Residual(Score):
             for own in (held_out.predictions[:, 0], held_out.truth.values)
         )
         estimate = Estimate.of_mean((first - first.mean()) * (second - second.mean()), held_out.weights)
-        return estimate.loss / (estimate.standard_error(owners) or math.inf)
+        return estimate.in_standard_errors(owners)
 
     def beside(self, held_out: HeldOut) -> Figures:
         return Figures((Rmse().estimate(held_out), Mae().estimate(held_out)))

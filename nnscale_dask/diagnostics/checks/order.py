@@ -71,8 +71,21 @@ def _of_the_latest(estimate: Estimate, blocks: Integers) -> Contrast:
     is_late = blocks >= _N_BLOCKS - _N_LATEST
     share = max(is_late.mean(), 1 / len(blocks))
     rise = float(estimate.influences[is_late].sum() / share)
-    within = estimate.influences - np.where(is_late, rise, -rise * share / (1 - share)) / len(blocks)
+    explained = np.column_stack([np.ones(len(blocks)), is_late, blocks])
+    within = estimate.influences - explained @ np.linalg.lstsq(explained, estimate.influences)[0]
     return Contrast(Estimate(rise, within * np.sqrt(1 / share - 1)), estimate.loss + rise, blocks)
+
+
+def _as_far_as_labels_conflict(contrast: Contrast, near_loss: float, baseline: float) -> Contrast:
+    """Labels that change also conflict, so their rise is not far above the loss. The rest is from unseen kinds of row.
+
+    The whole table has seen those, so they count only if one half teaches nothing about the other.
+    """
+    if contrast.loss >= baseline or contrast.rise.loss <= near_loss:
+        return contrast
+    excess = contrast.rise.loss / max(near_loss, np.finfo(float).eps)
+    loss = contrast.loss - contrast.rise.loss + near_loss
+    return contrast._replace(loss=loss, overstatement=contrast.overstatement * excess)
 
 
 def _candidates(
@@ -84,9 +97,8 @@ def _candidates(
     # Half a table away is as far as the next case lies from an average row. The control keeps each block whole.
     halves, mixed = blocks >= _N_BLOCKS // 2, np.isin(blocks % 4, (1, 2))
     drift = Contrast.each(probe.barring(halves.astype(np.int64)), probe.barring(mixed.astype(np.int64)), own)
-    # Labels that change also conflict, so the rise cannot be far above the loss. More comes from unseen kinds of row.
     drift = [
-        one._replace(rise=one.rise._replace(loss=min(one.rise.loss, near.loss)))
+        _as_far_as_labels_conflict(one, near.loss, probe.baseline)
         for one, near in zip(drift, by_block, strict=True)
     ]
     drift += [_of_the_latest(estimate, own) for estimate in by_block]

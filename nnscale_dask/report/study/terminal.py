@@ -36,10 +36,13 @@ def _with_interval(row: Row, name: str) -> str:
         return ""
     estimate, low, high = (row[name + end] for end in ("", "_low", "_high"))
     shorter, longer = sorted([estimate - low, high - estimate])
-    spell = f"{{:.{_decimals(longer)}f}}".format if longer < 1e4 else "{:.2g}".format
+    spell = spell_spread = f"{{:.{_decimals(longer)}f}}".format
+    if longer >= 1e4:  # As a squared error may be. The estimate keeps the digits that its interval allows.
+        digits = 2 + int(np.log10(max(abs(estimate) / longer, 1)))
+        spell, spell_spread = f"{{:.{digits}g}}".format, "{:.2g}".format
     hides_a_bound = abs(estimate) < longer and low * high >= 0  # As a limit's, which stops at zero.
     if longer <= _LOPSIDED * shorter and not hides_a_bound:
-        return f"{spell(estimate)} ± {spell(longer)}"
+        return f"{spell(estimate)} ± {spell_spread(longer)}"
     return f"{spell(estimate)} ({spell(low)} to {spell(high)})"
 
 
@@ -208,9 +211,13 @@ def remarks(study: xr.Dataset) -> list[str]:
         limits = study.error_limit.sel(rule=rule)
         if limits.min() == limits.max() > 0:
             bayes = study.sel(rule=rule).bayes_error.values[0]
-            sentences.append(
-                f"{rule} tends to P_inf = {limits.values[0]:.5f}; the Bayes error is {bayes:.6f}."
-            )
+            limit = limits.values[0]
+            if study.attrs.get("task") == "numbers":
+                sentences.append(
+                    f"{rule} tends to a mean squared error of {limit:.5g}; the noise's variance is {bayes:.5g}."
+                )
+            else:
+                sentences.append(f"{rule} tends to P_inf = {limit:.5f}; the Bayes error is {bayes:.6f}.")
     sentences += _formulas(study)
     sentences += _in_plain_words(study)
     level = f"Intervals are {study.attrs.get('confidence', 0.95):.0%}"
