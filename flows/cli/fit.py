@@ -52,6 +52,7 @@ def fit(
     one_term: bool = False,
     n_features: int | None = None,
     confidence: float = 0.95,
+    encoding: str | None = None,
     json: bool = False,
 ) -> None:
     """Fit the power law to a study, finished or not, or to any learning curve. The input is left as it is.
@@ -78,6 +79,8 @@ def fit(
         Test a table's curve against -2/n.
     confidence
         The level of the intervals.
+    encoding
+        Of a text file that is not UTF-8, such as cp1252.
     json
         Print one JSON object.
     """
@@ -95,6 +98,7 @@ def fit(
         max_samples=max_samples,
         one_term=one_term,
         n_features=n_features,
+        encoding=encoding,
     )
     named = [dim for dim in ("rule", "n_features") if dim in study.coords and dim not in study.dims]
     study = study.expand_dims(named).transpose(*sweep_dims(study), "rule", ..., "n_samples")

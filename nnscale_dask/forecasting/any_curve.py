@@ -15,6 +15,7 @@ from ..law.power_law import is_fit, up_to_date
 from ..law.sweeps import each_row, labelled, over_sweep
 from .bands import band_of, needed_of
 from .network import CALIBRATED_LEVEL
+from .stored import score_of
 
 
 def _checked(curve: object, confidence: float) -> xr.Dataset:
@@ -22,7 +23,7 @@ def _checked(curve: object, confidence: float) -> xr.Dataset:
         "anchor_error" in curve or set(schema.MEASURED) <= set(curve)
     ):
         raise ValueError("curve must be a Dataset from learning_curve, simulate or fit_power_law.")
-    if not 0 < confidence < 1:
+    if not (isinstance(confidence, float) and 0 < confidence < 1):
         raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
     curve = up_to_date(curve)
     if "anchor_error" not in curve and curve.error.isnull().all():
@@ -78,28 +79,45 @@ def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBR
     Returns
     -------
     xarray.Dataset
-        `error`, `error_low` and `error_high` over rule, n_features and n_samples.
+        `error`, `error_low` and `error_high` over rule, n_features and n_samples. For a table they are the loss
+        of its score, such as one minus the AUC, and `score_value`, `score_low` and `score_high` are the score itself.
     """
     curve, sizes = _checked(curve, confidence), np.atleast_1d(np.asarray(n_samples, float))
     if sizes.ndim != 1 or not np.all((sizes >= 1) & (sizes <= 1e18)):
         raise ValueError(f"n_samples must be sizes of at least 1, but got {n_samples!r:.60}.")
     result = over_sweep(lambda part: _forecast(part, sizes, confidence), curve)
+    if "anchor_error" in curve:
+        value, *ends = (score_of(curve).value(result[name].values) for name in schema.EXTRAPOLATED)
+        scores = dict(zip(schema.FORECAST_SCORE, (value, np.minimum(*ends), np.maximum(*ends)), strict=True))
+        result = result.assign(schema.dataset_of(scores, schema.FORECAST_SCORE))
     return result.assign_attrs(confidence=confidence)
 
 
-def samples_needed(curve: xr.Dataset, error: float, confidence: float = CALIBRATED_LEVEL) -> xr.Dataset:
+def samples_needed(
+    curve: xr.Dataset,
+    error: float | None = None,
+    confidence: float = CALIBRATED_LEVEL,
+    *,
+    score: float | None = None,
+) -> xr.Dataset:
     """The training size at which the forecast, and the ends of its interval, reach `error`.
+
+    For a table whose score is better when higher, such as the AUC, give the target as `score`.
 
     Returns
     -------
     xarray.Dataset
         `n_samples`, `n_samples_low` and `n_samples_high`, infinite if not reached by 1,000 times
-        the measured size; and `verdict`: "already reached", "likely reachable", "cannot tell",
-        "probably unreachable" or "no better than guessing". A table's target that needs over
-        32 times its data gets no verdict but "cannot tell". Sizes count groups if the curve has any, and
+        the measured size; and `verdict`: "already reached", "likely reachable", "may be reachable",
+        "probably unreachable", "cannot tell" or "no better than guessing". A table's target is likely if the
+        whole interval gets there within 32 times its data, and may be if part of it does. Sizes count groups if the curve has any, and
         are NaN where the measured error is no basis for them.
     """
     curve = _checked(curve, confidence)
-    target = _checked_target(curve, error)
+    if (error is None) == (score is None):
+        raise ValueError("Give the target as error or as score, and not both.")
+    target = _checked_target(curve, error if score is None else score)
+    if score is not None:
+        target = score_of(curve).value(target)
     result = over_sweep(lambda part: _needed(part, target, confidence), curve)
     return result.assign_attrs(confidence=confidence, error=target)

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import interpolate, special
 
 from ..kernels.runtime.jit import Floats
-from .measurements import Request, is_rate, limit_of, measurements, pooled, scalar
+from .measurements import FitSettings, is_rate, limit_of, measurements, pooled, scalar
 from .slope import Data, Interval, fit_line
 
 # With no exponent, a slope may yet move by this share. That of Gaussians at n = 1 moves by 11% in three decades.
@@ -67,7 +67,7 @@ def _fitted_interval(row: xr.Dataset, name: str, stretch: float) -> Interval | N
     return Interval(estimate, estimate + stretch * (low - estimate), estimate + stretch * (high - estimate))
 
 
-def _limits(row: xr.Dataset, data: Data, request: Request, stretch: float) -> Interval:
+def _limits(row: xr.Dataset, data: Data, request: FitSettings, stretch: float) -> Interval:
     if fitted := _fitted_interval(row, "fitted_limit", stretch):
         return Interval(*np.maximum(fitted, data.floor))
     if (held := limit_of(row, request)) is not None:
@@ -80,7 +80,7 @@ def _limits(row: xr.Dataset, data: Data, request: Request, stretch: float) -> In
     return Interval(np.clip(likeliest, low, high), low, high)
 
 
-def _slopes(data: Data, limit: float, z: float, request: Request) -> list[float]:
+def _slopes(data: Data, limit: float, z: float, request: FitSettings) -> list[float]:
     """Today's slope of the excess over this limit, and then others that the data allow. Empty if it is unclear."""
     top = data if request.one_term else data.last(10, 2)
     if not top.is_clear(limit) or (line := fit_line(top, limit)) is None:
@@ -106,7 +106,7 @@ def _by_theory(row: xr.Dataset, size: float, limit: float, start: float) -> list
     ]
 
 
-def _exponents(row: xr.Dataset, slope: float, stretch: float, request: Request) -> list[float]:
+def _exponents(row: xr.Dataset, slope: float, stretch: float, request: FitSettings) -> list[float]:
     """What a slope may settle to, the likeliest first."""
     if not request.one_term and (fitted := _fitted_interval(row, "exponent", stretch)):
         return list(fitted)
@@ -115,7 +115,7 @@ def _exponents(row: xr.Dataset, slope: float, stretch: float, request: Request) 
     return [*exponents, theory] if np.isfinite(theory) and not scalar(row, "theory_note", "") else exponents
 
 
-def _law(row: xr.Dataset, data: Data, request: Request, z: float) -> _Law:
+def _law(row: xr.Dataset, data: Data, request: FitSettings, z: float) -> _Law:
     stretch = z / special.ndtri((1 + request.confidence) / 2)
     limits = _limits(row, data, request, stretch)
     start = row.error_fit.values[row.n_samples.values == data.sizes[-1]][0]
@@ -153,7 +153,7 @@ class _FittedCurve:
     """One rule and dimension of a fit. Sizes above its `max_samples` stay unseen."""
 
     def __init__(self, row: xr.Dataset, confidence: float) -> None:
-        request, self._z = Request.of(row), special.ndtri((1 + confidence) / 2)
+        request, self._z = FitSettings.of(row), special.ndtri((1 + confidence) / 2)
         seen = np.isfinite(row.error.values) & (row.n_samples.values <= request.largest)
         measured = (row[name].values[seen] for name in ("n_samples", "error", "error_se"))
         self._sizes, self._values, self._errors, _ = pooled(*measured)

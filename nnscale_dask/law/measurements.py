@@ -15,7 +15,7 @@ CONSTANT = "a = 0: the error does not change with M"
 Scalar = TypeVar("Scalar", float, str, bool)
 
 
-class Request(NamedTuple):
+class FitSettings(NamedTuple):
     """The arguments of `fit_power_law`. A result keeps them, since its forecast must honour them."""
 
     limit: str | float = "auto"
@@ -25,7 +25,7 @@ class Request(NamedTuple):
     one_term: bool = False
 
     @classmethod
-    def of(cls, fit: xr.Dataset) -> "Request":
+    def of(cls, fit: xr.Dataset) -> "FitSettings":
         """A study's store keeps none, as it is fitted with the defaults."""
         return cls(**json.loads(fit.attrs.get(_SETTINGS, "{}")))
 
@@ -34,7 +34,7 @@ class Request(NamedTuple):
             name: value for name, value in fit.attrs.items() if name not in (_SETTINGS, "fit_model")
         }
         attributes["confidence"] = self.confidence
-        if self != Request():
+        if self != FitSettings():
             attributes[_SETTINGS] = json.dumps(self._asdict(), default=np.generic.item)
         if self.one_term:
             attributes["fit_model"] = "one term"
@@ -62,7 +62,7 @@ def is_percentage(curve: xr.Dataset) -> bool:
     return curve.attrs.get("kind") in ("study", "curve") and is_rate(curve)
 
 
-def limit_of(row: xr.Dataset, request: Request) -> float | None:
+def limit_of(row: xr.Dataset, request: FitSettings) -> float | None:
     """None if it is to be fitted."""
     if not isinstance(request.limit, str):
         return request.limit
@@ -72,7 +72,7 @@ def limit_of(row: xr.Dataset, request: Request) -> float | None:
     return None if request.limit == "free" or np.isnan(known) else known
 
 
-def _floor(row: xr.Dataset, request: Request) -> float:
+def _floor(row: xr.Dataset, request: FitSettings) -> float:
     """No classifier ends below the Bayes error, and no curve of positive values below zero."""
     bayes_error = scalar(row, "bayes_error", np.nan)
     # A limit that is freed on purpose is a test of the fit, which theory should not help.
@@ -88,7 +88,7 @@ def pooled(sizes: Floats, values: Floats, errors: Floats) -> Data:
     return Data(distinct.astype(float), sums / counts, np.sqrt(variances) / counts)
 
 
-def measurements(row: xr.Dataset, request: Request) -> Data | str:
+def measurements(row: xr.Dataset, request: FitSettings) -> Data | str:
     """The sizes to fit, each with a standard error above zero; or why there are none."""
     limit, sizes = limit_of(row, request), row.n_samples.values.astype(float)
     values, errors = row.error.values, row.error_se.values.astype(float)

@@ -12,7 +12,7 @@ from .. import schema
 from ..kernels.runtime.jit import Floats
 from ..paths import as_path, reaching
 from .given_curve import UNKNOWN_DIMENSION, curve_from_columns
-from .measurements import CONSTANT, Request, limit_of, measurements, scalar
+from .measurements import CONSTANT, FitSettings, limit_of, measurements, scalar
 from .one_curve import Summary, p_value, summarise, summarise_one_term
 from .slope import Data
 from .sweeps import each_row, over_sweep, tidied
@@ -90,7 +90,7 @@ def _by_size(data: Data, summary: Summary, limit: float | None) -> dict[str, Flo
     return {"error_fit": fitted, "local_slope": slopes, "local_slope_se": errors}
 
 
-def _fit_row(row: xr.Dataset, request: Request) -> dict[str, Value]:
+def _fit_row(row: xr.Dataset, request: FitSettings) -> dict[str, Value]:
     limit, data = limit_of(row, request), measurements(row, request)
     if isinstance(data, str):
         zeros: dict[str, Value] = {f"coefficient{end}": 0 for end in ("", "_low", "_high")}
@@ -108,7 +108,7 @@ def _fit_row(row: xr.Dataset, request: Request) -> dict[str, Value]:
     return variables
 
 
-def _fit_curves(dataset: xr.Dataset, request: Request) -> xr.Dataset:
+def _fit_curves(dataset: xr.Dataset, request: FitSettings) -> xr.Dataset:
     selected = [dim for dim in schema.CURVE if dim not in dataset.dims]
     dataset = dataset.expand_dims(selected)
     result = schema.with_blanks(dataset, schema.FITTED)
@@ -126,7 +126,7 @@ def _fit_curves(dataset: xr.Dataset, request: Request) -> xr.Dataset:
     return result
 
 
-def _fitted(dataset: xr.Dataset, request: Request) -> xr.Dataset:
+def _fitted(dataset: xr.Dataset, request: FitSettings) -> xr.Dataset:
     return request.noted_on(over_sweep(partial(_fit_curves, request=request), tidied(dataset)))
 
 
@@ -140,7 +140,7 @@ def _is_stale(fit: xr.Dataset) -> bool:
         return True
     if (fit.fit_note.isnull() | (fit.fit_note == schema.FITTED["fit_note"].blank)).any():
         return True
-    sizes = fit.n_samples.where(fit.error.notnull() & (fit.n_samples <= Request.of(fit).largest))
+    sizes = fit.n_samples.where(fit.error.notnull() & (fit.n_samples <= FitSettings.of(fit).largest))
     is_past_the_fit = (fit.slope_max_samples > 0) & (sizes > fit.slope_max_samples)
     ends = np.union1d(fit.fit_min_samples, fit.slope_max_samples)
     return bool(is_past_the_fit.any()) or not np.isin(ends[ends > 0], fit.n_samples).all()
@@ -151,7 +151,7 @@ def up_to_date(curve: xr.Dataset) -> xr.Dataset:
     curve = curve.compute()
     if is_fit(curve) and "n_samples" not in curve.dims:
         curve = curve.expand_dims("n_samples")
-    return _fitted(curve, Request.of(curve)) if is_fit(curve) and _is_stale(curve) else tidied(curve)
+    return _fitted(curve, FitSettings.of(curve)) if is_fit(curve) and _is_stale(curve) else tidied(curve)
 
 
 def _is_store(place: str | PathLike[str]) -> bool:
@@ -160,7 +160,7 @@ def _is_store(place: str | PathLike[str]) -> bool:
         return not path.is_file() and path.suffix.lower() != ".csv"
 
 
-def _as_dataset(curve: object, given: dict[str, ArrayLike | None]) -> xr.Dataset:
+def _as_dataset(curve: object, given: dict[str, ArrayLike | None], encoding: str | None) -> xr.Dataset:
     columns = {name: values for name, values in given.items() if values is not None}
     if curve is None:
         if not {"n_samples", "error"} <= set(columns):
@@ -175,7 +175,7 @@ def _as_dataset(curve: object, given: dict[str, ArrayLike | None]) -> xr.Dataset
     if isinstance(curve, str | PathLike) or hasattr(curve, "columns"):
         from ..io.tables.learning_curves import read_curve_columns  # A study's fit has no need of Arrow.
 
-        return curve_from_columns(read_curve_columns(curve) | columns)
+        return curve_from_columns(read_curve_columns(curve, encoding) | columns)
     if not isinstance(curve, xr.Dataset) or not {"n_samples", "error"} <= set(curve.variables):
         raise ValueError(
             "curve must be a Dataset, a frame or a file with n_samples and error. "
@@ -190,13 +190,14 @@ def fit_power_law(
     limit: Literal["auto", "known", "free"] | float = "auto",
     *,
     confidence: float = 0.95,
-    min_samples: int = 1,
+    min_samples: int | None = 1,
     max_samples: int | None = None,
     one_term: bool = False,
     n_samples: ArrayLike | None = None,
     error: ArrayLike | None = None,
     error_se: ArrayLike | None = None,
     n_features: int | None = None,
+    encoding: str | None = None,
 ) -> xr.Dataset:
     """Fit error = limit + a M^exponent to every curve of a study, or to any learning curve.
 
@@ -222,6 +223,8 @@ def fit_power_law(
         about the fit stands in for it.
     n_features : int, optional
         To test a curve that names no dimension against -2/n.
+    encoding : str, optional
+        Of a text file that is not UTF-8.
 
     Returns
     -------
@@ -236,12 +239,12 @@ def fit_power_law(
     >>> round(law.exponent.item(), 3), round(law.fitted_limit.item(), 3)
     (-0.35, 0.1)
     """
-    if not 0 < confidence < 1:
+    if not (isinstance(confidence, float) and 0 < confidence < 1):
         raise ValueError(f"confidence must be between 0 and 1, but got {confidence}.")
     if isinstance(limit, str) and limit not in ("auto", "known", "free"):
         raise ValueError(f"limit must be 'auto', 'known', 'free' or a number, but got {limit!r}.")
     if not isinstance(limit, str) and not np.isfinite(limit):
         raise ValueError(f"limit must be a finite number, but got {limit}.")
     given = {"n_samples": n_samples, "error": error, "error_se": error_se, "n_features": n_features}
-    request = Request(limit, confidence, min_samples, max_samples, one_term)
-    return _fitted(_as_dataset(curve, given).compute(), request)
+    request = FitSettings(limit, confidence, min_samples or 1, max_samples, one_term)
+    return _fitted(_as_dataset(curve, given, encoding).compute(), request)

@@ -18,6 +18,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from ..forecasting.network import CALIBRATED_LEVEL
+from ..forecasting.stored import as_current, score_of
 from ..kernels.runtime.jit import Floats
 from ..law.extrapolation import by_law, has_own_law
 from ..law.given_curve import UNKNOWN_DIMENSION
@@ -233,9 +234,10 @@ def legend_below(ax: Axes, handles: list[Artist]) -> float:
 
 def _plot(curve: xr.Dataset, ax: Axes) -> float:
     """It returns the legend's height in inches."""
-    is_balanced = curve.attrs.get("score") == "balanced" and "balanced_error" in curve and not is_fit(curve)
-    if is_balanced:  # As its forecast is.
-        curve = curve.assign(error=curve.balanced_error, error_se=curve.balanced_error_se)
+    score = score_of(curve) if "forecast_error" in curve and not is_fit(curve) else None
+    if score and "score_value" in (curve := as_current(curve)):  # The loss is drawn, as its forecast is.
+        curve = curve.assign(error=1 - curve.score_value if score.is_higher_better else curve.score_value)
+        curve = curve.assign(error_se=curve.score_value_se)
     rows = list(_each_curve(labelled(sweep_as_rules(curve))))
     shows_excess = all(np.isfinite(_held_limit(row)) for row, _ in rows)
     ax.set(xscale="log")
@@ -243,8 +245,12 @@ def _plot(curve: xr.Dataset, ax: Axes) -> float:
         _draw(ax, row, look, _held_limit(row) if shows_excess else None)
     ax.autoscale_view()
     _label_heights(ax, curve, shows_excess=shows_excess)
-    if is_balanced:
-        ax.set(ylabel="Balanced error")
+    if score:
+        ax.set(
+            ylabel=f"1 - {score.title}"
+            if score.is_higher_better
+            else score.title[0].upper() + score.title[1:]
+        )
     ax.set(xlabel="Training groups" if curve.attrs.get("left_out") == "groups" else "Reference samples, M")
     ax.grid(alpha=0.25)
     drawn = {line.get_gid() for line in ax.lines}

@@ -13,7 +13,7 @@ import xarray as xr
 from .. import schema
 from ..forecasting.conclusion import answer_of, stored_findings, stored_question
 from ..io.formats.names import grouped
-from ..law.power_law import fit_power_law
+from ..law.power_law import fit_power_law, up_to_date
 from ..law.sweeps import sweep_as_rules
 from . import export, reproduce
 from .findings.words import in_words
@@ -61,8 +61,7 @@ def _study(
     is_whole = required <= set(study)
     if not (is_whole and np.isfinite(study.error.values).any()):
         return context, {}
-    if study.attrs.get("status") != "finished":
-        study = fit_power_law(study)
+    study = up_to_date(study) if study.attrs.get("status") == "finished" else fit_power_law(study)
     curves = sweep_as_rules(study)
     needed = study_answer.needed_rows(curves, target_error)
     return context | {"result": study_page.contents(curves, needed)}, export.study_tables(study, needed)

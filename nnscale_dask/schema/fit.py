@@ -34,6 +34,11 @@ FITTED = {
     "local_slope_se": Variable(CELL, "standard error of local_slope"),
 }
 EXTRAPOLATED = with_interval("error", "forecast error", CELL)
+FORECAST_SCORE = {
+    "score_value": Variable(CELL, "forecast of a table's score, in its own units"),
+    "score_low": Variable(CELL, "lower end of the interval of score_value"),
+    "score_high": Variable(CELL, "upper end of the interval of score_value"),
+}
 NEEDED = {
     **with_interval("n_samples", "samples needed for the target error; infinite if out of reach"),
     "verdict": Variable(CURVE, "already reached, likely reachable, probably unreachable, or why not", ""),

@@ -38,9 +38,7 @@ def test_an_estimator_has_the_curve_of_the_same_rule_and_a_back_tested_forecast(
 
 
 class Spy(BaseEstimator):
-    """It fails unless its second feature was filled in from its own rows, and notes a subject on both sides."""
-
-    overlaps = []  # noqa: RUF012
+    """It fails unless its second feature was filled in from its own rows. It says "well" only of a subject that it knows."""
 
     def fit(self, X, y):
         assert set(y) <= {"ill", "well"}
@@ -51,8 +49,7 @@ class Spy(BaseEstimator):
         return self
 
     def predict(self, X):
-        Spy.overlaps.append(bool(self.subjects_ & set(X[:, 0])))
-        return np.full(len(X), "ill")
+        return np.where(np.isin(X[:, 0], list(self.subjects_)), "well", "ill")
 
 
 def test_a_model_respects_groups_and_sees_nothing_of_the_tested_rows():
@@ -64,7 +61,7 @@ def test_a_model_respects_groups_and_sees_nothing_of_the_tested_rows():
     curve = answer.sel(rule="spy")
     assert curve.error.sel(n_samples=curve.n_samples >= 4).notnull().all()
     assert curve.full_error.item() == pytest.approx(np.mean(frame.y == "well"))
-    assert sum(Spy.overlaps) == 10 < len(Spy.overlaps)  # Only the ten folds of the naive figure.
+    assert answer.naive_loss.item() == pytest.approx(np.mean(frame.y == "ill"), abs=0.02)
 
 
 @pytest.mark.slow

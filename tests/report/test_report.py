@@ -265,3 +265,15 @@ def test_a_figure_is_saved_as_svg_or_pdf_and_overwrites_nothing(nnscale, stores,
     Path("a.pdf").write_text("a thesis")
     assert "is left as it is" in nnscale("report", stores[kind], "-o", "page.html", "--figure", "a.pdf")[2]
     assert Path("a.pdf").read_text() == "a thesis"
+
+
+@pytest.mark.parametrize(
+    ("dim", "first", "second"), [("n_samples", [20, 40, 80], [160, 320]), ("rule", ["1-NN"], ["3-NN"])]
+)
+def test_a_joined_study_is_reported_as_if_fitted_afresh(dim, first, second):
+    def run(values):
+        grid = {"n_samples": [20, 40, 80, 160]} | {"rules" if dim == "rule" else dim: values}
+        return nn.simulate(nn.problems.Torus(0.8), 2, **grid, target_rse=0.05)
+
+    joined = xr.concat([run(first), run(second)], dim, data_vars="all")
+    assert render_page(joined, "joined") == render_page(nn.fit_power_law(joined), "joined")

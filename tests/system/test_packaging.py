@@ -57,7 +57,7 @@ def test_the_manual_names_every_variable():
     named = set(re.findall(r"`(\w+)`", manual))
     named |= {f"{name}_se" for name in re.findall(r"`(\w+)` ±", manual)}
     named |= {f"{name}_{end}" for name in re.findall(r"`(\w+)` ↔", manual) for end in ("low", "high")}
-    not_stored = schema.EXTRAPOLATED, schema.NEEDED
+    not_stored = schema.EXTRAPOLATED, schema.FORECAST_SCORE, schema.NEEDED
     tables = [table for table in vars(schema).values() if isinstance(table, dict) and table not in not_stored]
     variables = {name for table in tables for name in table if isinstance(table[name], schema.Variable)}
     assert len(variables) > 100
