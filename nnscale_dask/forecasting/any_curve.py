@@ -110,7 +110,8 @@ def samples_needed(
         `n_samples`, `n_samples_low` and `n_samples_high`, infinite if not reached by 1,000 times
         the measured size; and `verdict`: "already reached", "likely reachable", "may be reachable",
         "probably unreachable", "cannot tell" or "no better than guessing". A table's target is likely if the
-        whole interval gets there within 32 times its data, and may be if part of it does. Sizes count groups if the curve has any, and
+        whole interval gets there within 32 times its data, and may be if part of it does.
+        Sizes count groups if the curve has any, and
         are NaN where the measured error is no basis for them.
     """
     curve = _checked(curve, confidence)

@@ -22,7 +22,7 @@ from ..forecasting.stored import as_current, score_of
 from ..kernels.runtime.jit import Floats
 from ..law.extrapolation import by_law, has_own_law
 from ..law.given_curve import UNKNOWN_DIMENSION
-from ..law.measurements import Request, is_percentage, limit_of, scalar
+from ..law.measurements import FitSettings, is_percentage, limit_of, scalar
 from ..law.power_law import is_fit, up_to_date
 from ..law.sweeps import each_row, labelled, sweep_as_rules
 from .svg import COLOURS, signed
@@ -112,7 +112,7 @@ def _finding(row: xr.Dataset) -> str:
 
 def _held_limit(row: xr.Dataset) -> float:
     """The limit that was known or given; NaN if it was fitted, or there is none."""
-    limit = limit_of(row, Request.of(row))
+    limit = limit_of(row, FitSettings.of(row))
     return np.nan if limit is None else limit
 
 
@@ -145,7 +145,7 @@ def _forecast_of(row: xr.Dataset, *, is_excess: bool) -> tuple[Floats, Floats] |
     if not has_own_law(row):
         return None
     measured = row.n_samples.values[row.error.notnull().values].astype(float)
-    first = measured[measured <= Request.of(row).largest][-1]
+    first = measured[measured <= FitSettings.of(row).largest][-1]
     last = measured[-1] if is_excess else max(measured[-1], _AHEAD * first)
     if last == first:
         return None

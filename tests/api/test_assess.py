@@ -68,7 +68,8 @@ def test_rows_of_one_moment_never_train_on_each_other(rng):
     frame = frame_of(points, rng.integers(2, size=100)[owners], week=owners)
     assert nn.assess(frame, "y", time="week", rules="1-NN").verdict == "no better than guessing"
     answer = nn.assess(frame, "y", time="week").summary()
-    assert answer["naive_score"] < answer["score_low"] < 0.5 < answer["score_high"]
+    assert answer["naive_score"] < 0.25 < answer["score_value"]
+    assert answer["score_low"] < 0.5 < answer["score_high"]
     with pytest.raises(ValueError, match="same time"):
         nn.assess(frame_of(points, labels, week=1), "y", time="week")
 

@@ -38,7 +38,7 @@ def test_an_estimator_has_the_curve_of_the_same_rule_and_a_back_tested_forecast(
 
 
 class Spy(BaseEstimator):
-    """It fails unless its second feature was filled in from its own rows. It says "well" only of a subject that it knows."""
+    """It fails unless a gap was filled from its own rows, and says "well" only of a subject that it knows."""
 
     def fit(self, X, y):
         assert set(y) <= {"ill", "well"}

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import special
 
 from ... import schema
-from ...law.measurements import Request, is_percentage
+from ...law.measurements import FitSettings, is_percentage
 from ...law.sweeps import sweep_as_rules, sweep_dims
 from ...problems.sweeps import spell_point
 from ..numbers import rounded
@@ -162,7 +162,7 @@ def _in_plain_words(study: xr.Dataset) -> Iterator[str]:
     for row in records(study, curve_dims(study))[:_MOST_NAMED_CELLS]:
         has_theory = row.get("exponent_theory", row.get("n_features")) is not None
         if not has_theory and row.get("slope") is not None:
-            yield f"{_name(row)}: {_plainly(row, Request.of(study).limit)}."
+            yield f"{_name(row)}: {_plainly(row, FitSettings.of(study).limit)}."
 
 
 def _spell_error(value: float, spread: float, *, as_percentage: bool) -> str:
