@@ -9,14 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
 from urllib.parse import unquote, urlsplit
+
+if TYPE_CHECKING:
+    from upath import UPath
+    from zarr.storage import FsspecStore
 
 Location = str | PathLike[str]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _REQUESTS = 8
-_UNCACHED: dict[str, Any] = {"use_listings_cache": False}  # Other processes write too.
+
+
+class UnreachableError(ValueError):
+    """A place could not be read or written. It is bad input, unless the place has worked before."""
 
 
 def is_remote(location: Location) -> bool:
@@ -30,12 +37,19 @@ def _on_s3(url: str) -> Path:
             "An S3 location is just s3://BUCKET/NAME. Put the keys and the server in "
             "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
         )
+    if "::" in url:  # fsspec would take it for a chain of two locations.
+        raise ValueError("An S3 name cannot hold two colons in a row. Choose another name.")
     try:
         import s3fs  # noqa: F401
         from upath import UPath
     except ImportError:
         raise ValueError('S3 needs the s3 extra. Install it with: pip install ".[s3]"') from None
-    return cast(Path, UPath(url.rstrip("/"), **_UNCACHED))
+    return cast(Path, UPath(url.rstrip("/"), use_listings_cache=False))  # Other processes write too.
+
+
+def as_remote(path: Path) -> "UPath":
+    """A path on S3 under its true type, which has a file system."""
+    return cast("UPath", path)
 
 
 def as_path(location: Location) -> Path:
@@ -48,6 +62,11 @@ def as_path(location: Location) -> Path:
     elif "://" in text:
         raise ValueError(f"{text.partition('://')[0]}:// is not supported. Use a path, or s3://BUCKET/NAME.")
     return Path(text).expanduser().resolve()
+
+
+def lies_in(path: Path, other: Path) -> bool:
+    """Whether it is the other path, or inside it."""
+    return other in (path, *path.parents)
 
 
 @contextmanager
@@ -70,7 +89,7 @@ def reaching(path: Path, verb: str) -> Iterator[None]:
     except OSError as error:
         remedy = "Check the bucket and the AWS_ variables" if is_remote(path) else "Choose another path"
         reason = str(error.strerror or error).rstrip(".")
-        raise ValueError(f"Cannot {verb} {path}: {reason}. {remedy}.") from None
+        raise UnreachableError(f"Cannot {verb} {path}: {reason}. {remedy}.") from None
 
 
 def at_once(request: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -87,9 +106,17 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
 
 
-def read_at_once(path: Any) -> bytes:
+def remove_file(path: Path) -> None:
+    """If it is there. On S3, `unlink` would take its name for a pattern."""
+    if is_remote(path):
+        as_remote(path).fs.rm_file(str(path))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def read_at_once(path: Path) -> bytes:
     """On S3, `read_bytes` takes several requests, and fails if the file is rewritten between them."""
-    return path.fs.cat_file(path.path) if is_remote(path) else path.read_bytes()
+    return as_remote(path).fs.cat_file(str(path)) if is_remote(path) else path.read_bytes()
 
 
 def existing_path(location: Location) -> Path:
@@ -104,9 +131,9 @@ def existing_path(location: Location) -> Path:
 
 def file_stamp(location: Location) -> str:
     """Changes when any file at `location` is rewritten."""
-    path: Any = existing_path(location)
+    path = existing_path(location)
     if is_remote(path):
-        found = sorted(path.fs.find(path.path, detail=True).items())
+        found = sorted(as_remote(path).fs.find(str(path), detail=True).items())
         facts = [(name, file["size"], file["ETag"]) for name, file in found]
     else:
         files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
@@ -116,12 +143,16 @@ def file_stamp(location: Location) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-def for_zarr(path: Path) -> Any:
+def for_zarr(path: Path) -> "FsspecStore | Path":
+    if not is_remote(path):
+        return path
     from zarr.storage import FsspecStore
 
-    return FsspecStore.from_url(str(path), _UNCACHED) if is_remote(path) else path
+    from .s3 import file_system
+
+    return FsspecStore(file_system(asynchronous=True), path=as_remote(path).path)
 
 
-def open_for_ranges(path: Any) -> BinaryIO:
+def open_for_ranges(path: Path) -> BinaryIO:
     """Without read-ahead, which on S3 would fetch megabytes for every small read."""
-    return path.open("rb", cache_type="none") if is_remote(path) else path.open("rb")
+    return as_remote(path).open("rb", cache_type="none") if is_remote(path) else path.open("rb")

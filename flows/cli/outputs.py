@@ -1,6 +1,7 @@
 """Files written for people. A page or a table of answers that is not ours is never overwritten."""
 
 import io
+import threading
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 
     from nnscale_dask.diagnostics.assessment import Assessment
     from nnscale_dask.io.store.zarr_store import Store
+
+_drawing = threading.Lock()  # Flows may run side by side, and Matplotlib's settings are the whole process's.
 
 
 def write_file(path: Path, pieces: Iterable[bytes]) -> None:
@@ -53,7 +56,8 @@ def write_figure(path: Path, result: "xr.Dataset") -> None:
     from nnscale_dask.report.figures import save_curves
 
     picture = io.BytesIO()
-    save_curves(result, picture, path.suffix[1:].lower())
+    with _drawing:
+        save_curves(result, picture, path.suffix[1:].lower())
     write_file(path, [picture.getvalue()])
 
 
@@ -75,12 +79,12 @@ def _free_path(
     is_ours: Callable[[Path], bool],
 ) -> Path:
     """Checked before the work starts."""
-    from nnscale_dask.paths import as_path, reaching
+    from nnscale_dask.paths import as_path, lies_in, reaching
 
     path = as_path(location)
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"{option} writes a {' or '.join(suffixes)} file, but got {location}.")
-    if any(f"{path}/".startswith(f"{as_path(given)}/") for given in filter(None, inputs)):
+    if any(lies_in(path, as_path(given)) for given in filter(None, inputs)):
         raise ValueError(f"{path} is an input, or lies inside one. Give {option} another path.")
     with reaching(path, "write"):
         if path.is_dir() or (path.exists() and path.stat().st_size and not is_ours(path)):

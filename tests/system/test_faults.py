@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import faults
 import numpy as np
@@ -16,6 +16,7 @@ from commands import assert_same_stores, snapshot, start, wait_until
 from nnscale_dask.io.store import lease
 from nnscale_dask.io.store.zarr_store import Store
 from nnscale_dask.jobs import queries
+from nnscale_dask.paths import lies_in
 from nnscale_dask.specs.queries import NeighborsSpec
 
 pytestmark = pytest.mark.slow
@@ -153,6 +154,38 @@ def test_a_writer_on_another_host_is_refused_until_it_falls_silent(tmp_path, mon
         with pytest.raises(OSError, match="has taken over"):
             theirs.check()
         assert [writer.file for writer in store.writers()] == [ours.file]
+
+
+def test_a_store_is_written_beside_the_files_that_macos_adds(nnscale, commands, monkeypatch):
+    write_text = Path.write_text
+
+    def as_on_exfat(path, text):
+        path.with_name(f"._{path.name}").write_bytes(b"\x00\x05\x16\x07\xb0")
+        return write_text(path, text)
+
+    monkeypatch.setattr(Path, "write_text", as_on_exfat)
+    assert nnscale(*commands["neighbors"], "-o", "a.zarr")[0] == 0
+    assert "finished" in nnscale("status", "a.zarr")[1]
+
+
+def test_an_empty_folder_becomes_a_store_where_renaming_over_it_fails(nnscale, commands, monkeypatch):
+    replace = Path.replace
+
+    def as_on_windows(path, target):
+        if Path(target).is_dir():
+            raise PermissionError(5, "Access is denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    Path("a.zarr").mkdir()
+    assert nnscale(*commands["neighbors"], "-o", "a.zarr")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"), [("C:/in/a.csv", True), ("c:/IN", True), ("C:/in2/a.csv", False)]
+)
+def test_a_path_inside_an_input_is_known_on_windows(path, expected):
+    assert lies_in(PureWindowsPath(path), PureWindowsPath(r"C:\in")) == expected
 
 
 def test_a_unit_that_kills_its_workers_ends_the_run(tmp_path):

@@ -138,6 +138,35 @@ def test_a_curve_on_s3_has_one_writer_and_outlives_a_broken_upload(s3, monkeypat
     xr.testing.assert_identical(nn.learning_curve(POINTS, labels, store=store), xr.open_zarr(store).load())
 
 
+@pytest.mark.parametrize("name", ["run[1].zarr", "r*.zarr", "run1.zarr#2"])
+def test_a_name_is_no_pattern_and_its_neighbour_loses_nothing(s3, name):
+    def files():
+        return {key: s3.cat_file(key) for key in s3.find("data/names/run1.zarr")}
+
+    labels, store = POINTS[:, 0] > 0, f"s3://data/names/{name}"
+    nn.learning_curve(POINTS, labels, store="s3://data/names/run1.zarr")
+    before = files()
+    curve = nn.learning_curve(POINTS[:200], labels[:200], store=store)
+    assert files() == before
+    xr.testing.assert_identical(curve, Store(store).load())
+    assert not Store(store).writers()
+
+
+def test_a_store_goes_into_a_folder_that_a_console_made(s3, nnscale):
+    s3.call_s3(
+        "put_object", Bucket="data", Key="marked.zarr/", Body=b"", ContentType="application/x-directory"
+    )
+    np.save("r.npy", POINTS)
+    run = start("neighbors", "r.npy", "-o", "s3://data/marked.zarr")
+    try:
+        finish(run)
+    finally:
+        run.kill()
+    np.testing.assert_array_equal(
+        Store("s3://data/marked.zarr").load().row, brute_neighbors(POINTS, None, 1)[1]
+    )
+
+
 def test_other_data_and_mistakes_are_refused(s3, nnscale):
     np.save("r.npy", POINTS)
     s3.pipe("data/theirs/notes.txt", b"mine")
@@ -145,6 +174,7 @@ def test_other_data_and_mistakes_are_refused(s3, nnscale):
         "s3://data/theirs": "holds other data",
         "s3://data/theirs/notes.txt": "holds other data",
         f"s3://{KEY}:{SECRET}@data/a.zarr": "Put the keys",
+        "s3://data/a::b.zarr": "two colons",
         f"s3://data/a.zarr?token={SECRET}": "Put the keys",
         f"https://{KEY}:{SECRET}@127.0.0.1/a.zarr": "not supported",
     }.items():

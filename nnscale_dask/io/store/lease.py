@@ -10,6 +10,7 @@ import itertools
 import json
 import logging
 import os
+import re
 import socket
 import threading
 import time
@@ -17,14 +18,16 @@ import uuid
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypedDict
 
 import psutil
 
-from ...paths import is_remote, make_folder, read_at_once, storage_faults
+from ...paths import is_remote, make_folder, read_at_once, remove_file, storage_faults
 
 LAPSE_SECONDS = 30.0
 _BEAT_SECONDS = 1.0
+# Host, process, its start, and a random end. Systems put other files here, such as the ._NAME of macOS.
+_NAME = re.compile(r"[0-9a-f]+-\d+-\d+-[0-9a-f]+")
 _held: set[str] = set()  # The names of this process's live leases.
 
 
@@ -38,9 +41,22 @@ def _this_host() -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
+class Report(TypedDict, total=False):
+    """What a writer says of itself, and of its job's progress."""
+
+    host: str
+    pid: int
+    time: float
+    has_ended: bool
+    fraction: float
+    seconds_left: float | None
+    has_workers: bool
+    cluster: str
+
+
 class Writer(NamedTuple):
     file: Path
-    report: dict[str, Any]  # Empty if it was read in mid-write.
+    report: Report  # Empty if it was read in mid-write.
 
     @property
     def is_alive(self) -> bool | None:
@@ -62,7 +78,7 @@ class Writer(NamedTuple):
 
 def _files(folder: Path) -> list[Path]:
     try:
-        return [file for file in folder.iterdir() if file.name.count("-") == 3]
+        return [file for file in folder.iterdir() if _NAME.fullmatch(file.name)]
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -84,7 +100,7 @@ class Lease:
         self._folder, self._store_name = folder, store_name
         started = int(psutil.Process().create_time())
         self.file = folder / f"{_this_host()}-{os.getpid()}-{started}-{uuid.uuid4().hex[:8]}"
-        self.progress: dict[str, Any] = {}  # If any is left at the end, it stays for `nnscale status`.
+        self.progress: dict[str, object] = {}  # If any is left at the end, it stays for `nnscale status`.
         self._ended, self._renewing = threading.Event(), threading.Lock()
         self._renewed = 0.0
 
@@ -110,9 +126,9 @@ class Lease:
             time.sleep(_BEAT_SECONDS / 4)
             others = writers(self._folder)
         for writer in others:
-            writer.file.unlink(missing_ok=True)
+            remove_file(writer.file)
 
-    def _write(self, **more: Any) -> None:
+    def _write(self, **more: bool) -> None:
         now = time.time()
         report = {"host": socket.gethostname(), "pid": os.getpid(), "time": now}
         self.file.write_text(json.dumps(report | self.progress | more))
@@ -133,7 +149,7 @@ class Lease:
         threading.Thread(target=self._beat, daemon=True).start()
         return self
 
-    def _renew(self, **more: Any) -> None:
+    def _renew(self, **more: bool) -> None:
         with self._renewing, storage_faults():
             if self._ended.is_set() and not more:
                 return
@@ -160,6 +176,6 @@ class Lease:
                 self._renew(has_ended=True)
                 return
             with self._renewing:
-                self.file.unlink(missing_ok=True)
+                remove_file(self.file)
             if not is_remote(self._folder):
                 self._folder.rmdir()

@@ -1,7 +1,6 @@
 """The per-unit sums of a study, kept in memory and, given a store, in its `units` group."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +20,7 @@ class Ledger:
         self._n_sums = n_sums
         self._pages: dict[_Page, NDArray[np.float64]] = {}
         self._unsaved: set[_Page] = set()
-        self._array: Any = store.array(_ARRAY) if store else None
+        self._array = store.array(_ARRAY) if store else None
         self._page_units = _PAGE if self._array is None else self._array.chunks[2]
         keys = store.group_attributes(_GROUP)["cells"] if store else ()
         self._rows = {key: row for row, key in enumerate(keys)}
@@ -67,6 +66,7 @@ class Ledger:
         self._unsaved.add(name)
 
     def _save_page(self, name: _Page) -> None:
+        assert self._array is not None, "only a ledger with a store is saved"
         self._array[self._region(name)] = self._pages[name]
 
     def save(self) -> None:

@@ -34,7 +34,7 @@ def check_room(folder: Path, n_bytes: int, remedy: str) -> None:
         )
 
 
-def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+def _bytes_of(array: NDArray[np.generic]) -> NDArray[np.uint8]:
     return array.reshape(-1).view(np.uint8)
 
 
@@ -85,9 +85,11 @@ def intact_slips(path: Path) -> dict[str, Slip] | None:
     return None
 
 
-def remove_folder(folder: Any) -> None:
-    with suppress(FileNotFoundError):
-        if is_remote(folder):
-            folder.fs.rm(folder.path, recursive=True)
-        else:
-            shutil.rmtree(folder)
+def remove_folder(folder: Path) -> None:
+    if is_remote(folder):
+        from ...s3 import file_system
+
+        with suppress(FileNotFoundError):
+            file_system().rm(str(folder), recursive=True)
+    else:  # On exFAT, macOS adds and removes a ._NAME file beside each of ours.
+        shutil.rmtree(folder, ignore_errors=True)

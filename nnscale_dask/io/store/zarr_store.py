@@ -7,28 +7,43 @@ import shutil
 import tempfile
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import zarr
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from zarr.codecs import ZstdCodec
 
-from ...paths import Item, Location, as_path, at_once, for_zarr, is_remote, reaching, read_at_once
+from ...paths import (
+    Item,
+    Location,
+    as_path,
+    as_remote,
+    at_once,
+    for_zarr,
+    is_remote,
+    reaching,
+    read_at_once,
+    remove_file,
+)
 from ...schema import FORMAT_VERSION, Variable
 from .lease import Lease, Writer, writers
 
 if TYPE_CHECKING:
     import xarray as xr
+    from zarr.core.indexing import BasicSelection
 
+Attributes = dict[str, Any]  # As read from JSON.
+_Mode = Literal["r", "r+", "a"]
 _CHECKED = ZstdCodec(level=1, checksum=True)
 _TORN = RuntimeError, ValueError  # What decoding a damaged chunk raises.
 _ROOT, _UPLOADING = "zarr.json", "uploading"
 
 
-def read_intact(array: Any, region: Any) -> Any:
+def read_intact(array: zarr.Array, region: BasicSelection) -> Any:
     """None if a chunk is torn, as a power cut may leave it."""
     try:
         return array[region]
@@ -61,7 +76,7 @@ class Store:
     def _sibling(self, suffix: str) -> Path:
         return self.path.with_name(f".{self.path.name}.{suffix}")
 
-    def attributes(self) -> dict[str, Any] | None:
+    def attributes(self) -> Attributes | None:
         """None if nothing is there yet. Anything but a store of ours is refused."""
         with reaching(self.path, "read"):
             try:
@@ -108,15 +123,17 @@ class Store:
             if remote:
                 self._upload(draft.path)
             else:
+                with suppress(FileNotFoundError):  # Windows renames over no folder, even an empty one.
+                    self.path.rmdir()
                 draft.path.replace(self.path)
 
     def _upload(self, draft: Path) -> None:
         """S3 cannot rename, so the root first says that the store is ours but not yet there."""
-        storage, root = self.path.fs, draft / _ROOT  # type: ignore[attr-defined]
+        storage, root = as_remote(self.path).fs, draft / _ROOT
         mark = {"format_version": FORMAT_VERSION, "kind": "", "status": _UPLOADING}
         (self.path / _ROOT).write_text(json.dumps({"attributes": mark}))
-        if leftovers := [key for key in storage.find(str(self)) if f"s3://{key}" != f"{self}/{_ROOT}"]:
-            storage.rm(leftovers)
+        found = {f"s3://{key}" for key in storage.find(str(self))}
+        at_once(storage.rm_file, found - {f"{self}/", f"{self}/{_ROOT}"})
         files = [file for file in draft.rglob("*") if file.is_file() and file != root]
         storage.pipe({f"{self}/{file.relative_to(draft).as_posix()}": file.read_bytes() for file in files})
         (self.path / _ROOT).write_bytes(root.read_bytes())
@@ -126,21 +143,21 @@ class Store:
         self.array(array)
         probe = self.path / array / f".probe-{uuid.uuid4().hex}"
         probe.write_bytes(b"probe")
-        probe.unlink()
+        remove_file(probe)
 
-    def _group(self, mode: Any = "r+", path: str | None = None) -> zarr.Group:
+    def _group(self, mode: _Mode = "r+", path: str | None = None) -> zarr.Group:
         return zarr.open_group(
             for_zarr(self.path), mode=mode, path=path, use_consolidated=False, zarr_format=3
         )
 
-    def set_status(self, status: str, **attributes: Any) -> None:
-        self.set_attributes({"status": status} | attributes)
+    def set_status(self, status: str, **attributes: object) -> None:
+        self.set_attributes({"status": status, **attributes})
         self.consolidate()
 
-    def set_attributes(self, attributes: dict[str, Any], group: str | None = None) -> None:
+    def set_attributes(self, attributes: Attributes, group: str | None = None) -> None:
         self._group("a", group).attrs.update(attributes)
 
-    def group_attributes(self, group: str) -> dict[str, Any]:
+    def group_attributes(self, group: str) -> Attributes:
         with self._trusting_metadata(group):
             return dict(self._group("r", group).attrs)
 
@@ -175,7 +192,12 @@ class Store:
         at_once(lambda name: self.array(name).set_basic_selection(..., dataset[name].values), names)
 
     def require_array(
-        self, name: str, variable: Variable, shape: Sequence[int], chunks: Sequence[int], dtype: Any = float
+        self,
+        name: str,
+        variable: Variable,
+        shape: Sequence[int],
+        chunks: Sequence[int],
+        dtype: DTypeLike = float,
     ) -> None:
         """An array that reads as the variable's blank until written. If it exists, it is resized."""
         root = self._group("a")
@@ -193,11 +215,11 @@ class Store:
             attributes={"long_name": variable.long_name},
         )
 
-    def array(self, name: str, mode: Any = "r+") -> Any:
+    def array(self, name: str, mode: _Mode = "r+") -> Any:
         with self._trusting_metadata(name):
             return zarr.open_array(for_zarr(self.path), path=name, mode=mode, zarr_format=3)
 
-    def require_labels(self, name: str, long_name: str, labels: NDArray[Any]) -> None:
+    def require_labels(self, name: str, long_name: str, labels: NDArray[np.generic]) -> None:
         """A dimension's coordinate. It is written again if it is torn or lost."""
         is_text = labels.dtype.kind in "OUT"
         variable = Variable((name,), long_name, None)
@@ -206,14 +228,14 @@ class Store:
         if stored is None or stored.tolist() != labels.tolist():
             self.array(name)[...] = labels
 
-    def holds(self, dataset: xr.Dataset, names: Iterable[Any]) -> bool:
+    def holds(self, dataset: xr.Dataset, names: Iterable[Hashable]) -> bool:
         """Whether these variables are stored as given, and so neither torn nor lost."""
 
         def is_stored(name: str) -> bool:
             given, stored = dataset[name].variable, read_intact(self.array(name), ...)
             return stored is not None and given.equals(given.copy(data=stored.astype(given.dtype)))
 
-        return all(at_once(is_stored, names))
+        return all(at_once(is_stored, map(str, names)))
 
     @_quietly()
     def consolidate(self) -> None:
