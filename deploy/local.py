@@ -7,7 +7,7 @@ import argparse
 import json
 import os
 import secrets
-import signal
+import shlex
 import socket
 import subprocess
 import sys
@@ -20,10 +20,14 @@ from typing import Any
 
 import httpx
 import psutil
+from distributed import Client
 
-import nnscale_flows  # noqa: F401  (It turns Prefect's telemetry off.)
+from nnscale_dask.jobs.batch_options import keys_on_disk
 from nnscale_dask.jobs.cluster import connect
+from nnscale_dask.jobs.janitor import Janitor
 from nnscale_dask.specs.cluster import DEFAULT_VARIABLE, ClusterSettings
+from nnscale_flows.display import note  # Importing that package turns Prefect's telemetry off.
+from nnscale_flows.signals import stop_as_on_ctrl_c
 
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 START_SECONDS = 180
@@ -48,7 +52,9 @@ def service(arguments: str, is_ready: Callable[[], bool], *more: str) -> Iterato
         finally:
             if process.poll() is None:
                 family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-                os.killpg(process.pid, signal.SIGTERM)
+                for member in family:
+                    with suppress(psutil.NoSuchProcess):
+                        member.terminate()
                 for survivor in psutil.wait_procs(family, timeout=15)[1]:
                     with suppress(psutil.NoSuchProcess):
                         survivor.kill()
@@ -84,15 +90,14 @@ def end_orphaned_runs() -> None:
         )
 
 
-def cluster_file(client: Any, folder: Path) -> Path:
+def cluster_file(client: Client, folder: Path) -> Path:
     """How runs reach the cluster. Only this account can read the folder, and so the keys."""
-    (folder / "cert.pem").write_text(client.security.tls_client_cert)
-    (folder / "key.pem").write_text(client.security.tls_client_key)
+    keys = keys_on_disk(client.security, folder)
     settings = {
         "scheduler": client.scheduler.address,
-        "tls_ca_file": str(folder / "cert.pem"),
-        "tls_cert": str(folder / "cert.pem"),
-        "tls_key": str(folder / "key.pem"),
+        "tls_ca_file": keys.tls_ca_file,
+        "tls_cert": keys.tls_client_cert,
+        "tls_key": keys.tls_client_key,
     }
     path = folder / "cluster.toml"
     path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
@@ -108,8 +113,9 @@ def bring_up(stack: ExitStack, port: int, workers: int | None) -> list[subproces
     os.environ |= {"PREFECT_API_URL": api, "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": page}
     password = os.environ.setdefault("PREFECT_API_AUTH_STRING", f"nnscale:{secrets.token_urlsafe(12)}")
     os.environ["PREFECT_SERVER_API_AUTH_STRING"] = password
+    note("1/4 Starting the Dask cluster ...")
     client = stack.enter_context(connect(ClusterSettings(workers=workers)))
-    cluster = cluster_file(client, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+    cluster = cluster_file(client, stack.enter_context(Janitor()).private_folder())
     os.environ[DEFAULT_VARIABLE] = str(cluster)
     server = service(
         f"server start --host 127.0.0.1 --port {port}", lambda: is_listening(port) and ask("health")
@@ -118,10 +124,13 @@ def bring_up(stack: ExitStack, port: int, workers: int | None) -> list[subproces
         f"worker start --pool {POOL} --type process --install-policy never",
         lambda: ask(f"work_pools/{POOL}/workers/filter", "POST"),
     )
+    note("2/4 Starting the Prefect server. Its first start builds a database ...")
     processes = [stack.enter_context(server)]
     end_orphaned_runs()
     stack.callback(end_orphaned_runs)
+    note("3/4 Starting the Prefect worker ...")
     processes.append(stack.enter_context(worker))
+    note("4/4 Registering the deployments ...")
     deploy = [
         *PREFECT,
         "deploy",
@@ -132,11 +141,14 @@ def bring_up(stack: ExitStack, port: int, workers: int | None) -> list[subproces
     registered = subprocess.run(deploy, capture_output=True, text=True)
     if registered.returncode:
         sys.exit(f"prefect deploy failed:\n{registered.stdout}{registered.stderr}")
-    print(f"Prefect UI: {page}/deployments\nDask dashboard: {client.dashboard_link}")
-    print(
-        f"export PREFECT_API_URL={api} PREFECT_API_AUTH_STRING={password} {DEFAULT_VARIABLE}={cluster}",
-        flush=True,
-    )
+    note("Ready. Paste the export line into another shell to start runs from it. Ctrl-C stops everything.")
+    exports = [
+        f"{name}={os.environ[name]}"
+        for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", DEFAULT_VARIABLE)
+    ]
+    print(f"Prefect UI: {page}/deployments  Password: {password}")
+    print(f"Dask dashboard: {client.dashboard_link}")
+    print(shlex.join(["export", *exports]), flush=True)
     return processes
 
 
@@ -146,8 +158,7 @@ def main() -> int:
     parser.add_argument("--workers", type=int, help="Dask worker processes; by default one per core")
     parser.add_argument("command", nargs="*")
     options = parser.parse_args()
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
+    stop_as_on_ctrl_c()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         processes = bring_up(stack, options.port, options.workers)
         if options.command:

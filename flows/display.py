@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
-from rich.table import Table
+from rich.table import Column, Table
 
 from nnscale_dask.interface import printable
 
@@ -54,15 +54,24 @@ def time_left(seconds: float | None) -> str:
     return "estimating time left" if seconds is None else f"{timedelta(seconds=round(seconds))} left"
 
 
+def outlook(seconds_left: float | None, has_workers: bool) -> str:
+    return time_left(seconds_left) if has_workers else "waiting for a worker"
+
+
 def describe(progress: "Progress") -> str:
-    return f"{progress.detail}, {time_left(progress.seconds_left) if progress.has_workers else 'waiting for a worker'}"
+    work = f"{progress.detail}, {outlook(progress.seconds_left, progress.has_workers)}"
+    return f"{work}; {progress.cluster}" if progress.cluster else work
 
 
 @contextmanager
 def progress_display() -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal; elsewhere a line every few seconds."""
     console = _console(stderr=True)
-    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
+    columns = (
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
+    )
     printed = -float("inf")
     with Bar(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
         task = bar.add_task("", total=1)

@@ -6,7 +6,6 @@ import ctypes
 import gc
 import logging
 import os
-import signal
 import sys
 import threading
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from cyclopts import App, CycloptsError, Parameter
 from nnscale_dask.interface import speaking_to
 
 from ..display import note
+from ..signals import stop_as_on_ctrl_c
 from .compare import compare
 from .compile import compile_kernels
 from .curve import curve
@@ -60,8 +60,7 @@ def _keep_freed_memory() -> None:
 def _own_the_process() -> None:
     sys.unraisablehook = _interrupt_again
     _keep_freed_memory()
-    # As a batch system or container ends it. The cluster that it started is then closed too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_as_on_ctrl_c()
     # The libraries create a million lasting objects, which the collector would scan often.
     gc.set_threshold(200_000)
     library = logging.getLogger("nnscale_dask")

@@ -3,11 +3,13 @@
 import gc
 import json
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from nnscale_dask.specs.base import Settings
 from nnscale_dask.specs.cluster import ClusterSettings, load_cluster
 
 from ..display import note
@@ -43,7 +45,9 @@ class RunOptions:
         return load_cluster(self.cluster, **given(self.dask))
 
 
-def run(job: "Job[Result]", flow: str, spec: Any, options: RunOptions, *, prefect: bool = False) -> "Result":
+def run(
+    job: "Job[Result]", flow: str, spec: Settings, options: RunOptions, *, prefect: bool = False
+) -> "Result":
     """Finish the job, by itself or through its flow. Bad input fails before anything starts."""
     from nnscale_dask.paths import storage_faults
 
@@ -59,7 +63,7 @@ def run(job: "Job[Result]", flow: str, spec: Any, options: RunOptions, *, prefec
 
                 if (result := run_flow(flow, job, spec, cluster)) is not None:
                     return result
-            compute(job, cluster if cluster.is_given else None)
+            compute(job, cluster, is_cluster_needed=False)
             return job.finish()
     except (OSError, MemoryError) as error:  # A full disk, or a lost cluster.
         cause = str(error) or "Out of memory"
@@ -67,5 +71,5 @@ def run(job: "Job[Result]", flow: str, spec: Any, options: RunOptions, *, prefec
         sys.exit(1)
 
 
-def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False))
+def print_json(result: Mapping[str, object]) -> None:
+    print(json.dumps(dict(result), allow_nan=False))

@@ -1,13 +1,16 @@
 """nnscale status"""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ..display import say, time_left
+from ..display import outlook, say, time_left
 from .options import Place
 from .running import print_json
 
+if TYPE_CHECKING:
+    from nnscale_dask.jobs.status import Status
 
-def _precision(status: dict[str, Any]) -> str:
+
+def _precision(status: "Status") -> str:
     facts = status["precision"]
     if status["kind"] not in ("study", "curve"):
         return "each finished query is exact"
@@ -21,7 +24,7 @@ def _precision(status: dict[str, Any]) -> str:
             f"standard errors are {facts['median_rse']:.2%} of the excess in the median "
             f"and {facts['largest_rse']:.2%} at most, for a target of {facts['target_rse']:.2%}"
         )
-    capped = f", and {facts['cells_capped']:,} hit the cap" * bool(facts["cells_capped"])
+    capped = f", and {facts['cells_capped']:,} hit the cap" if facts["cells_capped"] else ""
     return f"{facts['cells_within_target']:,} of {status['done']:,} finished cells meet the target{capped}; {spread}"
 
 
@@ -42,16 +45,19 @@ def status(store: Place, /, *, json: bool = False) -> None:
     if json:
         print_json(found)
         return
-    state, writer, seconds = found["state"], found["writer"], found["seconds_left"]
-    if state == "running":
+    state: str = found["state"]
+    writer, seconds = found["writer"], found["seconds_left"]
+    if writer:
         state += f" as process {writer['pid']} on {writer['host']}"
     elif state == "stopped":
         state += "; repeat its command to resume"
     say(f"{found['store']}: {found['kind']}, {state}")
     progress = f"Progress: {found['fraction']:.0%} of the work, {found['done']:,} of {found['total']:,} {found['unit']}"
-    if found["state"] == "running":
-        progress += ", waiting for a worker" if writer["has_workers"] is False else f", {time_left(seconds)}"
+    if writer:
+        progress += f", {outlook(seconds, writer['has_workers'] is not False)}"
     elif found["state"] == "stopped" and seconds:
         progress += f", {time_left(seconds)} at its last pace"
     say(progress)
+    if writer and writer["cluster"]:
+        say(f"Cluster: {writer['cluster']}")
     say(f"Precision: {_precision(found)}")

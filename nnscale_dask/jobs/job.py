@@ -3,13 +3,13 @@
 import itertools
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from ..io.store.lease import Lease
-from ..io.store.zarr_store import Store
+from ..io.store.zarr_store import Attributes, Store
 from ..paths import Location
 
 Result = TypeVar("Result")
@@ -23,7 +23,7 @@ class Unit:
     label: str  # Its name on the dashboard.
     work: Any  # A function of `inputs`, or a dask.delayed graph.
     on_receipt: Callable[[Any], None]  # Runs in the driver.
-    inputs: tuple[Any, ...] = ()  # Large objects, sent to a cluster once for all units.
+    inputs: tuple[Hashable, ...] = ()  # Large objects, sent to a cluster once for all units.
 
 
 class Work(NamedTuple):
@@ -37,13 +37,14 @@ class Progress(NamedTuple):
     detail: str
     seconds_left: float | None
     has_workers: bool = True
+    cluster: str = ""  # Its workers and batch jobs, in words.
 
 
 class Job(ABC, Generic[Result]):
     """Constructing a job checks its input. Entering it locks the store, then creates or resumes it."""
 
     store: Store | None = None
-    attributes: dict[str, Any]  # What the store will say about its origin.
+    attributes: Attributes  # What the store will say about its origin.
     try_storage: Callable[[], None] | None = None  # Each worker must pass this, if workers read or write.
     _lease: Lease | None = None
 
@@ -67,7 +68,7 @@ class Job(ABC, Generic[Result]):
         assert self.store is not None
         return self.store
 
-    def _conflict(self, stored: dict[str, Any]) -> str | None:
+    def _conflict(self, stored: Attributes) -> str | None:
         """What keeps this job from resuming a store of its kind that has these attributes."""
         old, new = json.loads(stored["spec"]), json.loads(self.attributes["spec"])
         edited = (

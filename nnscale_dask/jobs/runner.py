@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import TypeVar
 
 from ..cores import thread_count
 from ..pairwise.reduction import active_client
 from ..paths import storage_faults
-from .executors import Cluster, Threads
+from .executors import Cluster, Executor, Pending, Threads
 from .job import Job, Progress, Unit
 
+_Future = TypeVar("_Future", bound=Pending)
 # Receipts are saved together, so the store's cost does not grow with the number of workers.
 _SAVE_SECONDS = 0.5
 _CHECK_SECONDS, _LAST_CHECK_SECONDS = 60, 2  # For a cluster to answer.
@@ -28,12 +29,12 @@ class _Meter:
     def note_receipt(self) -> None:
         self._first = self._first or (time.monotonic(), self._job.work().done)
 
-    def read(self, n_threads: int) -> Progress:
+    def read(self, n_threads: int, cluster: str = "") -> Progress:
         done, total, detail = self._job.work()
         seconds_left = 0.0 if self._job.is_computed else None
         if n_threads and self._first and done > self._first[1]:
             seconds_left = (time.monotonic() - self._first[0]) * (total - done) / (done - self._first[1])
-        return Progress(float(done / total), detail, seconds_left, n_threads > 0)
+        return Progress(float(done / total), detail, seconds_left, n_threads > 0, cluster)
 
 
 @storage_faults()
@@ -44,14 +45,20 @@ def run_units(
     wait_seconds: float = math.inf,
 ) -> None:
     """Compute what is missing, on the active Dask client if there is one, waiting this long for a worker."""
-    client, meter = active_client(), _Meter(job)
-    executor = Cluster(client, job, wait_seconds) if client else Threads(thread_count(n_jobs))
-    live: dict[Any, Unit] = {}
-    finished: SimpleQueue[Any] = SimpleQueue()
+    if client := active_client():
+        _run(job, Cluster(client, job, wait_seconds), on_progress)
+    else:
+        _run(job, Threads(thread_count(n_jobs)), on_progress)
+
+
+def _run(job: Job, executor: Executor[_Future], on_progress: Callable[[Progress], None]) -> None:
+    meter = _Meter(job)
+    live: dict[_Future, Unit] = {}
+    finished: SimpleQueue[_Future] = SimpleQueue()
 
     def save() -> float:
         executor.check(_CHECK_SECONDS)
-        progress = meter.read(executor.n_threads)
+        progress = meter.read(executor.n_threads, executor.describe())
         job.save(progress)
         on_progress(progress)
         return time.monotonic() + _SAVE_SECONDS

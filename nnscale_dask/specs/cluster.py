@@ -24,10 +24,14 @@ class ClusterSettings(Settings):
     cluster_class: str | None = Field(None, description="For example dask_jobqueue.SLURMCluster.")
     cluster_options: dict[str, Any] = Field({}, repr=False, description="The arguments of that class.")
     wait_seconds: float = Field(600, gt=0, description="Stop after this long without any worker.")
+    retries: int = Field(2, ge=0, le=10, description="How often a flow resumes a stage after a fault.")
+    retry_seconds: float = Field(
+        10, ge=0, description="The pause before the first retry. Each next one triples."
+    )
 
     @field_serializer("cluster_options", when_used="json")
-    def _hide_values(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Prefect records a flow's parameters, and a job script's prologue may export keys."""
+    def _hide_values(self, options: dict[str, object]) -> dict[str, str]:
+        """Prefect records the parameters of a user's own flow too, and a job script's prologue may export keys."""
         return dict.fromkeys(options, "hidden")
 
     @model_validator(mode="after")
@@ -50,7 +54,7 @@ class ClusterSettings(Settings):
         return any(getattr(self, key) for key in _MODES)
 
 
-def load_cluster(source: str | None = None, **given: Any) -> ClusterSettings:
+def load_cluster(source: str | None = None, **given: object) -> ClusterSettings:
     """`given` settings over those of `source`, a scheduler's address or a TOML file.
 
     Where neither names a cluster, NNSCALE_CLUSTER is the source.
