@@ -5,7 +5,8 @@ import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self, cast
+from uuid import UUID
 
 from prefect import artifacts, get_client
 from prefect.exceptions import CancelledRun
@@ -22,7 +23,7 @@ _UPDATE_SECONDS = 3
 _PATIENCE_SECONDS = 5
 
 
-def _in_background(send: Callable[[], Any]) -> threading.Thread:
+def _in_background(send: Callable[[], object]) -> threading.Thread:
     def guarded() -> None:
         with suppress(Exception):
             send()
@@ -80,7 +81,7 @@ class ProgressArtifact:
             raise CancelledRun("The flow run was cancelled.")
 
     def _keep_sending(self) -> None:
-        artifact: Any = artifacts.create_progress_artifact(0, "progress")
+        artifact = cast(UUID, artifacts.create_progress_artifact(0, "progress"))
         is_last = False
         while not is_last:
             is_last = self._ended.wait(_UPDATE_SECONDS)

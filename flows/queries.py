@@ -4,11 +4,13 @@ from nnscale_dask.jobs.queries import QueryJob
 from nnscale_dask.specs.cluster import ClusterSettings
 from nnscale_dask.specs.queries import DensitySpec, NeighborsSpec, PredictSpec
 
-from .tasks import job_flow, run_stages
+from .job_flow import job_flow
+from .parameters import DensityGiven, NeighborsGiven, PredictGiven, StorePath, as_spec
+from .tasks import run_stages
 
 
 @job_flow
-def neighbors(store: str, spec: NeighborsSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
+def neighbors(store: StorePath, spec: NeighborsGiven, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Find each query's exact nearest reference rows.
 
     Args:
@@ -16,12 +18,11 @@ def neighbors(store: str, spec: NeighborsSpec, cluster: ClusterSettings = Cluste
         spec: The files, and what to compute.
         cluster: Where Dask runs.
     """
-    run_stages(lambda: QueryJob(spec), store, cluster)
-    return store.strip()
+    return run_stages(lambda: QueryJob(as_spec(NeighborsSpec, spec)), store, cluster)
 
 
 @job_flow
-def density(store: str, spec: DensitySpec, cluster: ClusterSettings = ClusterSettings()) -> str:
+def density(store: StorePath, spec: DensityGiven, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Estimate the log density at each query with a Parzen window.
 
     Args:
@@ -29,12 +30,11 @@ def density(store: str, spec: DensitySpec, cluster: ClusterSettings = ClusterSet
         spec: The files, and what to compute.
         cluster: Where Dask runs.
     """
-    run_stages(lambda: QueryJob(spec), store, cluster)
-    return store.strip()
+    return run_stages(lambda: QueryJob(as_spec(DensitySpec, spec)), store, cluster)
 
 
 @job_flow
-def predict(store: str, spec: PredictSpec, cluster: ClusterSettings = ClusterSettings()) -> str:
+def predict(store: StorePath, spec: PredictGiven, cluster: ClusterSettings = ClusterSettings()) -> str:
     """Classify each query by its neighbours or by Parzen windows.
 
     Args:
@@ -42,5 +42,4 @@ def predict(store: str, spec: PredictSpec, cluster: ClusterSettings = ClusterSet
         spec: The files, and what to compute.
         cluster: Where Dask runs.
     """
-    run_stages(lambda: QueryJob(spec), store, cluster)
-    return store.strip()
+    return run_stages(lambda: QueryJob(as_spec(PredictSpec, spec)), store, cluster)

@@ -9,17 +9,21 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from nnscale_dask.jobs.job import Job, Result
+from nnscale_dask.specs.base import Settings
 from nnscale_dask.specs.cluster import ClusterSettings
 
 from .display import note
 
+if TYPE_CHECKING:
+    from prefect import Flow
+
 _START_SECONDS = 180  # A first start builds its database.
 
 
-def _start_temporary_server(while_waiting: Callable[[], Any]) -> tuple[str, str]:
+def _start_temporary_server(while_waiting: Callable[[], None]) -> tuple[str, str]:
     """Its address and password."""
     import httpx
 
@@ -52,7 +56,7 @@ def prepare_temporary_server() -> None:
 
 
 @contextmanager
-def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
+def _prefect_api(while_waiting: Callable[[], None]) -> Iterator[None]:
     """`while_waiting` uses the seconds that a temporary server takes to start."""
     from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
@@ -72,7 +76,7 @@ def _prefect_api(while_waiting: Callable[[], Any]) -> Iterator[None]:
         yield
 
 
-def run_flow(name: str, job: Job[Result], spec: Any, cluster: ClusterSettings) -> Result | None:
+def run_flow(name: str, job: Job[Result], spec: Settings, cluster: ClusterSettings) -> Result | None:
     """Have the flow named module:function finish this open job. None if the server was lost before it began."""
     # Logs still reach the server; the console is left to progress and results.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -90,7 +94,9 @@ def run_flow(name: str, job: Job[Result], spec: Any, cluster: ClusterSettings) -
         return _hand_over(pkgutil.resolve_name(f"{__package__}.{name}"), job, spec, cluster)
 
 
-def _hand_over(flow: Any, job: Job[Result], spec: Any, cluster: ClusterSettings) -> Result | None:
+def _hand_over(
+    flow: "Flow[..., str]", job: Job[Result], spec: Settings, cluster: ClusterSettings
+) -> Result | None:
     import httpx
     from prefect.exceptions import CancelledRun, TerminationSignal
 
@@ -99,7 +105,7 @@ def _hand_over(flow: Any, job: Job[Result], spec: Any, cluster: ClusterSettings)
     given = Handover(job)
     token = handover.set(given)
     try:
-        flow(str(job.store), spec, cluster)
+        flow.with_options(persist_result=False)(str(job.store), spec, cluster)
     except (httpx.HTTPError, CancelledRun, TerminationSignal) as error:
         fault = given.fault or error
         if isinstance(fault, CancelledRun | TerminationSignal):
