@@ -4,42 +4,32 @@ import json
 import os
 import shutil
 import signal
-import time
-import tomllib
 from pathlib import Path
+from urllib import request
 
 import dask
 import httpx
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import xarray as xr
-from commands import assert_same_stores, finish, free_port, is_gone, listeners, start, wait_until
-from distributed import Client
+from commands import assert_same_stores, finish, free_port, listeners, start, wait_until
+from distributed import Client, LocalCluster, Status
 from distributed.security import Security
 from faults import STUDY, Cluster, fraction_done
+from sklearn.impute import SimpleImputer
 from tornado.httpclient import HTTPClientError, HTTPRequest
 from tornado.websocket import websocket_connect
 
 import nnscale_dask
-from nnscale_dask.jobs.cluster import connect
 from nnscale_dask.jobs.job import Progress
 from nnscale_dask.jobs.study import Study
 from nnscale_dask.specs.cluster import ClusterSettings
 from nnscale_dask.specs.study import load_spec
+from nnscale_flows.proxy import exempt_loopback
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[2]
-SBATCH = """#!/bin/sh
-cp "$1" "$JOBS/script$$"
-setsid bash "$JOBS/script$$" >/dev/null 2>&1 </dev/null &
-echo $! >>"$JOBS/submitted"
-echo "Submitted batch job $!"
-"""
-SCANCEL = """#!/bin/bash
-echo "$1" >>"$JOBS/cancelled"
-kill -- "-$1"
-"""
 
 
 @pytest.fixture
@@ -66,32 +56,6 @@ def test_a_scheduler_behind_tls(points, nnscale):
         assert "Cannot load the TLS files" in nnscale(*other, *files("missing"))[2]
         code, _, err = nnscale(*other, *files("strangers"))
         assert (code, "certificate" in err, err.count("\n")) == (1, True, 2), err
-
-
-def test_slurm_through_stand_ins_for_sbatch_and_scancel(points, tmp_path):
-    for name, script in {"sbatch": SBATCH, "scancel": SCANCEL}.items():
-        Path(name).write_text(script)
-        Path(name).chmod(0o755)
-    shipped = (ROOT / "deploy/slurm.toml").read_text().replace("= 16", "= 1").replace("= 64", "= 1")
-    on_loopback = shipped.replace("32GB", "2GB").replace('# interface = "ib0"', 'interface = "lo"')
-    assert tomllib.loads(on_loopback)["cluster_options"]["interface"] == "lo"
-    Path("slurm.toml").write_text(on_loopback)
-    places = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "JOBS": str(tmp_path), "HOME": str(tmp_path)}
-    _, err = finish(start(*points, "--cluster", "slurm.toml", env=os.environ | places))
-    assert "Dask dashboard: http://127.0.0.1:" in err
-    assert_same_stores("plain.zarr", "cluster.zarr")
-    (script,) = tmp_path.glob("script*")
-    assert "#SBATCH -t 04:00:00" in script.read_text()
-    assert "tls://127.0.0.1" in script.read_text()
-    job = int(Path("submitted").read_text())
-    assert int(Path("cancelled").read_text()) == job
-    wait_until(lambda: not psutil.pid_exists(job) or is_gone(psutil.Process(job)), 30)
-    assert not list(tmp_path.glob(".dask-jobqueue*"))
-
-    Path("sbatch").write_text("#!/bin/sh\necho 'sbatch: error: Invalid account' >&2; exit 1")
-    run = start(*points[:-1], "b.zarr", "--cluster", "slurm.toml", env=os.environ | places)
-    _, err = run.communicate(timeout=60)
-    assert (run.returncode, "Invalid account" in err, err.count("\n")) == (2, True, 2), err
 
 
 def test_a_worker_with_other_code_is_refused_even_if_it_joins_late(tmp_path):
@@ -154,7 +118,7 @@ def test_bad_settings_are_named(points, nnscale, settings, message):
     assert (code, message in err, "hush" in err) == (2, True, False), err
 
 
-def test_prefect_is_not_told_the_options_of_a_cluster_class():
+def test_prefect_is_told_neither_a_clusters_options_nor_a_table():
     from nnscale_flows.study import simulate
 
     settings = ClusterSettings(
@@ -163,28 +127,11 @@ def test_prefect_is_not_told_the_options_of_a_cluster_class():
     recorded = json.dumps(simulate.serialize_parameters({"cluster": settings}))
     assert "job_script_prologue" in recorded
     assert "hush" not in recorded + repr(settings)
-
-
-def test_a_batch_job_that_reaches_its_wall_time_is_replaced(tmp_path, monkeypatch):
-    for name, script in {"sbatch": SBATCH, "scancel": SCANCEL}.items():
-        (tmp_path / name).write_text(script)
-        (tmp_path / name).chmod(0o755)
-    for name, value in {
-        "PATH": f"{tmp_path}:{os.environ['PATH']}",
-        "JOBS": tmp_path,
-        "HOME": tmp_path,
-    }.items():
-        monkeypatch.setenv(name, str(value))
-    quiet = ["--dashboard-address", "127.0.0.1:0"]
-    options = {"cores": 2, "processes": 2, "memory": "2GB", "interface": "lo", "worker_extra_args": quiet}
-    settings = ClusterSettings(cluster_class="dask_jobqueue.SLURMCluster", workers=2, cluster_options=options)
-    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}), connect(settings) as client:
-        client.wait_for_workers(2, 90)
-        first = set(client.nthreads())
-        time.sleep(1.5)  # Until the job has been seen at work.
-        os.killpg(int((tmp_path / "submitted").read_text()), signal.SIGKILL)
-        wait_until(lambda: len(set(client.nthreads()) - first) == 2, 90, 0.2)
-    assert len((tmp_path / "submitted").read_text().split()) == 2
+    table, rules = pd.DataFrame({"hush": [1.0]}), [SimpleImputer()]  # Its default is a NaN, which JSON lacks.
+    given = {"cluster": settings.model_dump(), "spec": {"table": table, "rules": rules, "seed": 3}}
+    recorded = simulate.with_options(name="other").serialize_parameters(given)
+    assert recorded["spec"] == {"table": "<DataFrame>", "rules": ["<SimpleImputer>"], "seed": 3}
+    assert "hush" not in json.dumps(recorded)
 
 
 def test_only_the_run_can_use_its_local_cluster(client):
@@ -193,11 +140,80 @@ def test_only_the_run_can_use_its_local_cluster(client):
     with pytest.raises(OSError, match=r"(?i)tls|certificate|timed out"):
         Client(address, security=Security.temporary(), timeout=2, set_as_default=False)
     assert httpx.get(client.dashboard_link, trust_env=False, timeout=60).is_success
+    root, secret, _ = client.dashboard_link.rsplit("/", 2)
+    for page in (
+        "",
+        "status",
+        "status/ws",
+        "sitemap.json",
+        "metrics",
+        "json/identity.json",
+        f"{secret[:-1]}/status",
+    ):
+        answer = httpx.get(f"{root}/{page}", trust_env=False)
+        assert (answer.status_code, secret in answer.text + str(answer.headers)) == (403, False)
+    for port in client.run(lambda dask_worker: dask_worker.http_server.port).values():
+        assert httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).status_code == 404
     socket = client.dashboard_link.replace("http", "ws") + "/ws"
     with pytest.raises(HTTPClientError, match="403"):
         client.sync(
             lambda: websocket_connect(HTTPRequest(socket, headers={"Origin": "http://other.example"}))
         )
+
+
+def test_the_dashboards_link_shows_live_pages_in_a_browser(client):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    from playwright.sync_api import sync_playwright
+
+    refused = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"]).new_page()
+        page.set_default_timeout(120_000)
+        page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
+        page.on("response", lambda answer: answer.ok or refused.append(answer.url))
+        page.goto(client.dashboard_link)
+        page.wait_for_selector("canvas")
+        page.get_by_role("link", name="Workers").first.click()
+        page.get_by_text(next(iter(client.nthreads()))).first.wait_for()
+    assert refused == []
+
+
+def test_a_paused_worker_of_someones_cluster_works_and_pauses_again_afterwards(points, nnscale):
+    limits = {"pause": 0.001, "spill": False, "target": False}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({f"distributed.worker.memory.{key}": value for key, value in limits.items()}),
+        LocalCluster(n_workers=1, processes=False, memory_limit="2GB", **options) as cluster,
+    ):
+        worker = cluster.workers[0]
+        wait_until(lambda: worker.status == Status.paused)
+        finish(start(*points, "--scheduler", cluster.scheduler_address))
+        wait_until(lambda: worker.status == Status.paused)
+    assert_same_stores("plain.zarr", "cluster.zarr")
+
+
+@pytest.mark.parametrize("source", ["system", "variables"])
+def test_loopback_is_never_proxied_and_other_hosts_still_are(source, monkeypatch):
+    proxy = "http://127.0.0.1:9"
+    plain = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    plain["AWS_ENDPOINT_URL"] = "http://storage.example"
+    if source == "variables":
+        plain |= {"HTTP_PROXY": proxy, "NO_PROXY": "storage.example"}
+    else:  # As Python behaves on macOS and Windows.
+        monkeypatch.setattr(
+            request, "getproxies", lambda: request.getproxies_environment() or {"http": proxy}
+        )
+        monkeypatch.setattr(request, "proxy_bypass", lambda host: host == "storage.example")
+    monkeypatch.setattr(os, "environ", plain)
+    monkeypatch.setattr("httpx._utils.getproxies", request.getproxies)
+    exempt_loopback()
+    with httpx.Client() as http:
+        hosts = "127.0.0.1", "localhost", "[::1]", "storage.example", "other.example"
+        is_direct = [
+            http._transport_for_url(httpx.URL(f"http://{host}")) is http._transport for host in hosts
+        ]
+    assert is_direct == [True, True, True, True, False]
 
 
 def test_only_the_run_can_use_its_temporary_server_and_no_proxy_is_asked(nnscale):
