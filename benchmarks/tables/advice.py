@@ -1,69 +1,43 @@
 """Real tables are cut to an eighth, and the first advice is carried out and scored on the other rows."""
 
-import numpy as np
-import pandas as pd
-
 import nnscale_dask as nn
-from nnscale_dask.curves.fits import named_model
-from nnscale_dask.pairwise.metrics import Space
-from nnscale_dask.pairwise.voting import NeighborVotes, vote_losses
 
 from ..forecasting import corpus
 from ..harness import print_header, print_row
+from .answers import score_on
+from .generated import frame_of
 
-MOST_FEATURES = 300
-
-
-def _score(losses, labels, score):
-    return pd.Series(losses).groupby(labels).mean().mean() if score == "balanced" else losses.mean()
+MOST_FEATURES, MOST_ROWS = 300, 16_000
 
 
-def real_gain(action, answer, points, labels, n_own):
-    """New rows come from the second eighth, or wherever the class has some. The rest are the test."""
-    own, tested = np.arange(n_own), np.arange(2 * n_own, len(labels))
-    if answer["data_check"]["scale"] == "standard":
-        points = points / np.where(points[own].std(axis=0) > 0, points[own].std(axis=0), 1)
-
-    def error(rows=own, k=1, columns=slice(None), given=labels):
-        votes = NeighborVotes(k, Space(), np.arange(labels.max() + 1))
-        (shares,) = votes.apply(points[rows][:, columns], [given[rows]], points[tested][:, columns])
-        return _score(vote_losses(shares, labels[tested], k), labels[tested], answer["score"])
-
+def real_gain(action, answer, frame, n_own):
+    """New rows come from the second eighth. The rest are the test."""
+    own, tested, lead = frame[:n_own], frame[2 * n_own :], answer["models"][0]
+    model, setting = (lead["name"], lead["setting"]) if lead["setting"] else ("best-NN", "k = 1")
+    before = score_on(tested, own, answer, model, setting)
     match action["kind"]:
         case "more-rows":
-            after = error(np.arange(2 * n_own))
-        case "more-of-class":
-            extra = (n_own + np.flatnonzero(labels[n_own:] == int(action["name"])))[: action["count"]]
-            tested = np.setdiff1d(tested, extra)
-            after = error(np.append(own, extra))
-        case "larger-k":
-            after = error(k=action["k"])
+            own = frame[: 2 * n_own]
         case "fewer-features":
-            after = error(columns=[int(name[1:]) for name in action["columns"]])
-        case "recheck-labels":
-            scores, mended = nn.row_scores(points[own], labels[own], values=False), labels.copy()
-            suspects = np.argsort(-scores.suspicion.values)[: action["count"]]
-            mended[suspects] = scores.suggested.values[suspects]
-            after = error(given=mended)
+            tested = tested[[*action["columns"], "y"]]
         case _:
-            model = named_model("boosting", answer["score"]).fit(points[own], labels[own])
-            after = _score(model.predict(points[tested]) != labels[tested], labels[tested], answer["score"])
-    return error() - after
+            model = action.get("model", "best-NN")
+            setting = next(one["setting"] for one in answer["models"] if one["name"] == model)
+    return before - score_on(tested, own, answer, model, setting)
 
 
-def main(folds: tuple[int, ...] = (0, 3, 4)):
-    """On these folds of the forecast's corpus. Folds 1 and 2 chose the allowances."""
+def main(folds: tuple[int, ...] = (0,), rule: str | None = None):
+    """On these folds of the forecast's corpus, of which only fold 0 trained no forecast. `rule` may be 1-NN."""
     print_header("table", "rows", "first advice", "said", "low", "high", "gained")
     held = []
     for name in (name for name in corpus.RECIPES.index if corpus.fold_of(name) in folds):
-        points, labels = corpus.load(name)
-        n_own = len(labels) // 8
-        if points.shape[1] > MOST_FEATURES:
+        frame = frame_of(*corpus.load(name))[:MOST_ROWS]
+        if frame.shape[1] > MOST_FEATURES:
             continue
-        frame = pd.DataFrame(points[:n_own]).add_prefix("x")
-        answer = nn.assess(frame.assign(y=labels[:n_own]), "y", independent=True, keep=list(frame)).summary()
+        n_own, columns = len(frame) // 8, list(frame)[:-1]
+        answer = nn.assess(frame[:n_own], "y", independent=True, keep=columns, score="error", rules=rule).summary()
         for action in answer["actions"][:1]:
-            gain = real_gain(action, answer, points, labels, n_own)
+            gain = real_gain(action, answer, frame, n_own)
             held.append(action["gain_low"] <= gain <= action["gain_high"])
             said = (100 * action[key] for key in ("gain", "gain_low", "gain_high"))
             print_row(name, n_own, action["kind"], *said, 100 * gain)
