@@ -1,15 +1,14 @@
 """The flow of a table's learning curve."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import xarray as xr
 
 from nnscale_dask.api.arguments import table_spec
-from nnscale_dask.jobs.assessing import assessment_job
 from nnscale_dask.forecasting.conclusion import answer_of
 from nnscale_dask.interface import speaking_to
 from nnscale_dask.io.store.zarr_store import Store
+from nnscale_dask.jobs.assessing import assessment_job
 from nnscale_dask.report.findings.words import in_words
 from nnscale_dask.report.table.wording import Wording, forecast_table
 from nnscale_dask.specs.cluster import ClusterSettings

@@ -35,7 +35,9 @@ def main(folds: tuple[int, ...] = (0,), rule: str | None = None):
         if frame.shape[1] > MOST_FEATURES:
             continue
         n_own, columns = len(frame) // 8, list(frame)[:-1]
-        answer = nn.assess(frame[:n_own], "y", independent=True, keep=columns, score="error", rules=rule).summary()
+        answer = nn.assess(
+            frame[:n_own], "y", independent=True, keep=columns, score="error", rules=rule
+        ).summary()
         for action in answer["actions"][:1]:
             gain = real_gain(action, answer, frame, n_own)
             held.append(action["gain_low"] <= gain <= action["gain_high"])

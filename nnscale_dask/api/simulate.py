@@ -7,16 +7,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..jobs.runner import run_units
-from ..jobs.study import Study
 from ..paths import Location
 from ..problems.base import Problem
-from ..specs.base import validated
-from ..specs.study import StudySpec
-from .arguments import seed_from, split_rules
-
-
-def _as_list(axis: ArrayLike) -> list[object]:
-    return list(np.atleast_1d(np.asarray(axis)).tolist())
+from .study_job import study_job
 
 
 def simulate(
@@ -72,20 +65,17 @@ def simulate(
         raise ValueError(
             f"problem must be an instance of nnscale_dask.problems.Problem, but got {problem!r}."
         )
-    if not isinstance(sweep, Mapping | None):
-        raise ValueError(f"sweep must be a dict such as {{'mu': [0.5, 1]}}, but got {sweep!r}.")
-    definitions, estimators = split_rules(rules)
     values = {
-        "problem": {},
-        "n_features": _as_list(n_features),
-        "n_samples": _as_list(n_samples),
-        "rules": definitions,
-        "sweep": {name: _as_list(axis) for name, axis in (sweep or {}).items()},
+        "problem": problem,
+        "n_features": n_features,
+        "n_samples": n_samples,
+        "rules": rules,
+        "sweep": sweep,
         "target_rse": target_rse,
         "target_se": target_se,
         "n_trials": n_trials,
-        "seed": seed_from(rng),
+        "rng": rng,
     }
-    with Study(validated(StudySpec, values | settings), store, problem, estimators) as study:
+    with study_job(values | settings, store) as study:
         run_units(study, n_jobs=n_jobs)
         return study.finish()

@@ -19,7 +19,7 @@ from ..pairwise.arrays import Array, Arrays, Layout, MaybeLazy
 from ..pairwise.dask.chunks import batch_rows, group_rows, joined_chunks, row_chunks
 from ..pairwise.dask.cutting import Cut, part_rows
 from ..pairwise.held import Held
-from ..paths import at_once, existing_path, file_stamp, storage_faults
+from ..paths import as_path, at_once, existing_path, file_stamp, lies_in, storage_faults
 from ..report.findings.words import finding_record, in_words
 from ..specs.queries import SPECS, PredictSpec, QueryFiles
 from .exchange import Exchange, Pieces
@@ -110,7 +110,7 @@ class QueryJob(Job[Written]):
 
     def _check_store(self) -> bool:
         for path in self._question.stamps:
-            if str(self.store).startswith(f"{path}/"):
+            if lies_in(self.store.path, as_path(path)):
                 raise ValueError(f"{self.store} lies inside the input {path}. Choose a path outside it.")
         return super()._check_store()
 
