@@ -47,7 +47,9 @@ def beats_the_constant(row: xr.Dataset, z: float = 2) -> bool:
 def _has_learnt(row: xr.Dataset) -> bool:
     if not row.is_fitted:
         return beats_the_constant(row)
-    return bool(beats_the_constant(row, _SURE_LEAD_OF_A_MODEL) or row.sign_of_learning > _SURE_SIGN)
+    # Periods never train on later ones, so they are as independent as they seem.
+    sure_sign = _SURE_LEAD_OF_A_MODEL if row.attrs["left_out"] == "periods" else _SURE_SIGN
+    return bool(beats_the_constant(row, _SURE_LEAD_OF_A_MODEL) or row.sign_of_learning > sure_sign)
 
 
 def _may_have_learnt(row: xr.Dataset) -> bool:

@@ -100,7 +100,7 @@ def measurements(row: xr.Dataset, request: FitSettings) -> Data | str:
         used &= np.isfinite(errors)
     if not used.any():
         return "no sizes to fit"
-    if not np.ptp(values[used]) and not (errors[used] > 0).any():
+    if used.sum() > 1 and not np.ptp(values[used]) and not (errors[used] > 0).any():
         return CONSTANT
     if not has_errors:
         scatter = errors_from_scatter(sizes[used], values[used], limit, request.confidence)

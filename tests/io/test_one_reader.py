@@ -134,7 +134,7 @@ def test_every_command_sees_the_same_rows_in_every_format(nnscale, request, name
     assert predicted.label.values.tolist() == labels[rows[:, 0]].tolist()
     error = np.mean(labels[rows[:, 0]] != labels)
     assert stores["predict"]["error"] == pytest.approx(error)
-    assert json.loads(nnscale("curve", *given)[1])["error"] == pytest.approx(error)
+    assert json.loads(nnscale("curve", *given, "--rules", "1-NN")[1])["error"] == pytest.approx(error)
 
 
 @pytest.mark.parametrize(

@@ -219,8 +219,8 @@ def test_exported_tables_hold_the_stored_numbers(stores, study, nnscale):
     np.testing.assert_array_equal(cells.local_slope, study.local_slope.values.ravel())
     np.testing.assert_array_equal(fits.exponent, study.exponent.values.ravel())
     assert list(needed.target_error) == [0.3, 0.3]
-    _, forecast, columns, classes = export("curve")
-    np.testing.assert_array_equal(forecast.error_low, Store(stores["curve"]).load().forecast_error_low[0])
+    _, forecast, _, columns, classes = export("curve")
+    np.testing.assert_array_equal(forecast.error_low, Store(stores["curve"]).load().forecast_error_low.values.ravel())
     assert columns.column.iloc[-1] == f"'{TARGET}"
     assert classes.set_index("class").n_rows["'=cmd()"] == 40
 

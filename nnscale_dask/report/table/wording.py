@@ -153,7 +153,7 @@ class Wording:
     def trust(self) -> str:
         if unfounded := {
             Reason.IN_DOUBT: "Do not rely on this figure. Repeat the command, which now allows for what it finds.",
-            Reason.TOO_FEW: "That is too little for a back-test or a forecast, and this figure is rough.",
+            Reason.TOO_FEW: "The table is too small for a back-test or a forecast, and this figure is rough.",
             Reason.TOO_NOISY: "There is too little data for this figure to be firm, so there is no forecast.",
             Reason.GUESSING: "Nothing shows that it has learnt anything, so there is no forecast.",
         }.get(self.answer.reason):
