@@ -29,8 +29,8 @@ def learning_curve(
 ) -> xr.Dataset:
     """The error of k-NN on a table at each training size, averaged over all training subsets.
 
-    It takes the rows as given; `assess` also checks them. 1-NN is exact to 1e-6 from a tenth of the rows up,
-    and at every size for up to 2,000 rows. Smaller sizes, and votes too costly to sum, are unbiased;
+    It takes the rows as given; `assess` also checks them. 1-NN, and the RMSE of any k, is exact to 1e-6 from a tenth
+    of the rows up, and at every size for up to 2,000 rows. Smaller sizes, and votes too costly to sum, are unbiased;
     `is_exact` says which. Tied distances and votes are split evenly. Row order and the names of classes
     and groups change nothing. Standard errors come from a jackknife.
 
@@ -40,6 +40,7 @@ def learning_curve(
         Used as given, without scaling. Above a million rows, a sample of the rows is scored against all the others,
         and a Zarr or Dask array is never held whole. With groups or estimators it must fit in memory.
     y : (n_rows,)
+        Classes, or numbers if the score is "rmse" or "mae". A rule then predicts the mean of its neighbours.
     rules : rule, sequence of rules, or dict of them by name
         For example "1-NN", "5-NN" or "3-NN(p=1)"; or a scikit-learn estimator, or a function of
         (n_samples, n_features) that makes one, which is fitted at each size in up to ten folds.
@@ -63,6 +64,9 @@ def learning_curve(
     >>> curve = learning_curve([0, 0, 1, 2, 2, 3, 5, 6], list("AAABABCC"), n_samples=[1, 7])
     >>> curve.error.values.round(5)
     array([[[0.71429, 0.34375]]])
+    >>> curve = learning_curve([0, 1, 3, 6], [10.0, 12.0, 15.0, 21.0], n_samples=3, score="mae")
+    >>> curve.error.values
+    array([[[3.25]]])
     """
     sizes = None if n_samples is None else np.atleast_1d(n_samples).tolist()
     definitions, estimators = split_rules(rules)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.runtime.jit import Integers
+from ..pairwise.arrays import Matrix, MaybeLazy
 from ..pairwise.checks import (
     as_column,
     as_table,
@@ -20,7 +20,7 @@ from ..pairwise.reduction import as_block
 from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows
 from ..specs.curve import CurveSpec
-from .exact.large import LargeArray, LargeTable, is_large, sampled_rows, with_every_class
+from .exact.large import LargeTable, is_large, sampled_rows, with_every_class
 from .learners.base import Features
 from .measurement import Measurement, Reading
 from .rows import LabelledPoints, labelled_points
@@ -28,7 +28,7 @@ from .scores import score_named
 from .target import TASKS, Classes, Labels, Numbers, Target, check_classes
 
 
-def as_labelled(X: object, y: object, groups: ArrayLike | None) -> tuple[LargeArray, LargeArray, ArrayLike | None]:
+def as_labelled(X: object, y: object, groups: ArrayLike | None) -> tuple[Matrix, MaybeLazy, ArrayLike | None]:
     """A table and its column of labels, which stay lazy if they are."""
     X, y, groups = in_one_order(X=X, y=y, groups=groups)
     table = as_table(X, "X")
@@ -37,7 +37,7 @@ def as_labelled(X: object, y: object, groups: ArrayLike | None) -> tuple[LargeAr
 
 
 def _sample(
-    points: LargeArray, values: LargeArray, rows: Integers, target_of: Callable[[Labels], Target], seed: int
+    points: MaybeLazy, values: MaybeLazy, rows: Integers, target_of: Callable[[Labels], Target], seed: int
 ) -> LabelledPoints:
     import dask
 
@@ -51,23 +51,27 @@ def _numbers_among(names: Labels, labels: Labels) -> Integers:
     return class_numbers(as_block(labels), names)
 
 
-def _large_classes(points: LargeArray, labels: LargeArray, rows: Integers, seed: int) -> LargeTable:
+def _large_classes(points: MaybeLazy, labels: MaybeLazy, rows: Integers, seed: int) -> LargeTable:
     names = find_classes(labels)
     check_classes(names, labels.shape[0])
     number = partial(_numbers_among, names)
     numbers = labels.map_blocks(number, meta=np.zeros(0, np.int64)) if is_lazy(labels) else number(labels)
     counts = np.asarray(np.bincount(numbers, minlength=len(names)))
     rows = with_every_class(rows, numbers, counts, seed)
-    return LargeTable(points, numbers, counts, _sample(points, numbers, rows, partial(Classes, names=names), seed))
+    return LargeTable(
+        points, numbers, counts, _sample(points, numbers, rows, partial(Classes, names=names), seed)
+    )
 
 
-def _large_numbers(points: LargeArray, values: LargeArray, rows: Integers, seed: int) -> LargeTable:
+def _large_numbers(points: MaybeLazy, values: MaybeLazy, rows: Integers, seed: int) -> LargeTable:
     import dask.array as da
 
     if values.dtype.kind == "f":
         is_finite = da.ma.filled(da.isfinite(da.asarray(values)), False)
         if not is_finite.all():
-            raise ValueError(f"The target has no finite number in row {int(is_finite.argmin())}. Drop that row.")
+            raise ValueError(
+                f"The target has no finite number in row {int(is_finite.argmin())}. Drop that row."
+            )
     return LargeTable(points, values, np.array(values.shape), _sample(points, values, rows, Numbers.of, seed))
 
 
@@ -80,9 +84,9 @@ def measurement_of_arrays(
     """The score says whether the labels are classes or numbers."""
     kind = score_named(spec.score or "error")
     points, labels, groups = as_labelled(X, y, groups)
-    needs_all_rows = groups is not None or spec.has_own_models or isinstance(points, SparseRows)
+    needs_all_rows = groups is not None or spec.has_own_models
     large = None
-    if is_large(*points.shape) and not needs_all_rows:
+    if is_large(*points.shape) and not needs_all_rows and not isinstance(points, SparseRows):
         rows = sampled_rows(len(points), points.shape[1], spec.seed)
         large = _LARGE_TABLES[kind.task](points, labels, rows, spec.seed)
         table = large.sample

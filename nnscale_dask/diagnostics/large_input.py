@@ -1,10 +1,12 @@
 """From a large file to its lazy points, and to the samples on which it is checked and its models are fitted."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..curves.exact.large import LargeTable, is_large, sampled_rows, with_every_class
+from ..curves.target import Target
 from ..findings import checks
 from ..interface import setting
 from ..io.formats.opener import title_of
@@ -15,8 +17,9 @@ from ..io.tables.encoding import fit_encoding
 from ..io.tables.table import Table, open_table, survey_table
 from ..io.tables.whole import WholeTable, encoded, open_labelled, read_whole
 from ..kernels.runtime.jit import Integers
+from ..pairwise.arrays import MaybeLazy, is_lazy
 from ..specs.curve import AssessSpec
-from .assessment import Assessment, assess_table
+from .assessment import Assessment, asked_task, assess_table, view_of
 from .data_check import check_classes
 from .side_columns import has_repeating_ids
 
@@ -35,42 +38,73 @@ def _changes_the_rows(assessment: Assessment) -> bool:
     return not view.is_independent or len(view.kept) < len(view.whole.points)
 
 
+class _WholeTarget(NamedTuple):
+    values: MaybeLazy
+    counts: Integers  # Of each stratum.
+    sizes_by_name: dict[str, int]
+
+
+def _all_classes(table: Table, sample: Target) -> _WholeTarget:
+    names = sample.labels[np.unique(sample.strata, return_index=True)[1]][sample.by_name].tolist()
+    sizes = {str(name): table.survey.classes[name] for name in names}
+    return _WholeTarget(table.class_numbers(names, table.survey.used), np.array([*sizes.values()]), sizes)
+
+
+def _all_numbers(table: Table, sample: Target) -> _WholeTarget:
+    return _WholeTarget(table.quantities(table.survey.used), np.array([table.survey.n_rows]), {})
+
+
+_WHOLE_TARGETS = {"classes": _all_classes, "numbers": _all_numbers}
+
+
+def _with_rare_labels(table: Table, rows: Integers, spec: AssessSpec) -> Integers:
+    """Unless the labels are known to be no classes."""
+    if asked_task(spec) == "numbers" or (
+        asked_task(spec) is None and table.target_is_numeric and not table.has_all_classes
+    ):
+        return rows
+    counts = np.array([table.survey.classes[name] for name in table.classes])
+    return with_every_class(rows, table.class_numbers(table.classes, table.survey.used), counts, spec.seed)
+
+
 def _assess_large(table: Table, spec: AssessSpec) -> Assessment | None:
     """None if rows belong together or are copies, which only the curve of the whole table allows for."""
     if not spec.independent and has_repeating_ids(table):
         return None
     encoding, findings = fit_encoding(table.choice, table.survey)
-    used, names = table.survey.used, table.classes
-    counts = np.array([table.survey.classes[name] for name in names])
-    rows = sampled_rows(table.survey.n_rows, len(encoding.names), spec.seed)
-    rows = with_every_class(rows, table.class_numbers(names, used), counts, spec.seed)
+    used = table.survey.used
 
     def part(rows: Integers) -> WholeTable:
         columns = Columns(SampledSource(table.columns.source, used.in_table(rows)), spec)
         own = survey_table(table.title, columns, table.chosen, needs_labels=True, whole=True)
         return encoded(replace(own, findings=table.findings), encoding, findings)
 
-    assessment = assess_table(part(rows), spec)
+    uniform = sampled_rows(table.survey.n_rows, len(encoding.names), spec.seed)
+    rows = _with_rare_labels(table, uniform, spec)
+    first = view_of(part(rows), spec)
+    settled = spec.model_copy(update={"task": first.target.task})
+    # Among numbers, a row for each rare value would swell the tails.
+    is_skewed = first.target.n_strata == 1 and len(rows) > len(uniform)
+    assessment = assess_table(part(uniform) if is_skewed else first.whole, settled)
     if _changes_the_rows(assessment):
         return None
     if not spec.independent and _changes_the_rows(
-        assess_table(part(_in_runs(table.survey.n_rows, len(rows))), spec)
+        assess_table(part(_in_runs(table.survey.n_rows, len(rows))), settled)
     ):
         return None
     sample = assessment.reading.table
-    sample_names = sample.target.names[sample.target.by_name].tolist()
-    counts = np.array([table.survey.classes[name] for name in sample_names])
-    sizes = dict(zip(map(str, sample_names), counts.tolist(), strict=True))
+    values, counts, sizes = _WHOLE_TARGETS[sample.target.task](table, sample.target)
     kept = [finding for finding in assessment.findings if not isinstance(finding, _OF_THE_SAMPLE_ALONE)]
     points = table.points(encoding, used)
     if not assessment.view.is_feature.all():
         points = points[:, assessment.view.is_feature]
     if assessment.scale.name != "none":
-        points = points.map_blocks(assessment.scale.apply, meta=np.zeros((0, 0)))
+        scaled = assessment.scale.apply
+        points = points.map_blocks(scaled, meta=np.zeros((0, 0))) if is_lazy(points) else scaled(points)
     return assessment._replace(
-        findings=[*kept, *check_classes(sizes, assessment.score.name)],
+        findings=[*first.findings, *kept, *check_classes(sizes, assessment.score.name)],
         about=assessment.about | {"classes": sizes},
-        large=LargeTable(points, table.class_numbers(sample_names, used), counts, sample),
+        large=LargeTable(points, values, counts, sample),
     )
 
 

@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import dask.array as da
 import numpy as np
@@ -12,8 +13,9 @@ from hypothesis import strategies as st
 from oracles import all_distances, awkward_points
 
 import nnscale_dask as nn
-from nnscale_dask.curves.exact import levels, subsets
-from nnscale_dask.curves.rows import canonical_order
+from nnscale_dask.curves.exact import levels, subsets, tallies
+from nnscale_dask.curves.rows import labelled_points
+from nnscale_dask.curves.target import Classes
 
 
 def enumerated_error(points, labels, size, k, p=2):
@@ -87,6 +89,7 @@ def test_votes_split_among_many_classes_equal_enumeration(k, seed):
 def test_short_rank_lists_equal_whole_ones(kind, monkeypatch):
     points = awkward_points(kind, 900, 3)
     labels = np.random.default_rng(1).integers(3, size=900) * (points[:, 0] > -0.5)
+    monkeypatch.setattr(tallies, "_MOST_EXACT_STEPS", np.inf)
     whole = nn.learning_curve(points, labels, ["1-NN", "4-NN"], [4, 90, 400, 899])
     monkeypatch.setattr(levels, "WHOLLY_EXACT_ROWS", 0)
     short = nn.learning_curve(points, labels, ["1-NN", "4-NN"], [4, 90, 400, 899])
@@ -99,7 +102,7 @@ def test_short_rank_lists_equal_whole_ones(kind, monkeypatch):
 @pytest.mark.parametrize("rule", ["1-NN", "3-NN"])
 def test_the_jackknife_drops_rows_from_both_roles(rule):
     points, labels = awkward_points("ties", 60, 2), np.random.default_rng(0).integers(3, size=60)
-    order, _ = canonical_order(points, labels, 0)
+    order = labelled_points(points, Classes.of(labels), 0).rows
     kept = [np.delete(order, np.s_[group::20]) for group in range(20)]
     replicates = [nn.learning_curve(points[rows], labels[rows], rule, 10).error.item() for rows in kept]
     assert nn.learning_curve(points, labels, rule, 10).error_se.item() == pytest.approx(
@@ -168,8 +171,11 @@ class TestFaultsOfOtherTools:
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        ([1] * 30, {}, "nothing to classify"),
+        ([1] * 30, {}, "nothing to predict"),
         (np.linspace(0, 1, 30), {}, "looks continuous"),
+        ([2.5] * 30, {"score": "rmse"}, "nothing to predict"),
+        (["a", "b"] * 15, {"score": "mae"}, "holds words"),
+        ([*range(29), np.nan], {"score": "rmse"}, "no finite number in row 29"),
         ([0, 1] * 14, {}, "one value per"),
         ([0, 1] * 15, {"n_samples": [30]}, "at most 29"),
         ([0, 1] * 15, {"rules": "30-NN"}, "k can be at most 29"),
@@ -265,8 +271,9 @@ def test_class_errors_equal_brute_force_for_exact_and_drawn_votes():
 def test_drawn_votes_are_unbiased_and_add_little_noise(monkeypatch, kind):
     points = awkward_points(kind, 300, 2)
     labels = (points[:, 0] >= np.median(points[:, 0])) * np.random.default_rng(1).integers(3, size=300)
+    monkeypatch.setattr(tallies, "_MOST_EXACT_STEPS", np.inf)
     exact = nn.learning_curve(points, labels, "4-NN", [4, 30, 150, 299])
-    monkeypatch.setattr(levels, "_MOST_EXACT_STEPS", 0)
+    monkeypatch.setattr(tallies, "_MOST_EXACT_STEPS", 0)
     monkeypatch.setattr(levels, "_DRAWN_VOTES", 0)
     drawn = np.array(
         [nn.learning_curve(points, labels, "4-NN", exact.n_samples, rng=seed).error for seed in range(30)]
@@ -299,6 +306,23 @@ def test_the_intervals_of_drawn_votes_cover():
     )
     ratios = ses.mean(axis=0) / errors.std(axis=0)  # Each is known to 8%.
     assert ((ratios > 0.8) & (ratios < 1.6)).all(), ratios
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_classes", "k"), [(2, 3), (6, 5), (18, 2), (18, 5), (40, 3)])
+def test_no_table_is_much_slower_for_being_summed_exactly(n_classes, k):
+    """The costliest exact table is held against a drawn one of 2,000 rows. It once took 60 times as long."""
+
+    def timed(n_rows):
+        start = time.process_time()
+        table = awkward_points("normal", n_rows, 3), np.arange(n_rows) % n_classes
+        return nn.learning_curve(*table, f"{k}-NN", n_jobs=1).is_sampled.item(), time.process_time() - start
+
+    largest = int(0.98 * (tallies._MOST_EXACT_STEPS / tallies._steps_of_a_rank(k, n_classes)) ** 0.5)
+    timed(2 * n_classes + 9), timed(1000)  # They load the kernels.
+    (is_small_drawn, small), (is_large_drawn, large) = timed(largest), timed(2000)
+    assert (is_small_drawn, is_large_drawn) == (False, True)
+    assert small < 10 * large
 
 
 def test_the_largest_k_on_tied_rows():

@@ -23,7 +23,7 @@ from ..splits import ByTime
 from ..tasks import Task, anchor_sizes
 from .loss_sums import N_LOSSES, Losses, count_by_fold, loss_weights, mean_losses, new_sums, sums_by_stratum
 from .plan import Plan, pick
-from .row_losses import Tested
+from .row_losses import Scored
 from .tallies import Tally
 
 _STATE_VALUES = 2**21  # A query's state has a count for each class, so queries are taken a few at a time.
@@ -38,13 +38,13 @@ class _Table:
     def losses(self, rule: NeighborRule, size: int, rows: Integers, seed: int) -> Floats:
         """(row loss, row), if so many rows before these are the training set."""
         values, history = self.tally.target.values, slice(rows[0] - size, rows[0])
-        tested = Tested(rows, self.tally.truths(values[rows]))
-        voting = self.tally.row_losses(rule, tested, seed)
+        scored = Scored(rows, self.tally.truths(values[rows]))
+        voting = self.tally.row_losses(rule, scored, seed)
         search = voting.searcher(voting.references(self.points[history], [values[history]], history.start), 1)
         losses = []
         for part in np.array_split(rows, 1 + len(rows) * voting.values_per_query // _STATE_VALUES):
             queries = Queries(frozen(self.points[part]), part)
-            losses.append(voting.losses(search(queries), tested.truths_of(queries)))
+            losses.append(voting.losses(search(queries), scored.truths_of(queries)))
         return np.hstack(losses)
 
 

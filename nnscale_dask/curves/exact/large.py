@@ -7,21 +7,22 @@ queries, which are added until the standard error is small enough.
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from ...findings.base import Finding
 from ...findings.checks import Sampled, ScatteredCopies
 from ...kernels.losses.table_traits import point_hashes
 from ...kernels.runtime.jit import Floats, Integers
+from ...pairwise.arrays import MaybeLazy
 from ...pairwise.dask.chunks import starts_of
 from ...pairwise.reduction import as_block
 from ...specs.curve import AssessSpec, CurveSpec
 from ..rows import LabelledPoints, sample_size
 from ..scores.base import Score
+from ..target import Labels
 from ..tasks import BACK_TEST_GROWTH, Task, anchor_sizes
 from .layers import NestedLosses
 from .levels import SubsetPlan
@@ -39,16 +40,12 @@ from .loss_sums import (
     sums_by_stratum,
 )
 from .plan import Plan, pick
-from .row_losses import Tested, lots
+from .row_losses import Scored, lots
 from .tallies import Tally
 
 if TYPE_CHECKING:
-    import dask.array as da
-    import zarr
     from dask.delayed import Delayed
 
-Values = NDArray[np.generic]
-LargeArray: TypeAlias = "Values | da.Array | zarr.Array"  # Lazy, or in memory anyway.
 
 MOST_HELD_ROWS, _MOST_HELD_VALUES = 1_000_000, 2**27
 RELATIVE_TARGET, ABSOLUTE_TARGET = 0.015, 0.001  # For the standard error. Either is enough.
@@ -71,16 +68,16 @@ def sampled_rows(n_rows: int, n_features: int, seed: int) -> Integers:
 
 
 def _drawn(
-    rates: Floats, strata_of: Callable[[Values], Integers], seed: int, start: int, block: Values
-) -> tuple[Integers, Values]:
+    rates: Floats, strata_of: Callable[[Labels], Integers], seed: int, start: int, block: Labels
+) -> tuple[Integers, Labels]:
     values = as_block(block)
     places = np.flatnonzero(lots(start + np.arange(len(values)), seed) < rates[strata_of(values)])
     return start + places, values[places]
 
 
 def draw_by_stratum(
-    values: LargeArray, strata_of: Callable[[Values], Integers], rates: Floats, seed: int
-) -> tuple[Integers, Values]:
+    values: MaybeLazy, strata_of: Callable[[Labels], Integers], rates: Floats, seed: int
+) -> tuple[Integers, Labels]:
     """Rows and their values, each drawn at its stratum's rate. Only the target is read."""
     import dask
     import dask.array as da
@@ -94,7 +91,7 @@ def draw_by_stratum(
     return rows, drawn
 
 
-def with_every_class(rows: Integers, numbers: LargeArray, counts: Integers, seed: int) -> Integers:
+def with_every_class(rows: Integers, numbers: MaybeLazy, counts: Integers, seed: int) -> Integers:
     """A class so rare that the sample may miss it gets a row or a few."""
     is_rare = counts * len(rows) < _SURELY_SAMPLED * counts.sum()
     if not is_rare.any():
@@ -106,24 +103,24 @@ def with_every_class(rows: Integers, numbers: LargeArray, counts: Integers, seed
 
 
 class LargeTable(NamedTuple):
-    points: LargeArray
-    values: LargeArray  # Each row's quantity, or the number of its class in the order of the names.
+    points: MaybeLazy  # If not lazy, they are in memory anyway.
+    values: MaybeLazy  # Each row's quantity, or the number of its class in the order of the names.
     counts: Integers  # The rows of each stratum, in that order.
     sample: LabelledPoints  # It has every class.
 
 
-class _Scored(NamedTuple):
+class _Sums(NamedTuple):
     """Sums over some of the queries."""
 
     counts: Floats  # (stratum,)
     moments: Floats  # (moment of the loss, stratum, layer)
 
     @classmethod
-    def within(cls, record: Record) -> "_Scored":
+    def within(cls, record: Record) -> "_Sums":
         return cls(record["counts"], record["moments"])
 
-    def without(self, other: "_Scored") -> "_Scored":
-        return _Scored(self.counts - other.counts, self.moments - other.moments)
+    def without(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.counts - other.counts, self.moments - other.moments)
 
 
 def _batch_layout(tally: Tally, n_layers: int) -> Layout:
@@ -139,7 +136,7 @@ def _batch_sums(
     """The losses are (query, layer, row loss)."""
     vector, moments = np.zeros(length_of(layout)), moments_of(losses.T)
     for name, chosen in (("all", np.arange(len(strata))), ("twins", np.flatnonzero(nearest == 0))):
-        sums = _Scored.within(record_in(vector, layout)[name])
+        sums = _Sums.within(record_in(vector, layout)[name])
         sums.counts[:] = np.bincount(strata[chosen], minlength=len(sums.counts))
         sums.moments[:] = sums_by_stratum(moments[..., chosen], strata[chosen], len(sums.counts)).swapaxes(
             1, 2
@@ -188,16 +185,16 @@ class SampledPlan(Plan):
         from ...pairwise.dask.by_rows import ByRows
 
         chosen, large, seed = self._batches[batch], self._large, self._spec.seed
-        tested = Tested(self._rows[chosen], self._truths[chosen])
-        votes = self.tally.row_losses(self.rules[at], tested, seed)
-        nested = NestedLosses(votes, self.tally.n_row_losses, self._layers / self.largest, tested, seed)
+        scored = Scored(self._rows[chosen], self._truths[chosen])
+        votes = self.tally.row_losses(self.rules[at], scored, seed)
+        nested = NestedLosses(votes, self.tally.n_row_losses, self._layers / self.largest, scored, seed)
         by_rows = ByRows(nested, large.points, [large.values], _CHUNK_BYTES)
         summed = partial(_batch_sums, self._layout, self.tally.moments, self._strata[chosen])
         return dask.delayed(summed, name="losses")(*by_rows.answer(self.queries[chosen], n_threads=n_threads))
 
-    def _total(self, batches: Floats, part: str) -> _Scored:
+    def _total(self, batches: Floats, part: str) -> _Sums:
         """Of one rule's receipts."""
-        return _Scored.within(record_in(batches.sum(axis=0), self._layout)[part])
+        return _Sums.within(record_in(batches.sum(axis=0), self._layout)[part])
 
     @cached_property
     def _may_have_copies(self) -> bool:
@@ -220,7 +217,7 @@ class SampledPlan(Plan):
         )
         return bool(_COPY_GAIN * of_twins * n_others < of_others * n_twins)
 
-    def _scored(self, batches: Floats, at: int = 0) -> _Scored:
+    def _scored(self, batches: Floats, at: int = 0) -> _Sums:
         """The sums of one rule that count. A new case will be no copy."""
         scored = self._total(batches[:, at], "all")
         return scored.without(self._total(batches[:, at], "twins")) if self._has_copies(batches) else scored
@@ -248,7 +245,7 @@ class SampledPlan(Plan):
         n_batches = len(batches) if is_over else len(batches) + 1
         return np.arange(self._n_small + n_batches * len(self.rules))
 
-    def _losses(self, scored: _Scored) -> Losses:
+    def _losses(self, scored: _Sums) -> Losses:
         """A stratum weighs what it does in the table, and its scored rows are independent."""
         counts, is_scored = self._large.counts, scored.counts > 0
         means = scored.moments / np.where(is_scored, scored.counts, np.nan)[:, None]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...pairwise.reduction import Arrays, Geometry, Queries, Reduction, References, Searcher
-from .row_losses import RowLosses, Tested, lots
+from .row_losses import RowLosses, Scored, lots
 
 
 def _flat(state: Arrays) -> Arrays:
@@ -25,7 +25,7 @@ class NestedLosses(Reduction):
     votes: RowLosses
     n_row_losses: int
     shares: Floats  # Of the rows that each training set holds, ascending.
-    tested: Tested  # Each query leaves itself out.
+    scored: Scored  # Each query leaves itself out.
     seed: int
     name = "nested_votes"
     prunes = True
@@ -37,16 +37,16 @@ class NestedLosses(Reduction):
 
     @property
     def values_per_query(self) -> int:
-        return len(self.shares) * self.votes.values_per_query
+        return sum(array.size for array in self.blank(1))
 
     def fewest_queries(self, n_rows: int, n_features: int) -> int:
-        return 4 * len(self.tested.rows)
+        return 4 * len(self.scored.rows)
 
     def prepare_columns(self, columns: Sequence[NDArray[np.generic]], first_row: int) -> Arrays:
         return self.votes.prepare_columns(columns, first_row)
 
     def queries(self, points: NDArray[np.generic], first_row: int, *, leaves_one_out: bool) -> Queries:
-        return Queries(self.prepare(points, "X"), self.tested.rows[first_row : first_row + len(points)])
+        return Queries(self.prepare(points, "X"), self.scored.rows[first_row : first_row + len(points)])
 
     def searcher(self, references: References, n_threads: int) -> Searcher:
         rows = np.arange(references.rows[0], references.rows[-1] + 1)
@@ -71,7 +71,7 @@ class NestedLosses(Reduction):
                     state = self.votes.merge(state, search_layer(queries._replace(bounds=bounds)))
                 states.append(state)
             nested = (np.stack(arrays, axis=1) for arrays in zip(*states, strict=True))
-            return *nested, self.tested.truths_of(queries)
+            return *nested, self.scored.truths_of(queries)
 
         return search
 

@@ -27,7 +27,7 @@ def lots(rows: Integers, *salts: Integers | int) -> Floats:
     return hashes.astype(np.float64).reshape(columns[0].shape) * 2.0**-64
 
 
-class Tested(NamedTuple):
+class Scored(NamedTuple):
     """A query is known by the row that it leaves out."""
 
     rows: Integers  # Ascending.
@@ -79,7 +79,7 @@ class MeanLosses(NeighborMeans):
     The state's totals give the mean over those orders. Its list follows one of them, by giving each row a lot.
     """
 
-    tested: Tested
+    scored: Scored
     standardiser: Standardiser
     seed: int
     n_outputs: int = _LOT + 1
@@ -97,7 +97,7 @@ class MeanLosses(NeighborMeans):
         n_threads: int,
     ) -> None:
         """For the queries whose tie goes on beyond the list: sum all of it, and list a random part."""
-        edges, truths = readings.distances[:, -1], self.tested.truths_of(queries)
+        edges, truths = readings.distances[:, -1], self.scored.truths_of(queries)
         rows, own = np.asarray(queries.own_rows), references.places_of(queries.own_rows)
         for tie in values.ties(queries.points[tied], edges[tied], 2 * self.k + 2, n_threads):
             chosen = tied[tie.queries]
@@ -120,7 +120,7 @@ class MeanLosses(NeighborMeans):
         def search(queries: Queries) -> Arrays:
             own = references.places_of(queries.own_rows)
             distances, places = index.search(queries.points, self.k + 1, own, n_threads, queries.bounds)
-            residuals = values.take(places[:, :-1], mode="clip") - self.tested.truths_of(queries)[:, None]
+            residuals = values.take(places[:, :-1], mode="clip") - self.scored.truths_of(queries)[:, None]
             own_lots = lots(
                 np.asarray(queries.own_rows)[:, None], references.rows_at(places)[:, :-1], self.seed
             )

@@ -15,7 +15,7 @@ from ...pairwise.metrics import Space
 from ...rules import NeighborRule
 from ..target import Classes, Target
 from .loss_sums import FIRST_LOSS, N_LOSSES, Losses
-from .row_losses import MeanLosses, RowLosses, Standardiser, Tested, VoteLosses
+from .row_losses import MeanLosses, RowLosses, Scored, Standardiser, VoteLosses
 from .subsets import ClassBlock, NumberBlock
 
 # A step is one product of ways to vote, for all the jackknife's folds: about 28 ns. The others were timed against it,
@@ -55,7 +55,7 @@ class Tally(ABC):
         """Which losses of a vote of several rows cannot be summed exactly, over so many ranks in all."""
 
     @abstractmethod
-    def row_losses(self, rule: NeighborRule, tested: Tested, seed: int) -> RowLosses: ...
+    def row_losses(self, rule: NeighborRule, scored: Scored, seed: int) -> RowLosses: ...
 
     @staticmethod
     @abstractmethod
@@ -110,7 +110,7 @@ class ClassTally(Tally):
         is_costly = n_ranks * _steps_of_a_rank(k, self.target.n_strata) > _MOST_EXACT_STEPS
         return is_costly, is_costly
 
-    def row_losses(self, rule: NeighborRule, tested: Tested, seed: int) -> RowLosses:
+    def row_losses(self, rule: NeighborRule, scored: Scored, seed: int) -> RowLosses:
         return VoteLosses(int(rule.k), Space(rule.p), np.arange(self.target.n_strata))
 
     @staticmethod
@@ -162,9 +162,9 @@ class NumberTally(Tally):
     def drawn_losses(self, k: int, n_ranks: int) -> tuple[bool, bool]:
         return False, True
 
-    def row_losses(self, rule: NeighborRule, tested: Tested, seed: int) -> RowLosses:
+    def row_losses(self, rule: NeighborRule, scored: Scored, seed: int) -> RowLosses:
         return MeanLosses(
-            int(rule.k), Space(rule.p), tested=tested, standardiser=self._standardiser, seed=seed
+            int(rule.k), Space(rule.p), scored=scored, standardiser=self._standardiser, seed=seed
         )
 
     @staticmethod
