@@ -16,7 +16,8 @@ PARTS = {
     "advice": ("tables.advice:main", "Whether the first advice gains what it says."),
     "rows": ("tables.rows:main", "Suspect labels and Shapley values, beside cleanlab and pyDVL."),
     "estimators": ("tables.estimators:main", "The estimators, beside scikit-learn and imbalanced-learn."),
-    "forecast": ("forecasting.scoring:main", "Rebuild and score the forecast's weights."),
+    "forecast": ("forecasting.scoring:main", "Rebuild and score the weights of the votes' forecast."),
+    "models": ("tables.models:main", "The answer and forecast for the best model, against held-out rows."),
 }
 
 if __name__ == "__main__":

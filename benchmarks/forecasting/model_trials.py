@@ -48,6 +48,7 @@ class Record(NamedTuple):
     sizes: np.ndarray  # Of the truths, the whole first.
     truths: dict[tuple[str, str], np.ndarray]  # By model and score.
     samples: list[Sample]
+    key: tuple[str, str, int] | None = None
 
 
 def _scores(rng, task):
@@ -108,7 +109,7 @@ def _outputs(trained, tested, own_model, is_real):
     if is_real:
         models = truths.ordinary_models(n_classes, with_trees=not trained.is_embedding)
         outputs[BEST] = [*truths.by_neighbors(*job), *(truths.predicted(own, *job) for own in models)]
-    if n_classes is None:
+    if n_classes is None or trained.is_embedding:
         outputs["1-NN"] = truths.by_neighbors(*job, ks=[1])
     if own_model is not None:
         outputs[OWN] = [truths.predicted(clone(own_model), *job)]
@@ -177,6 +178,11 @@ def record_of(rng, source, table, task, growths):
     )
 
 
+def all_keys():
+    """Of every task that trains or scores the forecast."""
+    return []
+
+
 def _task(rng, kind, name, number, intents_folder):
     """Its source, and itself."""
     if kind.startswith("generated"):
@@ -218,7 +224,8 @@ def _kept(folder, intents_folder, key):
     path = folder / f"{'_'.join(map(str, key))}.pickle"
     if not path.exists():
         path.write_bytes(pickle.dumps(of_key(key, intents_folder)))
-    return pickle.loads(path.read_bytes())
+    record = pickle.loads(path.read_bytes())
+    return record and record._replace(key=key)
 
 
 def gather(keys, folder, intents_folder):

@@ -73,7 +73,7 @@ def main(trials_folder: Path = Path("forecast-trials"), set_aside: bool = False)
     all_trials = trials.gather(trials_folder, N_GENERATED)
     targets = training.Targets.of(all_trials)
     with threadpool_limits(1):
-        model, folds = training.calibrated(targets)
+        model, folds = training.calibrated(targets, training.real_trials(targets))
     training.save(model, Path(extrapolation.__file__).with_name(extrapolation.WEIGHTS_FILE))
     report(pd.concat([outcomes(all_trials, *fold) for fold in folds]))
     if set_aside:

@@ -12,12 +12,23 @@ from nnscale_dask.forecasting.signals import KINDS, N_INPUTS, Evidence, read, st
 
 from .corpus import N_FOLDS, fold_of
 
-# Chosen on the folds that are not set aside.
-HIDDEN, N_NETWORKS, N_STEPS, BATCH = (64, 32), 4, 3000, 256
-RATE, DECAY, JITTER, BLINDED = 0.005, 1.0, 0.12, 0.12
+N_NETWORKS, BATCH, RATE, BLINDED = 4, 256, 0.005, 0.12
 SOURCE_SHARES = {"real": 1, "derived": 1.5, "generated": 2.5}
 QUANTILES = np.array([0.5, 0.05, 0.95])
-PRIOR_TRIALS = 150  # A band factor of few trials leans on that of all kinds and errors.
+
+
+class Recipe(NamedTuple):
+    """The defaults are the votes'. They were chosen on the folds that are not set aside."""
+
+    n_kinds: int = len(KINDS)
+    hidden: tuple[int, int] = (64, 32)
+    n_steps: int = 3000
+    decay: float = 1.0
+    jitter: float = 0.12
+    prior_trials: int = 150  # A band factor of few trials leans on that of all kinds and errors.
+
+
+VOTES = Recipe()
 
 
 class Targets(NamedTuple):
@@ -31,18 +42,24 @@ class Targets(NamedTuple):
     source: np.ndarray
     table: np.ndarray
     fold: np.ndarray  # -1 if generated.
+    blinded: np.ndarray  # The inputs without the row signals.
+    chance: np.ndarray  # Of being drawn for training, beside the others of its source.
 
     @classmethod
     def of(cls, trials):
-        rows = [
-            (evidence, size, truth, number, at == 0, trial.source, trial.table)
-            for number, (trial, evidence) in enumerate((trial, read(trial.curve)) for trial in trials)
-            for at, (size, truth) in enumerate(zip(trial.sizes, trial.truths, strict=True))
-        ]
+        """Of votes' trials."""
+        rows = []
+        for number, trial in enumerate(trials):
+            evidence, fold = read(trial.curve), fold_of(trial.table) if trial.table else -1
+            about = trial.source, trial.table, fold, evidence.without_row_signals().inputs
+            for at, (size, truth) in enumerate(zip(trial.sizes, trial.truths, strict=True)):
+                rows.append(cls(evidence, size, truth, number, at == 0, *about, 0.5 if at else 1.0))
+        return cls.stacked(rows)
+
+    @classmethod
+    def stacked(cls, rows):
         evidence, *others = zip(*rows, strict=True)
-        folds = {table: fold_of(table) if table else -1 for table in set(others[-1])}
-        stacked = Evidence(*map(np.array, zip(*evidence, strict=True)))
-        return cls(stacked, *map(np.array, others), np.array([folds[table] for table in others[-1]]))
+        return cls(Evidence(*map(np.array, zip(*evidence, strict=True))), *map(np.array, others))
 
     def take(self, rows):
         return Targets(Evidence(*(own[rows] for own in self.evidence)), *(own[rows] for own in self[1:]))
@@ -92,46 +109,46 @@ def gradients(network, inputs, falls, spreads, changes, weights):
     )
 
 
-def _new_network(rng):
-    widths = N_INPUTS, *HIDDEN, model.N_OUTPUTS
+def _new_network(rng, n_inputs=N_INPUTS, hidden=VOTES.hidden):
+    widths = n_inputs, *hidden, model.N_OUTPUTS
     layers = [rng.normal(size=shape) / shape[0] ** 0.5 for shape in itertools.pairwise(widths)]
     parts = [part for layer in layers for part in (layer, np.zeros(layer.shape[1]))]
-    return Network(*parts, np.zeros((N_INPUTS, model.N_OUTPUTS)))._replace(last=layers[-1] / 10)
+    return Network(*parts, np.zeros((n_inputs, model.N_OUTPUTS)))._replace(last=layers[-1] / 10)
 
 
-def _train(scaling, targets, seed, n_steps):
+def _train(scaling, targets, seed, recipe):
     """By AdamW. Some curves lose their row signals, so that the network also serves those without."""
     rng, evidence = np.random.default_rng(seed), targets.evidence
-    seen, blinded = (scaling.standardised(own.inputs) for own in (evidence, evidence.without_row_signals()))
+    seen, blinded = map(scaling.standardised, (evidence.inputs, targets.blinded))
     falls, spreads = (
         model.fall_shapes(targets.horizons),
         model.spread_shapes(targets.horizons, evidence.noise),
     )
     changes = targets.stretched_truths - stretched(evidence.error + evidence.cushion)
     weights = np.sqrt(np.clip(targets.truths * (1 - 0.9 * targets.truths), 0.01, 0.4))
-    chances = np.where(targets.is_whole, 1, 0.5)
+    chances = targets.chance.copy()
     for source, share in SOURCE_SHARES.items():
         chances[targets.source == source] *= share / max(1, chances[targets.source == source].sum())
-    network = _new_network(rng)
+    network, n_steps = _new_network(rng, seen.shape[1], recipe.hidden), recipe.n_steps
     moments = [np.zeros((2, *part.shape)) for part in network]
     for step, rows in enumerate(rng.choice(len(chances), (n_steps, BATCH), p=chances / chances.sum()), 1):
         inputs = np.where(rng.random((BATCH, 1)) < BLINDED, blinded[rows], seen[rows])
-        inputs = inputs + JITTER * rng.normal(size=inputs.shape) * (inputs != 0)
+        inputs = inputs + recipe.jitter * rng.normal(size=inputs.shape) * (inputs != 0)
         slopes = gradients(network, inputs, falls[rows], spreads[rows], changes[rows], weights[rows])
         rate = RATE * (1 - step / (n_steps + 1))
         for part, slope, (mean, square) in zip(network, slopes, moments, strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.01 * (slope**2 - square)
-            part *= 1 - rate * DECAY * (part.ndim > 1)
+            part *= 1 - rate * recipe.decay * (part.ndim > 1)
             part -= rate * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-9)
     return network
 
 
-def trained(targets, n_steps=N_STEPS):
+def trained(targets, recipe):
     inputs = targets.evidence.inputs
-    factors = np.ones((len(KINDS), 2, len(model.CALIBRATED_GROWTHS), 2))
+    factors = np.ones((recipe.n_kinds, 2, len(model.CALIBRATED_GROWTHS), 2))
     scaling = Model(np.nanmean(inputs, axis=0), np.nanstd(inputs, axis=0) + 1e-9, [], factors)
-    networks = [_train(scaling, targets, seed, n_steps) for seed in range(N_NETWORKS)]
+    networks = [_train(scaling, targets, seed, recipe) for seed in range(N_NETWORKS)]
     return scaling._replace(networks=[Network(*(np.float32(part) for part in own)) for own in networks])
 
 
@@ -148,38 +165,37 @@ def _quantile(misses, weights):
     return np.quantile(misses, QUANTILES[-1], weights=weights + 1e-12, method="inverted_cdf")
 
 
-def band_factors(held_out, predictions):
+def band_factors(held_out, predictions, recipe):
     """Those that leave 5% of the trials on each side."""
     centre, below, above = predictions
     misses = (held_out.stretched_truths - centre) / np.array([-below, above])
     misses[0, held_out.truths * held_out.sizes < 0.5] = 0  # Such a band reaches zero anyway.
     shares = model.factor_weights(held_out.evidence, held_out.horizons)
-    factors = np.empty((len(KINDS), *shares.shape[1:], 2))
+    factors = np.empty((recipe.n_kinds, *shares.shape[1:], 2))
     for kind, level, growth, side in np.ndindex(factors.shape):
         own, overall = (
             shares[:, level, growth] * (held_out.evidence.kind == kind),
             shares[:, :, growth].sum(axis=1),
         )
-        trust = own.sum() / (own.sum() + PRIOR_TRIALS)
+        trust = own.sum() / (own.sum() + recipe.prior_trials)
         factors[kind, level, growth, side] = np.dot(
             [trust, 1 - trust], [_quantile(misses[side], own) for own in (own, overall)]
         )
     return factors
 
 
-def calibrated(targets):
-    """The model, and for each fold that is not set aside its real trials with a model that has not seen it."""
+def calibrated(targets, real, recipe=VOTES):
+    """The model, and for each fold that is not set aside its `real` trials with a model that has not seen it."""
     targets, folds, predictions = targets.take(targets.fold != 0), [], []
-    real = real_trials(targets)
+    real = real.take(real.fold != 0)
     real = real.take(np.argsort(real.fold, kind="stable"))
     for fold in range(1, N_FOLDS):
         own = real.take(real.fold == fold)
-        folds.append((own, trained(targets.take(targets.fold != fold))))
+        folds.append((own, trained(targets.take(targets.fold != fold), recipe)))
         predictions.append(model.uncalibrated(folds[-1][1], own.evidence, own.horizons))
-    factors = band_factors(real, np.hstack(predictions))
-    return trained(targets)._replace(factors=factors), [
-        (own, fit._replace(factors=factors)) for own, fit in folds
-    ]
+    factors = band_factors(real, np.hstack(predictions), recipe)
+    folds = [(own, fit._replace(factors=factors)) for own, fit in folds]
+    return trained(targets, recipe)._replace(factors=factors), folds
 
 
 def save(fitted, path):

@@ -11,8 +11,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nnscale_dask.api.neighbors import kneighbors
+from nnscale_dask.curves.arrays import measurement_of_arrays
 from nnscale_dask.curves.exact import levels
-from nnscale_dask.curves.rows import labelled_points
 from nnscale_dask.forecasting.bands import top_of
 from nnscale_dask.forecasting.signals import Curve
 from nnscale_dask.pairwise.metrics import Space
@@ -52,12 +52,12 @@ def _truth(points, labels, groups, k, is_balanced):
 
 
 def _tops(points, labels, groups, ks, score):
-    table = labelled_points(points, labels, 0, groups)
-    spec = CurveSpec(rules=[f"{k}-NN" for k in ks], n_samples=[table.n_groups - 1])
+    n_owners = len(labels) if groups is None else len(np.unique(groups))
+    spec = CurveSpec(rules=[f"{k}-NN" for k in ks], n_samples=[n_owners - 1], score=score)
     # Drawn votes are quicker than exact ones, and the back-test is of no use here.
     with mock.patch.multiple(levels, _MOST_EXACT_STEPS=0, _SMALLEST_BACK_TEST=np.inf):
-        plan = levels.SubsetPlan(table, spec, score)
-    curve, _ = plan.measured(np.array([work.measure(*work.inputs) for work in plan.works]))
+        measurement = measurement_of_arrays(points, labels, groups, spec, {})
+    curve, _ = measurement.measured([task.measure(*task.inputs) for task in measurement.tasks])
     return [top_of(curve.isel(rule=at, n_features=0)) for at in range(len(ks))]
 
 

@@ -1,6 +1,6 @@
 """The forecast's model: small networks that turn a curve's evidence into a falling curve and its band.
 
-`python -m benchmarks forecast` rebuilds the weights. docs/tables.md gives the method.
+Votes and fitted models each have weights of their own. docs/forecast.md says how to rebuild them.
 """
 
 from collections.abc import Sequence
@@ -48,8 +48,8 @@ class Model(NamedTuple):
 
 
 @cache
-def shipped_model() -> Model:
-    with resources.files(__package__).joinpath(WEIGHTS_FILE).open("rb") as file, np.load(file) as arrays:
+def shipped_model(name: str = WEIGHTS_FILE) -> Model:
+    with resources.files(__package__).joinpath(name).open("rb") as file, np.load(file) as arrays:
         layers = (arrays[name].astype(float) for name in Network._fields)
         networks = [Network(*own) for own in zip(*layers, strict=True)]
         return Model(arrays["means"], arrays["deviations"], networks, arrays["factors"])

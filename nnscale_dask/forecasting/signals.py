@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from ..curves.exact.traits import CLOSENESS_LIMITS, GROWTHS, SUBSETS
 from ..kernels.losses.row_signals import FAR_LOSS, MARGINS, NEAR_LOSS, RANK_SPANS, WEIGHT
@@ -55,6 +56,14 @@ class Evidence(NamedTuple):
         inputs[..., N_CURVE_INPUTS - 1] = 0
         kind = np.where(self.kind == KINDS.index("groups"), self.kind, KINDS.index("curve alone"))
         return self._replace(inputs=inputs, kind=kind)
+
+
+def signals_of(traits: xr.Dataset) -> Floats | None:
+    """For Curve.signals. Tables in time, large tables and older stores have none."""
+    if "row_signal" not in traits or not np.isfinite(traits.row_signal.values).all():
+        return None
+    others = traits.intrinsic_dimension.item(), traits.best_vote_error.item()
+    return np.append(traits.row_signal.values, others)
 
 
 def _kind(curve: Curve) -> int:
