@@ -1,12 +1,10 @@
 """From the records of fitted models to the targets that train their forecast."""
 
-import json
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
-from nnscale_dask.forecasting.model_forecast import curve_of
+from nnscale_dask.forecasting.model_forecast import SORT_OF, curve_of
 from nnscale_dask.forecasting.model_signals import MODEL_KINDS, ModelCurve, Scale, read_model
 
 from . import training
@@ -23,37 +21,39 @@ class ModelTrial(NamedTuple):
     record: Record
     sample: Sample
     model: str  # Whose truth it is held against.
-    row: xr.Dataset
     curve: ModelCurve
 
     @property
     def truths(self):
-        return self.record.truths[self.model, self.row.attrs["score"]]
+        return self.record.truths[self.model, self.curve.score.name]
 
 
-def as_named(row, family):
-    """The first rule's variables, had this family been asked for by name."""
-    own, spec = row.sel(model=family, drop=True), json.loads(row.attrs["spec"])
-    anchors = {}
-    for name, values in (("anchor_error", own.model_loss), ("anchor_error_se", own.model_loss_se)):
-        anchors[name] = "anchor", np.insert(values.values[-4:], [1, 2, 3], np.nan)
-    row = row.assign(anchors, halving_loss=own.model_loss, halving_loss_se=own.model_loss_se)
-    row = row.assign(score_skew=own.model_skew).assign_coords(rule=family)
-    return row.assign_attrs(spec=json.dumps(spec | {"model": family}))
+def _by_name(row, best):
+    """What the forecast would read of each family, had it been asked for by name."""
+    figures = row.model.values, row.model_loss_se.values[:, -1], row.model_skew.values
+    return {
+        name: best._replace(
+            losses=best.families[SORT_OF[name]],
+            standard_error=max(standard_error, row.score_grain.item()),
+            skewness=skew / (standard_error or 1),
+            sort=SORT_OF[name],
+            is_best=False,
+        )
+        for name, standard_error, skew in zip(*figures, strict=True)
+    }
 
 
 def trials_of(record):
     """Each sample serves the best family, each family by name, a user's model, and 1-NN on numbers."""
     for sample in record.samples:
-        first = sample.curve.isel(rule=0, n_features=0)
-        if first.rule.item() == OWN:
-            rows = {OWN: first}
-        else:
-            rows = {BEST: first} | {name: as_named(first, name) for name in first.model.values}
-            rows["1-NN"] = sample.curve.isel(rule=1, n_features=0)
-        for model, row in rows.items():
-            if (model, row.attrs["score"]) in record.truths and np.isfinite(row.anchor_error.values[-1]):
-                yield ModelTrial(record, sample, model, row, curve_of(row))
+        row = sample.curve.isel(rule=0, n_features=0)
+        first = curve_of(row)
+        curves = {OWN: first} if row.rule.item() == OWN else {BEST: first} | _by_name(row, first)
+        if BEST in curves and first.score.task == "numbers":
+            curves["1-NN"] = curve_of(sample.curve.isel(rule=1, n_features=0))
+        for model, curve in curves.items():
+            if (model, curve.score.name) in record.truths:
+                yield ModelTrial(record, sample, model, curve)
 
 
 def _blinded(curve):

@@ -109,7 +109,7 @@ def _outputs(trained, tested, own_model, is_real):
     if is_real:
         models = truths.ordinary_models(n_classes, with_trees=not trained.is_embedding)
         outputs[BEST] = [*truths.by_neighbors(*job), *(truths.predicted(own, *job) for own in models)]
-    if n_classes is None or trained.is_embedding:
+    if n_classes is None:
         outputs["1-NN"] = truths.by_neighbors(*job, ks=[1])
     if own_model is not None:
         outputs[OWN] = [truths.predicted(clone(own_model), *job)]
@@ -210,7 +210,7 @@ def of_key(key, intents_folder=None):
     if source != "real":
         growths = np.exp([rng.uniform(1.8, 3.6), rng.uniform(0.7, 2.2)])
     elif name and not corpus.fold_of(name):
-        growths = [8, 8, 8, 8, 32]
+        growths = [8, 8, 8]
     else:
         growths = [8, 8, 32]
     # Among embeddings of many classes trees are far behind, and they would take nearly all the time.

@@ -143,7 +143,6 @@ def outcomes(trials, models):
         outcome(trial, models[fold])
         for trial in trials
         if trial.record.source == "real" and trial.model in (BEST, OWN, "1-NN")
-        if trial.model != "1-NN" or trial.curve.score.task == "numbers"
         if (fold := corpus.fold_of(trial.record.table)) in models
     )
 

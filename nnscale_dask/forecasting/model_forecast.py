@@ -16,7 +16,7 @@ from .signals import Curve, signals_of
 from .stored import interval_of, score_of, today
 
 MODEL_WEIGHTS_FILE = "model_weights.npz"
-_SORT_OF = {
+SORT_OF = {
     "logistic": LINEAR,
     "discriminant": LINEAR,
     "ridge": LINEAR,
@@ -56,7 +56,7 @@ def _families(row: xr.Dataset, halvings: slice) -> dict[str, Floats]:
     if "model_loss" not in row:
         return {}
     curves = zip(row.model.values, row.model_loss.values[:, halvings], strict=True)
-    return {_SORT_OF[name]: losses for name, losses in curves if np.isfinite(losses[-1])}
+    return {SORT_OF[name]: losses for name, losses in curves if np.isfinite(losses[-1])}
 
 
 def curve_of(row: xr.Dataset) -> ModelCurve:
@@ -71,8 +71,8 @@ def curve_of(row: xr.Dataset) -> ModelCurve:
         skewness=row.score_skew.item() / standard_error if standard_error > 0 else 0.0,
         constant_loss=row.constant_loss.item(),
         n_features=row.n_features.item(),
-        sort=NEIGHBORS if np.isfinite(row.n_neighbors) else _SORT_OF.get(definition or name),
-        is_best=definition is None and name in _SORT_OF,
+        sort=NEIGHBORS if np.isfinite(row.n_neighbors) else SORT_OF.get(definition or name),
+        is_best=definition is None and name in SORT_OF,
         is_exact=not row.is_fitted,
         families=_families(row, _TOP),
         neighbors=_neighbors(row, row),
