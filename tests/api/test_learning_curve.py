@@ -1,4 +1,5 @@
 import itertools
+import json
 import time
 
 import dask.array as da
@@ -129,6 +130,12 @@ def test_row_order_class_names_containers_and_workers_change_no_bit(client):
     expected = nn.learning_curve(points, labels)
     order, names = np.random.default_rng(1).permutation(3000), np.array(["z", "NA", "m"])
     renamed = nn.learning_curve(pd.DataFrame(points[order]), pd.Series(names[labels[order]]))
+    ours, theirs = (json.loads(curve.answer) for curve in (expected, renamed))
+    for figures in ours["classes"]:
+        figures["name"] = str(names[int(figures["name"])])
+    ours["classes"].sort(key=lambda figures: figures["name"])
+    assert ours == theirs
+    renamed.attrs["answer"] = expected.answer
     xr.testing.assert_identical(
         expected, renamed.sel({"class": names}).assign_coords({"class": expected["class"]})
     )
