@@ -12,8 +12,19 @@ from .corpus import fold_of
 from .model_trials import BEST, OWN, Record, Sample
 
 # There are far fewer trials than of votes, so the networks are smaller.
-RECIPE = training.Recipe(len(MODEL_KINDS), hidden=(32, 16), n_steps=1500, decay=2, jitter=0.25, prior_trials=300)
+RECIPE = training.Recipe(
+    len(MODEL_KINDS),
+    hidden=(16, 8),
+    n_steps=1000,
+    rate=0.03,
+    decay=1,
+    direct_decay=0.1,
+    jitter=0.25,
+    source_shares=(),
+    prior_trials=300,
+)
 _LEAST_GROWTH = 1.3
+_WEIGHT_OF_NUMBERS = 0.4
 _CHANCES = {BEST: 3.0, OWN: 2.0}  # A named family's is 1.
 
 
@@ -67,10 +78,14 @@ def targets_of(trials):
     for number, trial in enumerate(trials):
         record, curve = trial.record, trial.curve
         evidence, fold = read_model(curve), fold_of(record.table) if record.table else -1
-        about = record.source, record.table, fold, read_model(_blinded(curve)).inputs, _CHANCES.get(trial.model, 1.0)
+        about = record.source, record.table, fold, read_model(_blinded(curve)).inputs
         growths, rates = record.sizes / curve.size, Scale.of(curve).rates(trial.truths)
+        chances = np.full(len(rates), _CHANCES.get(trial.model, 1.0))
+        if curve.score.task == "numbers":  # Their miss counts in proportion alone.
+            chances *= _WEIGHT_OF_NUMBERS / training.weights_of(rates)
         for at in np.flatnonzero((growths > _LEAST_GROWTH) & np.isfinite(rates)):
-            rows.append(training.Targets(evidence, evidence.n_samples * growths[at], rates[at], number, at == 0, *about))
+            size = evidence.n_samples * growths[at]
+            rows.append(training.Targets(evidence, size, rates[at], number, at == 0, *about, chances[at]))
     return training.Targets.stacked(rows)
 
 

@@ -12,8 +12,7 @@ from nnscale_dask.forecasting.signals import KINDS, N_INPUTS, Evidence, read, st
 
 from .corpus import N_FOLDS, fold_of
 
-N_NETWORKS, BATCH, RATE, BLINDED = 4, 256, 0.005, 0.12
-SOURCE_SHARES = {"real": 1, "derived": 1.5, "generated": 2.5}
+N_NETWORKS, BATCH, BLINDED = 4, 256, 0.12
 QUANTILES = np.array([0.5, 0.05, 0.95])
 
 
@@ -23,8 +22,11 @@ class Recipe(NamedTuple):
     n_kinds: int = len(KINDS)
     hidden: tuple[int, int] = (64, 32)
     n_steps: int = 3000
+    rate: float = 0.005
     decay: float = 1.0
+    direct_decay: float = 1.0  # Of the path from the inputs to the outputs.
     jitter: float = 0.12
+    source_shares: tuple = (("real", 1), ("derived", 1.5), ("generated", 2.5))
     prior_trials: int = 150  # A band factor of few trials leans on that of all kinds and errors.
 
 
@@ -116,6 +118,11 @@ def _new_network(rng, n_inputs=N_INPUTS, hidden=VOTES.hidden):
     return Network(*parts, np.zeros((n_inputs, model.N_OUTPUTS)))._replace(last=layers[-1] / 10)
 
 
+def weights_of(truths):
+    """They put the loss between a miss in points and a miss in proportion."""
+    return np.sqrt(np.clip(truths * (1 - 0.9 * truths), 0.01, 0.4))
+
+
 def _train(scaling, targets, seed, recipe):
     """By AdamW. Some curves lose their row signals, so that the network also serves those without."""
     rng, evidence = np.random.default_rng(seed), targets.evidence
@@ -125,21 +132,22 @@ def _train(scaling, targets, seed, recipe):
         model.spread_shapes(targets.horizons, evidence.noise),
     )
     changes = targets.stretched_truths - stretched(evidence.error + evidence.cushion)
-    weights = np.sqrt(np.clip(targets.truths * (1 - 0.9 * targets.truths), 0.01, 0.4))
+    weights = weights_of(targets.truths)
     chances = targets.chance.copy()
-    for source, share in SOURCE_SHARES.items():
+    for source, share in recipe.source_shares:
         chances[targets.source == source] *= share / max(1, chances[targets.source == source].sum())
     network, n_steps = _new_network(rng, seen.shape[1], recipe.hidden), recipe.n_steps
+    decays = Network(recipe.decay, 0, recipe.decay, 0, recipe.decay, 0, recipe.direct_decay)
     moments = [np.zeros((2, *part.shape)) for part in network]
     for step, rows in enumerate(rng.choice(len(chances), (n_steps, BATCH), p=chances / chances.sum()), 1):
         inputs = np.where(rng.random((BATCH, 1)) < BLINDED, blinded[rows], seen[rows])
         inputs = inputs + recipe.jitter * rng.normal(size=inputs.shape) * (inputs != 0)
         slopes = gradients(network, inputs, falls[rows], spreads[rows], changes[rows], weights[rows])
-        rate = RATE * (1 - step / (n_steps + 1))
-        for part, slope, (mean, square) in zip(network, slopes, moments, strict=True):
+        rate = recipe.rate * (1 - step / (n_steps + 1))
+        for part, slope, decay, (mean, square) in zip(network, slopes, decays, moments, strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.01 * (slope**2 - square)
-            part *= 1 - rate * recipe.decay * (part.ndim > 1)
+            part *= 1 - rate * decay
             part -= rate * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-9)
     return network
 

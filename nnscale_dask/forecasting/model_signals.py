@@ -5,18 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..curves.scores.base import Score
+from ..curves.tasks import BACK_TEST_GROWTH
 from ..kernels.runtime.jit import Floats
-from .network import CALIBRATED_GROWTHS, extrapolate
+from .network import extrapolate
 from .signals import Curve, Evidence, read, stretched, unstretched
 
 LINEAR, NEIGHBORS, TREES = SORTS = ("linear", "neighbours", "trees")
 MODEL_KINDS = ("classes", "rare class", "many classes", "numbers")
 RARE_SHARE, MANY_CLASSES = 0.1, 15
 _HALVINGS = np.log(2) * np.arange(-3, 1)
+_TINY = np.finfo(float).tiny
+_FLAT = np.zeros(len(_HALVINGS))
 _NUMBERS_CUSHION = 1e-12  # A quantity's miss has no least size, so this only keeps a logarithm finite.
-# The trials have at most so many rows and so little noise. A larger table is read as the largest of them.
-_MOST_ROWS, _LEAST_NOISE = 4000, 0.02
-_USUAL_SLOPE = 0.15  # Of a stretched loss against the log size. A noisier slope is mostly luck.
+_LEAST_NOISE = 0.02  # Among the trials. A larger table is read as the largest of them.
 _FAR_BEHIND = 0.25  # In stretched loss. A family that trails by much more will not catch up.
 _K_OF_A_MODEL = 9  # Like a vote, and unlike 1-NN, most models average their noise away.
 
@@ -49,7 +50,7 @@ class Scale(NamedTuple):
         power = 2 if curve.score.task == "numbers" else 1
         if np.isfinite(curve.score.worst):
             return cls(curve.score.worst, power)
-        largest = max(curve.constant_loss, curve.losses[-1], np.finfo(float).tiny)
+        largest = max(curve.constant_loss, curve.losses[-1], _TINY)
         return cls(2 ** (1 / power) * largest, power)
 
     def rates(self, losses: Floats | float) -> Floats:
@@ -69,69 +70,37 @@ def _filled(values: Floats) -> Floats:
 
 def _fall(values: Floats) -> float:
     """For each unit of log size. The larger sizes say more of what is to come."""
-    return float(-np.polyfit(_HALVINGS, values, 1, w=[0.5, 1, 1, 1])[0])
+    return max(0.0, float(-np.polyfit(_HALVINGS, values, 1, w=[0.5, 1, 1, 1])[0]))
 
 
-def _falls_of_a_vote(curve: Curve) -> Floats:
-    """What the votes' network expects at 8 and 32 times the data. It has seen many more curves than this one."""
+def _fall_of_a_vote(curve: Curve) -> float:
+    """What the votes' network expects at eight times the data. It has seen many more curves than this one."""
     evidence = read(curve)
-    ahead = extrapolate(evidence, evidence.n_samples * np.array(CALIBRATED_GROWTHS[1:]))[0]
-    return stretched(evidence.error + evidence.cushion) - stretched(ahead + evidence.cushion)
+    ahead = extrapolate(evidence, BACK_TEST_GROWTH * evidence.n_samples)[0]
+    return max(0.0, float(stretched(evidence.error + evidence.cushion) - stretched(ahead + evidence.cushion)))
 
 
-def _as_rates(neighbors: Curve, score: type[Score], constant_loss: float) -> Curve:
-    """On a target of pure noise, 1-NN then errs half the time, as it does between two classes."""
-    if score.task != "numbers":
-        return neighbors
-    scale = Scale(2 * max(constant_loss, np.finfo(float).tiny), 2)
-    return neighbors._replace(errors=scale.rates(neighbors.errors), n_classes=2, constant_error=0.5)
+def _falls_of_neighbors(curve: ModelCurve) -> tuple[float, float]:
+    """Over the last factor of four, and ahead. The votes' network does not know numbers, whose slope just goes on."""
+    neighbors, has_numbers = curve.neighbors, curve.score.task == "numbers"
+    rates = neighbors.errors + 0.5 / neighbors.n_rows
+    if has_numbers:  # On pure noise 1-NN then errs half the time, as it does between two classes.
+        rates = Scale(2 * max(curve.constant_loss, _TINY), 2).rates(neighbors.errors) + _NUMBERS_CUSHION
+    values, sizes = stretched(rates), np.log(neighbors.sizes / neighbors.sizes[-1])
+    so_far = max(0.0, float(np.interp(-np.log(4), sizes, values) - values[-1]))
+    return so_far, so_far if has_numbers else _fall_of_a_vote(neighbors)
 
 
-def _of_neighbors(curve: ModelCurve) -> dict[str, float]:
-    neighbors = _as_rates(curve.neighbors, curve.score, curve.constant_loss)
-    if not len(neighbors.errors):
-        return {}
-    values = stretched(neighbors.errors + 0.5 / neighbors.n_rows)
-    at_8, at_32 = np.sqrt(_falls_of_a_vote(neighbors).clip(0))
-    earlier = np.interp(np.log(neighbors.sizes[-1] / 4), np.log(neighbors.sizes), values)
-    return {
-        "neighbours' fall at 8x": at_8,
-        "neighbours' fall at 32x": at_32,
-        "neighbours' fall so far": np.arcsinh((earlier - values[-1]) / _USUAL_SLOPE),
-        "neighbours' level": values[-1] - stretched(neighbors.constant_error),
-        "neighbours' fall, for neighbours": at_8 if curve.sort == NEIGHBORS else 0,
-        "neighbours' fall, for the best": at_8 if curve.is_best else 0,
-    }
-
-
-def _of_families(curve: ModelCurve, families: dict[str, Floats], today: float, trust: float) -> dict[str, float]:
-    """A rival matters to the best family if it is close and falls fast. To another model it shows the room left."""
+def _of_families(families: dict[str, Floats], today: float, is_best: bool) -> list[float]:
+    """Trees matter to the best family if they are close and fall fast. To another model, the best shows its room."""
     if not families:
-        return {}
+        return [np.nan] * 4
     least = min(values[-1] for values in families.values())
-    falls = {sort: trust * max(0, _fall(values)) for sort, values in families.items()}
-    ahead = min(values[-1] - falls[sort] * np.log(4) for sort, values in families.items())
-    inputs = {"room": np.tanh((today - least) / _FAR_BEHIND / 2)}
-    if curve.is_best:
-        inputs["fall of the envelope"] = np.sqrt(least - ahead)
-        for sort in SORTS:
-            closeness = np.exp((least - families[sort][-1]) / _FAR_BEHIND) if sort in families else 0
-            inputs[f"closeness of {sort}"] = closeness
-            inputs[f"threat of {sort}"] = np.sqrt(closeness * falls.get(sort, 0))
-    return inputs
-
-
-_OPTIONAL_INPUTS = (
-    "neighbours' fall at 8x",
-    "neighbours' fall at 32x",
-    "neighbours' fall so far",
-    "neighbours' level",
-    "neighbours' fall, for neighbours",
-    "neighbours' fall, for the best",
-    "room",
-    "fall of the envelope",
-    *(f"{what} of {sort}" for what in ("closeness", "threat") for sort in SORTS),
-)
+    if not is_best:
+        return [np.tanh((today - least) / _FAR_BEHIND), np.nan, np.nan, np.nan]
+    closeness = {sort: np.exp((least - values[-1]) / _FAR_BEHIND) for sort, values in families.items()}
+    threat = closeness[TREES] * _fall(families[TREES]) if TREES in families else 0
+    return [np.nan, closeness.get(TREES, 0), threat, closeness.get(LINEAR, 0) * _fall(families.get(LINEAR, _FLAT))]
 
 
 def _kind(curve: ModelCurve) -> int:
@@ -147,7 +116,7 @@ def _kind(curve: ModelCurve) -> int:
 def read_model(curve: ModelCurve) -> Evidence:
     """Its error is the loss as a rate, and its size is that at which the cushion would be half an error."""
     score, neighbors, scale = curve.score, curve.neighbors, Scale.of(curve)
-    has_numbers, n_rows = score.task == "numbers", curve.size * neighbors.rows_per_group
+    has_numbers = score.task == "numbers"
     cushion = _NUMBERS_CUSHION if has_numbers else 0.5 / neighbors.n_rows
 
     def stretch(losses: Floats | float) -> Floats:
@@ -156,38 +125,31 @@ def read_model(curve: ModelCurve) -> Evidence:
     values, constant = _filled(stretch(curve.losses)), stretch(curve.constant_loss)
     today, fall = values[-1], _fall(values)
     noise = np.clip(np.nan_to_num(stretch(curve.losses[-1] + curve.standard_error) - today, nan=1), 1e-3, 1)
-    trust = 1 / (1 + (noise / _USUAL_SLOPE / 2) ** 2)
-    as_a_vote = Curve(
-        curve.size * np.exp(_HALVINGS), unstretched(values), np.nan, neighbors.n_rows, _K_OF_A_MODEL
-    )
-    own_fall = np.sqrt(trust * max(0, fall))
-    n_slopes = curve.n_features * max(1, neighbors.n_classes - 1)
+    as_a_vote = Curve(curve.size * np.exp(_HALVINGS), unstretched(values), np.nan, neighbors.n_rows, _K_OF_A_MODEL)
+    so_far, of_neighbors = _falls_of_neighbors(curve)
+    # A fall goes on only if the model's own curve and the neighbours' both show it. These two say the most.
+    agreed, agreed_ahead = np.sqrt(of_neighbors * np.array([fall, _fall_of_a_vote(as_a_vote)]))
+    named = None if curve.is_best else curve.sort or "own"
     families = {sort: _filled(stretch(losses)) for sort, losses in curve.families.items()}
-    optional = _of_neighbors(curve) | _of_families(curve, families, today, trust)
     inputs = [
+        agreed,
+        agreed_ahead,
+        np.sqrt(so_far * fall),
+        agreed if has_numbers else 0,
+        fall,
+        values[-2] - today,
+        *(agreed_ahead if named == sort else 0 for sort in (LINEAR, TREES, "own")),
+        of_neighbors if named == NEIGHBORS else 0,
+        agreed_ahead if curve.score.needs != "guesses" else 0,
+        curve.is_best,
+        has_numbers,
         max(today, np.log(1e-3)),
         np.log1p(max(0, constant - today)),
-        np.tanh((today - constant) / _FAR_BEHIND),
-        np.log(max(noise, _LEAST_NOISE)),
-        *np.arcsinh(trust * -np.diff(values) / _USUAL_SLOPE),
-        own_fall,
-        own_fall if curve.sort == LINEAR else 0,
-        np.sqrt(max(0, _falls_of_a_vote(as_a_vote)[0])),
-        np.log(min(n_rows, _MOST_ROWS)),
+        np.sqrt(max(noise, _LEAST_NOISE)),
         np.log(max(2, neighbors.n_classes)),
-        np.tanh(np.sqrt(n_slopes / neighbors.n_rows)),
-        np.log(n_rows / neighbors.n_rows),
-        neighbors.rows_per_group > 1,
+        np.tanh(np.sqrt(curve.n_features * max(1, neighbors.n_classes - 1) / neighbors.n_rows)),
         np.tanh(3 * curve.skewness) if np.isinf(score.worst) else 0,
-        has_numbers,
-        has_numbers and score.exact_loss,
-        not has_numbers and score.exact_loss,
-        score.needs == "ranks",
-        score.needs == "chances",
-        curve.is_best,
-        curve.is_exact,
-        *(curve.sort == sort for sort in (*SORTS, None)),
-        *(optional.get(name, np.nan) for name in _OPTIONAL_INPUTS),
+        *_of_families(families, today, curve.is_best),
     ]
     figures = 0.5 / cushion, scale.rates(curve.losses[-1]), cushion, noise, _kind(curve), np.array(inputs, float)
     return Evidence(*map(np.asarray, figures))
