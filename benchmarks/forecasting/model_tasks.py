@@ -125,13 +125,6 @@ def quantity(rng):
     return Task(points, values, groups)
 
 
-def another_column(rng, points):
-    """A real table's own quantity, predicted from its other columns."""
-    points = points[:, rng.permutation(points.shape[1])[:30]]
-    column = np.argmax([len(np.unique(own)) > 12 for own in points.T])
-    return Task(np.delete(points, column, axis=1), points[:, column].copy())
-
-
 def generated(rng, has_numbers):
     if has_numbers:
         return quantity(rng)

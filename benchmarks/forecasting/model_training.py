@@ -21,7 +21,7 @@ RECIPE = training.Recipe(
     direct_decay=0.1,
     jitter=0.25,
     source_shares=(),
-    prior_trials=300,
+    prior_trials=150,
 )
 _LEAST_GROWTH = 1.3
 _WEIGHT_OF_NUMBERS = 0.4

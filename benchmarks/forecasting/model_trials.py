@@ -29,6 +29,10 @@ BEST, OWN = "best", "own:model"
 _MOST_TRAINED, _MOST_HELD_OUT, _HELD_OUT_SHARE = 12_000, 5000, 0.3
 _FEWEST_ROWS, _FEWEST_GROUPS, _FEWEST_RARE, _MOST_SAMPLED = 80, 20, 6, 4000
 _OTHER_SCORES = ("balanced", "log-loss", "f1", "average-precision")
+_N_GENERATED, _N_WEAKER = 25, 7
+# To save time. Most have very many classes or features.
+_LEFT_OUT = "MplsStops countymurders hiva mnist5k fashion_pca50 photo_pixels tate_medium".split()
+_MADE_RARE = "letter diamonds bikeshare storms adult grid_stability casp pendigits nlswork TV16 NOxEmissions".split()
 
 
 class Sample(NamedTuple):
@@ -180,7 +184,15 @@ def record_of(rng, source, table, task, growths):
 
 def all_keys():
     """Of every task that trains or scores the forecast."""
-    return []
+    return [
+        *(("classes", name, 0) for name in corpus.RECIPES.index if name not in _LEFT_OUT),
+        *(("numbers", name, 0) for name in corpus.NUMBER_RECIPES.index),
+        *(("rare", name, 0) for name in _MADE_RARE),
+        *(("intents", name, number) for name in intents.NAMES for number in range(4)),
+        *(("weaker", "clinc150", number) for number in range(_N_WEAKER)),
+        *(("generated", "", number) for number in range(_N_GENERATED)),
+        *(("generated-numbers", "", number) for number in range(_N_GENERATED // 2)),
+    ]
 
 
 def _task(rng, kind, name, number, intents_folder):
@@ -195,8 +207,6 @@ def _task(rng, kind, name, number, intents_folder):
             return "derived", model_tasks.weaker_embedding(rng, task)
         return "real", model_tasks.with_some_classes(rng, task, 25 + 10 * number) if number else task
     task = Task(*corpus.load(name))
-    if kind == "column":
-        return "derived", model_tasks.another_column(rng, task.points)
     return "real", model_tasks.with_a_rare_class(rng, task) if kind == "rare" else task
 
 

@@ -73,7 +73,6 @@ def curve_of(row: xr.Dataset) -> ModelCurve:
         n_features=row.n_features.item(),
         sort=NEIGHBORS if np.isfinite(row.n_neighbors) else SORT_OF.get(definition or name),
         is_best=definition is None and name in SORT_OF,
-        is_exact=not row.is_fitted,
         families=_families(row, _TOP),
         neighbors=_neighbors(row, row),
     )

@@ -10,11 +10,14 @@ from ..kernels.runtime.jit import Floats
 from .network import extrapolate
 from .signals import Curve, Evidence, read, stretched, unstretched
 
-LINEAR, NEIGHBORS, TREES = SORTS = ("linear", "neighbours", "trees")
-MODEL_KINDS = ("classes", "rare class", "many classes", "numbers")
-RARE_SHARE, MANY_CLASSES = 0.1, 15
+LINEAR, NEIGHBORS, TREES = "linear", "neighbours", "trees"
+# Each has band factors of its own.
+MODEL_KINDS = ("classes", "ranks", "rare class", "many classes", "light tails", "heavy tails")
+RARE_SHARE, _MANY_CLASSES = 0.1, 15
+_HEAVY_SKEWNESS = 0.3  # Normal residuals have about 0.1 at a thousand rows, and one row that carries all has 1.
 _HALVINGS = np.log(2) * np.arange(-3, 1)
 _TINY = np.finfo(float).tiny
+_HEADROOM = 3  # Times the constant answer's loss. Rows with heavier tails than today's can pass that loss.
 _FLAT = np.zeros(len(_HALVINGS))
 _NUMBERS_CUSHION = 1e-12  # A quantity's miss has no least size, so this only keeps a logarithm finite.
 _LEAST_NOISE = 0.02  # Among the trials. A larger table is read as the largest of them.
@@ -34,7 +37,6 @@ class ModelCurve(NamedTuple):
     n_features: int
     sort: str | None  # None for a user's model.
     is_best: bool  # Then the forecast is for whichever family is best at the larger size.
-    is_exact: bool
     families: dict[str, Floats]  # By sort.
     neighbors: Curve  # Its errors are in the units of the score that goes with this one.
 
@@ -51,7 +53,7 @@ class Scale(NamedTuple):
         if np.isfinite(curve.score.worst):
             return cls(curve.score.worst, power)
         largest = max(curve.constant_loss, curve.losses[-1], _TINY)
-        return cls(2 ** (1 / power) * largest, power)
+        return cls(_HEADROOM * largest, power)
 
     def rates(self, losses: Floats | float) -> Floats:
         return np.minimum(np.divide(losses, self.ceiling), 1) ** self.power
@@ -103,14 +105,16 @@ def _of_families(families: dict[str, Floats], today: float, is_best: bool) -> li
     return [np.nan, closeness.get(TREES, 0), threat, closeness.get(LINEAR, 0) * _fall(families.get(LINEAR, _FLAT))]
 
 
-def _kind(curve: ModelCurve) -> int:
+def _kind(curve: ModelCurve) -> str:
     neighbors = curve.neighbors
     if curve.score.task == "numbers":
-        return MODEL_KINDS.index("numbers")
-    if neighbors.n_classes >= MANY_CLASSES:
-        return MODEL_KINDS.index("many classes")
-    is_rare = neighbors.n_rows < 4 * RARE_SHARE * curve.size * neighbors.rows_per_group
-    return MODEL_KINDS.index("rare class" if is_rare else "classes")
+        return "heavy tails" if curve.skewness > _HEAVY_SKEWNESS else "light tails"
+    if neighbors.n_classes >= _MANY_CLASSES:
+        return "many classes"
+    # Of two classes that weigh the same, a rare one gives about four times its rows' precision.
+    if neighbors.n_rows < 4 * RARE_SHARE * curve.size * neighbors.rows_per_group:
+        return "rare class"
+    return "ranks" if curve.score.needs == "ranks" else "classes"
 
 
 def read_model(curve: ModelCurve) -> Evidence:
@@ -127,7 +131,7 @@ def read_model(curve: ModelCurve) -> Evidence:
     noise = np.clip(np.nan_to_num(stretch(curve.losses[-1] + curve.standard_error) - today, nan=1), 1e-3, 1)
     as_a_vote = Curve(curve.size * np.exp(_HALVINGS), unstretched(values), np.nan, neighbors.n_rows, _K_OF_A_MODEL)
     so_far, of_neighbors = _falls_of_neighbors(curve)
-    # A fall goes on only if the model's own curve and the neighbours' both show it. These two say the most.
+    # A fall goes on only if the model's own curve and the neighbours' both show it. These say the most.
     agreed, agreed_ahead = np.sqrt(of_neighbors * np.array([fall, _fall_of_a_vote(as_a_vote)]))
     named = None if curve.is_best else curve.sort or "own"
     families = {sort: _filled(stretch(losses)) for sort, losses in curve.families.items()}
@@ -151,5 +155,5 @@ def read_model(curve: ModelCurve) -> Evidence:
         np.tanh(3 * curve.skewness) if np.isinf(score.worst) else 0,
         *_of_families(families, today, curve.is_best),
     ]
-    figures = 0.5 / cushion, scale.rates(curve.losses[-1]), cushion, noise, _kind(curve), np.array(inputs, float)
-    return Evidence(*map(np.asarray, figures))
+    rate, kind = scale.rates(curve.losses[-1]), MODEL_KINDS.index(_kind(curve))
+    return Evidence(*map(np.asarray, (0.5 / cushion, rate, cushion, noise, kind, np.array(inputs, float))))
