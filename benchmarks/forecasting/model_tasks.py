@@ -56,7 +56,9 @@ def weaker_embedding(rng, task):
     else:
         points = task.points @ rng.normal(size=(task.points.shape[1], width))
     is_wrong = rng.random(len(points)) < rng.choice([0, 0.02, 0.05, 0.12])
-    return task._replace(points=_unit(points), labels=np.where(is_wrong, rng.permutation(task.labels), task.labels))
+    return task._replace(
+        points=_unit(points), labels=np.where(is_wrong, rng.permutation(task.labels), task.labels)
+    )
 
 
 def clusters(rng):
@@ -82,7 +84,10 @@ def _signal(rng, points):
     parts = [
         used @ rng.normal(size=used.shape[1]),
         sum(np.sin(rng.uniform(0.7, 3) * own + rng.uniform(0, 7)) for own in first),
-        sum(np.prod(used[:, rng.integers(used.shape[1], size=3)] > rng.normal(-0.4, 0.5), axis=1) for _ in second),
+        sum(
+            np.prod(used[:, rng.integers(used.shape[1], size=3)] > rng.normal(-0.4, 0.5), axis=1)
+            for _ in second
+        ),
         sum(own * used[:, rng.integers(used.shape[1])] for own in third),
     ]
     weights = np.append(rng.uniform(0.1, 1), rng.random(3) * (rng.random(3) < 0.6) * (rng.random() < 0.75))

@@ -31,8 +31,10 @@ _FEWEST_ROWS, _FEWEST_GROUPS, _FEWEST_RARE, _MOST_SAMPLED = 80, 20, 6, 4000
 _OTHER_SCORES = ("balanced", "log-loss", "f1", "average-precision")
 _N_GENERATED, _N_WEAKER = 25, 7
 # To save time. Most have very many classes or features.
-_LEFT_OUT = "MplsStops countymurders hiva mnist5k fashion_pca50 photo_pixels tate_medium".split()
-_MADE_RARE = "letter diamonds bikeshare storms adult grid_stability casp pendigits nlswork TV16 NOxEmissions".split()
+_LEFT_OUT = ["MplsStops", "countymurders", "hiva", "mnist5k", "fashion_pca50", "photo_pixels", "tate_medium"]
+_MADE_RARE = (
+    ["letter", "diamonds", "bikeshare", "storms", "adult", "grid_stability", "casp", "pendigits", "nlswork", "TV16", "NOxEmissions"]
+)
 
 
 class Sample(NamedTuple):
@@ -84,7 +86,11 @@ def _samples(task, growth, scores, own_model):
     """For the best family by each score, and for a user's model by the first and last, if there is one."""
     n_owners = len(np.unique(task.groups)) if task.groups is not None else len(task.labels)
     counts = np.bincount(task.labels) if not task.has_numbers else np.full(2, n_owners)
-    if len(task.labels) < _FEWEST_ROWS or n_owners < _FEWEST_GROUPS or np.sort(counts)[-2:].min() < _FEWEST_RARE:
+    if (
+        len(task.labels) < _FEWEST_ROWS
+        or n_owners < _FEWEST_GROUPS
+        or np.sort(counts)[-2:].min() < _FEWEST_RARE
+    ):
         return
     if len(counts) < 2 or (not task.has_numbers and np.count_nonzero(counts) > n_owners / 2):
         return
@@ -148,7 +154,9 @@ def _tidied(task):
 def record_of(rng, source, table, task, growths):
     """Samples are disjoint while the rows last, and lie within the rows that train the truth."""
     task, is_real = _tidied(task), source == "real"
-    owners = np.arange(len(task.labels)) if task.groups is None else np.unique(task.groups, return_inverse=True)[1]
+    owners = (
+        np.arange(len(task.labels)) if task.groups is None else np.unique(task.groups, return_inverse=True)[1]
+    )
     ranks = rng.permutation(owners.max() + 1)[owners]
     rows_each = len(owners) / (owners.max() + 1)
     n_held_out = int(min(_HELD_OUT_SHARE * len(owners), _MOST_HELD_OUT) / rows_each)

@@ -52,7 +52,10 @@ def ordinary_models(n_classes, *, with_trees):
             lightgbm.LGBMRegressor(objective="l1", **_LIGHTGBM),
         ]
     trees = [ensemble.ExtraTreesClassifier(random_state=0), lightgbm.LGBMClassifier(**_LIGHTGBM)]
-    return [make_pipeline(StandardScaler(), linear_model.LogisticRegression()), *(trees if with_trees else ())]
+    return [
+        make_pipeline(StandardScaler(), linear_model.LogisticRegression()),
+        *(trees if with_trees else ()),
+    ]
 
 
 def _at_thresholds(score, is_positive, chances, thresholds):
@@ -94,7 +97,9 @@ def by_half(score, labels, outputs):
     """The losses of every model and threshold on each half of the held-out rows, as (half, candidate)."""
     order = np.argsort(labels, kind="stable") if labels.dtype.kind == "i" else np.arange(len(labels))
     halves = order[::2], order[1::2]
-    return np.array([np.concatenate([_losses(score, labels, own, rows) for own in outputs]) for rows in halves])
+    return np.array(
+        [np.concatenate([_losses(score, labels, own, rows) for own in outputs]) for rows in halves]
+    )
 
 
 def least_loss(score, losses):

@@ -70,7 +70,8 @@ def outcome(trial, model):
         "width": high - low,
         "gap": today(row) - truth_today,
         "is_today_held": low_today <= truth_today <= high_today,
-        "is_right": verdict != CANNOT_TELL and (verdict == HELPS) == (truth < (1 - _WORTHWHILE_GAIN) * truth_today),
+        "is_right": verdict != CANNOT_TELL
+        and (verdict == HELPS) == (truth < (1 - _WORTHWHILE_GAIN) * truth_today),
         "is_declined": verdict == CANNOT_TELL,
         "is_given_up": verdict == GUESSING and truth_today < _LEARNT * row.constant_loss.item(),
         "is_floor_high": row.bayes_error_low.item() > truth,

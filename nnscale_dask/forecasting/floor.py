@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from .model_forecast import least_foreseen
 from .stored import as_current, interval_of, score_of
 
-_HORIZON = 64  # Times the rows, by which 1-NN is taken to be near its limit.
+_HORIZON = 64  # Times the rows, by which a model is taken to be near its limit.
 _SLOWEST_FALL, _USUAL_FALL, _FASTEST_FALL = 0.03, 0.25, 0.5  # Powers of the size, as seen on real tables.
 
 
@@ -93,10 +94,14 @@ def bayes_error_bounds(curve: xr.Dataset) -> Bounds:
     The loss is the score, or one minus it where higher is better. The upper estimate is the best model's, plus two
     standard errors. For an error rate, the lower one is the Cover-Hart bound at a low guess of the 1-NN limit. That
     holds for one distance only, so a curve from `assess` also keeps it well below the best model's error. For other
-    scores it continues the best model's fall, and is zero unless the curve is from `assess`.
+    scores it continues the best model's fall, and is zero unless the curve is from `assess`. It is never above
+    what the forecast of a fitted model thinks possible with 64 times the data.
     """
     if not isinstance(curve, xr.Dataset) or "best_vote_error" not in curve:
         raise ValueError("curve must come from learning_curve or assess. A study has bayes_error itself.")
     row = as_current(curve.isel(rule=0, missing_dims="ignore").compute())
     estimate = _of_an_error_rate if score_of(row).units == "percent" else _from_the_fall
-    return estimate(row, Bounds(*interval_of(row, z=2)), _of_families(row))
+    low, high = estimate(row, Bounds(*interval_of(row, z=2)), _of_families(row))
+    if row.is_fitted:  # Trees may go on finding what no distance shows, and what they have not begun to find.
+        low = float(np.fmin(low, least_foreseen(row, _HORIZON)))
+    return Bounds(low, high)

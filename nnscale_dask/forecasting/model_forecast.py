@@ -93,7 +93,9 @@ def with_todays_doubt(band: Floats, row: xr.Dataset, confidence: float) -> Float
     share_left = centre / loss if loss else np.ones_like(centre)
     lows = np.minimum(band[1], share_left * low)
     floor = min(float(row.get("bayes_error_low", 0)), low)  # It will raise the lower end.
-    highs = np.max([band[2], centre + share_left * (high - loss), np.maximum(lows, floor) + high - low], axis=0)
+    highs = np.max(
+        [band[2], centre + share_left * (high - loss), np.maximum(lows, floor) + high - low], axis=0
+    )
     return np.array([centre, lows, np.minimum(highs, score_of(row).worst)])
 
 
@@ -102,6 +104,15 @@ def model_band(row: xr.Dataset, sizes: Floats, confidence: float = CALIBRATED_LE
     if np.isnan(today(row)):
         return np.full((3, len(sizes)), np.nan)
     return with_todays_doubt(band_from(curve_of(row), sizes, confidence), row, confidence)
+
+
+def least_foreseen(row: xr.Dataset, growth: float) -> float:
+    """The band's lower end at so many times the data, for the best family if their curves were measured."""
+    curve = curve_of(row)
+    if families := {sort: losses for sort, losses in curve.families.items() if np.isfinite(losses[-2])}:
+        sort = min(families, key=lambda sort: families[sort][-1])
+        curve = curve._replace(losses=families[sort], sort=sort, is_best=True)
+    return float(band_from(curve, np.asarray(growth * curve.size), CALIBRATED_LEVEL)[1])
 
 
 def _of_an_eighth(row: xr.Dataset, smaller: xr.Dataset, whole: ModelCurve) -> ModelCurve:

@@ -14,10 +14,12 @@ LINEAR, NEIGHBORS, TREES = "linear", "neighbours", "trees"
 # Each has band factors of its own.
 MODEL_KINDS = ("classes", "ranks", "rare class", "many classes", "light tails", "heavy tails")
 RARE_SHARE, _MANY_CLASSES = 0.1, 15
-_HEAVY_SKEWNESS = 0.3  # Normal residuals have about 0.1 at a thousand rows, and one row that carries all has 1.
+_HEAVY_SKEWNESS = (
+    0.3  # Normal residuals have about 0.1 at a thousand rows, and one row that carries all has 1.
+)
 _HALVINGS = np.log(2) * np.arange(-3, 1)
 _TINY = np.finfo(float).tiny
-_HEADROOM = 3  # Times the constant answer's loss. Rows with heavier tails than today's can pass that loss.
+_HEADROOM = 1.5  # Times the constant answer's loss. Rows with heavier tails than today's can pass that loss.
 _FLAT = np.zeros(len(_HALVINGS))
 _NUMBERS_CUSHION = 1e-12  # A quantity's miss has no least size, so this only keeps a logarithm finite.
 _LEAST_NOISE = 0.02  # Among the trials. A larger table is read as the largest of them.
@@ -102,7 +104,12 @@ def _of_families(families: dict[str, Floats], today: float, is_best: bool) -> li
         return [np.tanh((today - least) / _FAR_BEHIND), np.nan, np.nan, np.nan]
     closeness = {sort: np.exp((least - values[-1]) / _FAR_BEHIND) for sort, values in families.items()}
     threat = closeness[TREES] * _fall(families[TREES]) if TREES in families else 0
-    return [np.nan, closeness.get(TREES, 0), threat, closeness.get(LINEAR, 0) * _fall(families.get(LINEAR, _FLAT))]
+    return [
+        np.nan,
+        closeness.get(TREES, 0),
+        threat,
+        closeness.get(LINEAR, 0) * _fall(families.get(LINEAR, _FLAT)),
+    ]
 
 
 def _kind(curve: ModelCurve) -> str:
@@ -129,7 +136,9 @@ def read_model(curve: ModelCurve) -> Evidence:
     values, constant = _filled(stretch(curve.losses)), stretch(curve.constant_loss)
     today, fall = values[-1], _fall(values)
     noise = np.clip(np.nan_to_num(stretch(curve.losses[-1] + curve.standard_error) - today, nan=1), 1e-3, 1)
-    as_a_vote = Curve(curve.size * np.exp(_HALVINGS), unstretched(values), np.nan, neighbors.n_rows, _K_OF_A_MODEL)
+    as_a_vote = Curve(
+        curve.size * np.exp(_HALVINGS), unstretched(values), np.nan, neighbors.n_rows, _K_OF_A_MODEL
+    )
     so_far, of_neighbors = _falls_of_neighbors(curve)
     # A fall goes on only if the model's own curve and the neighbours' both show it. These say the most.
     agreed, agreed_ahead = np.sqrt(of_neighbors * np.array([fall, _fall_of_a_vote(as_a_vote)]))

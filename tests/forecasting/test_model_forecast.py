@@ -88,7 +88,10 @@ def test_a_model_without_mistakes_stays_so_within_its_doubt():
 @pytest.mark.parametrize("model", [None, "logistic"])
 @pytest.mark.parametrize("n_features", [5, 40])
 def test_a_linear_model_at_its_limit_gains_little(model, n_features):
-    curves = [answer_for(*two_gaussians(np.random.default_rng(seed), 2400, n_features), model=model) for seed in range(3)]
+    curves = [
+        answer_for(*two_gaussians(np.random.default_rng(seed), 2400, n_features), model=model)
+        for seed in range(3)
+    ]
     assert [curve.verdict for curve in curves] == ["helps little"] * 3
     standard_error = np.sqrt(0.2 * 0.8 / 2400 / 3)
     assert np.mean([at_eight_times(curve)[0] for curve in curves]) > 0.2 - 3 * standard_error
@@ -109,8 +112,13 @@ def test_trees_that_overtake_a_line_are_foreseen_but_do_not_help_the_line():
 def test_bands_hold_the_rmse_of_plain_models_with_eight_times_the_rows():
     X, y = make_friedman1(14_000, noise=1, random_state=0)
     models = HistGradientBoostingRegressor(), KNeighborsRegressor(1)
-    truths = [np.sqrt(np.mean((own.fit(X[:4000], y[:4000]).predict(X[4000:]) - y[4000:]) ** 2)) for own in models]
-    curves = [answer_for(X[start : start + 500], y[start : start + 500], score="rmse") for start in range(0, 3000, 500)]
+    truths = [
+        np.sqrt(np.mean((own.fit(X[:4000], y[:4000]).predict(X[4000:]) - y[4000:]) ** 2)) for own in models
+    ]
+    curves = [
+        answer_for(X[start : start + 500], y[start : start + 500], score="rmse")
+        for start in range(0, 3000, 500)
+    ]
     for rule, truth in enumerate(truths):
         ahead, low, high = np.transpose([at_eight_times(curve, rule) for curve in curves])
         now = np.array([curve.anchor_error.values[rule, -1] for curve in curves])
