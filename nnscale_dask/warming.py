@@ -1,14 +1,18 @@
 """Small calls that between them compile every kernel, for each type of input."""
 
+import os
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import nnscale_dask as nn
 
 from .kernels.runtime.jit import frozen
+from .kernels.runtime.teamwork import FOLDER_VARIABLE
 from .kernels.search.cells import find_cells
-from .kernels.search.screens import usable_screens
+from .kernels.search.screens import Screen, usable_screens
 from .kernels.search.topk import NO_BOUNDS, NO_ROWS, merge_lists
 from .kernels.search.tree_search import make_metric
 from .pairwise.dask.cutting import Sample, plan_cut
@@ -16,55 +20,70 @@ from .pairwise.metrics import Space
 from .pairwise.neighbors import Neighbors
 from .pairwise.routes import DirectScan, Request, ScreenedScan, TreeSearch
 
+_N_FEATURES = 4
+_DTYPES = np.float64, np.float32
+_SCREENS = *usable_screens(_N_FEATURES, 2), *usable_screens(_N_FEATURES, 1)
+
 
 def _table(n_rows: int = 600) -> tuple[np.ndarray, np.ndarray]:
-    return nn.problems.GaussianPair().sample(np.random.default_rng(0), n_rows, 4)
+    return nn.problems.GaussianPair().sample(np.random.default_rng(0), n_rows, _N_FEATURES)
 
 
-def _search(dtype: type, other: type) -> None:
-    points, metric = frozen(_table()[0], dtype), make_metric(2, None, 4)
-    routes = [DirectScan(points, metric), TreeSearch(points, metric)]
-    screens = *usable_screens(4, 2), *usable_screens(4, 1)
-    routes += [ScreenedScan(points, metric, screen, find_cells(points, 100)) for screen in screens]
-    for queries in (points, frozen(points, other)):
-        for route in routes:
+def screened_search(screen: Screen, dtype: type, query_dtype: type) -> None:
+    points, labels = _table()
+    points = points + 100 * labels[:, None]  # Far apart, the classes make a cell each.
+    reference = frozen(points, dtype)
+    route = ScreenedScan(reference, make_metric(2, None, _N_FEATURES), screen, find_cells(reference, 100))
+    route.answer(Request.new(frozen(points, query_dtype), NO_ROWS, NO_BOUNDS, 1), 1, 0)
+
+
+def other_searches(dtype: type) -> None:
+    points, metric = frozen(_table()[0], dtype), make_metric(2, None, _N_FEATURES)
+    for route in (DirectScan(points, metric), TreeSearch(points, metric)):
+        for queries in (points, frozen(points.copy(), dtype)):
             route.answer(Request.new(queries, NO_ROWS, NO_BOUNDS, 1), 1, 0)
     found = nn.kneighbors(points, None, 2, "cosine")
     merge_lists(2, *(frozen(array, array.dtype) for array in (*found, *found)))
     plan_cut(Neighbors(1, Space()), Sample(points, (), 10**6), None, 4)
 
 
-def search_doubles() -> None:
-    _search(np.float64, np.float32)
-
-
-def search_floats() -> None:
-    _search(np.float32, np.float64)
-
-
 def curves() -> None:
     points, labels = _table()
     nn.learning_curve(points, labels, ["1-NN", "3-NN"])
+    nn.row_scores(points, labels)
+
+
+def curves_of_groups() -> None:
+    points, labels = _table()
     for size in (3, 30):
         nn.learning_curve(points, labels, ["1-NN", "3-NN"], groups=np.arange(len(points)) // size)
     many, classes = _table(6000)
     nn.learning_curve(many, classes, groups=np.arange(len(many)) // 2, n_samples=2999)
-    nn.row_scores(points, labels)
+
+
+def assessments() -> None:
     import pandas as pd
 
-    nn.assess(pd.DataFrame(points).add_prefix("x").assign(y=labels), "y")
-
-
-def estimators() -> None:
     points, labels = _table()
-    for dtype in (np.float64, np.float32):
-        given = points.astype(dtype)
-        nn.ParzenDensity().fit(given).score_samples(given)
-        nn.ParzenClassifier().fit(given, labels).predict(given)
-        nn.KNeighborsClassifier("loo").fit(given, labels).predict(given)
-        nn.ParzenRegressor().fit(given, points[:, 0]).predict(given)
-        for sampler in (nn.EditedNearestNeighbors, nn.CondensedNearestNeighbors, nn.VectorQuantizer):
-            sampler().fit_resample(given, labels)
+    features = pd.DataFrame(points).add_prefix("x")
+    for target in (labels, labels + np.sin(points.sum(axis=1))):
+        nn.assess(features.assign(y=target), "y")
+
+
+def predictors(dtype: type) -> None:
+    points, labels = _table()
+    given = points.astype(dtype)
+    nn.ParzenDensity().fit(given).score_samples(given)
+    nn.ParzenClassifier().fit(given, labels).predict(given)
+    nn.ParzenRegressor().fit(given, points[:, 0]).predict(given)
+    nn.KNeighborsClassifier("loo").fit(given, labels).predict(given)
+    nn.KNeighborsRegressor("loo").fit(given, points[:, 0]).predict(given)
+
+
+def samplers(dtype: type) -> None:
+    points, labels = _table()
+    for sampler in (nn.EditedNearestNeighbors, nn.CondensedNearestNeighbors, nn.VectorQuantizer):
+        sampler().fit_resample(points.astype(dtype), labels)
 
 
 def studies() -> None:
@@ -73,10 +92,27 @@ def studies() -> None:
         nn.simulate(nn.problems.GaussianPair(), 2, [100, 20_000], rules, n_trials=4, method=method)
 
 
-# Steps of one chain need each other's kernels, and the chains can run side by side.
-CHAINS: list[list[Callable[[], None]]] = [[search_doubles, estimators], [search_floats, curves, studies]]
+# Any order is right. Long steps go first and short ones last, so that the processes end together.
+STEPS: list[Callable[[], None]] = [
+    curves,
+    studies,
+    curves_of_groups,
+    assessments,
+    *(partial(step, dtype) for dtype in _DTYPES for step in (predictors, samplers, other_searches)),
+    *(
+        partial(screened_search, screen, dtype, query_dtype)
+        for query_dtype in _DTYPES
+        for screen in _SCREENS
+        for dtype in _DTYPES
+    ),
+]
 
 
-def run_chain(number: int) -> None:
-    for step in CHAINS[number]:
+def run_unclaimed_steps() -> None:
+    """Each process of `nnscale compile` takes the next step that no other has."""
+    for number, step in enumerate(STEPS):
+        try:
+            Path(os.environ[FOLDER_VARIABLE], f"{number}.step").touch(exist_ok=False)
+        except FileExistsError:
+            continue
         step()

@@ -1,15 +1,17 @@
 """nnscale compile"""
 
+import os
 import subprocess
 import sys
+import tempfile
 
 from ..display import note, say
 
-_CHAIN = """
+_KERNELS = """
 import logging
 logging.disable()
-from nnscale_dask.warming import run_chain
-run_chain({})
+from nnscale_dask.warming import run_unclaimed_steps
+run_unclaimed_steps()
 """
 _OTHER_CACHES = """
 import matplotlib.font_manager
@@ -21,14 +23,22 @@ prepare_temporary_server()
 def compile_kernels() -> None:
     """Compile every kernel for this processor now, so that no later answer waits for that.
 
-    Run it once after installing or upgrading. It also builds Matplotlib's list of fonts and Prefect's database.
+    Run it once after installing or upgrading. It uses every core, up to NUMBA_NUM_THREADS.
+    It also builds Matplotlib's list of fonts and Prefect's database.
     """
-    from nnscale_dask.warming import CHAINS
+    from nnscale_dask.cores import thread_count
+    from nnscale_dask.kernels.runtime.teamwork import FOLDER_VARIABLE
+    from nnscale_dask.warming import STEPS
 
     note("Compiling kernels for this processor. It takes a minute or so, once.")
-    scripts = [*map(_CHAIN.format, range(len(CHAINS))), _OTHER_CACHES]
-    steps = [subprocess.Popen([sys.executable, "-P", "-c", script]) for script in scripts]
-    if [step for step in steps if step.wait()]:
+    scripts = [_KERNELS] * min(thread_count(), len(STEPS)) + [_OTHER_CACHES]
+    with tempfile.TemporaryDirectory(prefix="nnscale-compile-", ignore_cleanup_errors=True) as folder:
+        environment = os.environ | {FOLDER_VARIABLE: folder, "NUMBA_NUM_THREADS": "1"}
+        processes = [
+            subprocess.Popen([sys.executable, "-P", "-c", script], env=environment) for script in scripts
+        ]
+        exit_codes = [process.wait() for process in processes]
+    if any(exit_codes):
         raise ValueError(
             "Compiling failed, as shown above. Each kernel is tried again when it is first needed."
         )

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import dask.system
@@ -17,11 +18,12 @@ from commands import finish, start, wait_until
 from llvmlite.binding import get_host_cpu_features
 
 from nnscale_dask.cores import thread_count
+from nnscale_dask.kernels.runtime.teamwork import FOLDER_VARIABLE
 
 pytestmark = pytest.mark.slow
 FINITE = """
 import numpy as np
-from nnscale_dask.core.distance import all_finite
+from nnscale_dask.kernels.search.distance import all_finite
 assert all_finite(np.ones(3)) and not all_finite(np.full(3, np.inf, np.float32))
 print(sum(all_finite.stats.cache_hits.values()))
 """
@@ -51,8 +53,41 @@ def test_a_damaged_or_unwritable_cache_is_compiled_afresh(tmp_path):
     assert (hits(), hits()) == (0, 1)
 
 
+def test_processes_that_compile_together_compile_each_function_once(tmp_path):
+    script = """
+import sys, numpy as np
+from numba.core.event import install_recorder
+from nnscale_dask.kernels.search.topk import merge_lists
+print("ready", flush=True)
+sys.stdin.readline()
+with install_recorder("numba:compile") as recorder:
+    distances, rows = np.array([[1, 3]], sys.argv[1]), np.array([[0, 1]])
+    assert merge_lists(3, distances, rows, distances + 1, rows + 2)[1].tolist() == [[0, 2, 1]]
+print(*(own.data["dispatcher"].py_func.__name__ for _, own in recorder.buffer if own.is_start))
+"""
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), FOLDER_VARIABLE: str(tmp_path)}
+    options = {
+        "env": os.environ | variables,
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "text": True,
+    }
+    team = [
+        subprocess.Popen([sys.executable, "-c", script, dtype], **options) for dtype in ("f8", "f8", "f4")
+    ]
+    for process in team:
+        process.stdout.readline()
+    for process in team:
+        print(file=process.stdin, flush=True)
+    compiled = Counter(name for process in team for name in process.communicate()[0].split())
+    assert [process.returncode for process in team] == [0, 0, 0]
+    # Both signatures of the kernel call the helper with float64.
+    assert (compiled["merge_lists"], compiled["_precedes"]) == (2, 1)
+    assert len(list((tmp_path / "cache").rglob("*.nbc"))) == 2
+
+
 def test_without_avx_the_portable_screen_is_used():
-    script = "from nnscale_dask.core.tiles import *; print(not HAS_BYTES, PANEL)"
+    script = "from nnscale_dask.kernels.search.tiles import *; print(not HAS_BYTES, PANEL)"
     assert python(script, NUMBA_ENABLE_AVX="0") == "True 16"
 
 
@@ -108,7 +143,7 @@ def test_each_screen_equals_brute_force_with_every_index_checked(screen, needs, 
 def test_the_checked_mode_notices_a_load_past_the_end():
     script = """
 import numba, numpy as np
-from nnscale_dask.core.simd import lane_sum, load
+from nnscale_dask.kernels.runtime.simd import lane_sum, load
 total = numba.njit(lambda values, start: lane_sum(load(values, start, 8)))
 try:
     print(total(np.ones(10), 2), total(np.ones(10), 3))
@@ -124,6 +159,7 @@ def test_after_compile_no_command_compiles(tmp_path):
         pd.DataFrame(rng.normal(size=(3000, 5))).add_prefix("x").assign(y=rng.choice(["a", "b", "c"], 3000))
     )
     frame.assign(patient=frame.index // 7).to_csv(tmp_path / "t.csv", index=False)
+    frame.assign(y=frame.x0 + rng.normal(size=3000)).to_csv(tmp_path / "numbers.csv", index=False)
     np.save(tmp_path / "wide.npy", rng.normal(size=(4000, 200)).astype(np.float32))
     table, environment = ("t.csv", "--target", "y"), os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     finish(start("compile", env=environment), 600)
@@ -136,6 +172,9 @@ def test_after_compile_no_command_compiles(tmp_path):
         ("predict", "t.csv", *table, "-k", 5, "--weights", "distance", "--reduce", "quantize"),
         ("curve", *table, "--rules", "1-NN", "5-NN", "--rows", "rows.csv"),
         ("curve", *table, "--time", "file-order"),
+        ("curve", "numbers.csv", "--target", "y"),
+        ("predict", "numbers.csv", "--target", "y", "-k", 5),
+        ("predict", "numbers.csv", "--target", "y", "--method", "parzen"),
         ("simulate", "paper", "--quick", "--no-prefect"),
     ):
         finish(start(*arguments, cwd=tmp_path, env=environment))

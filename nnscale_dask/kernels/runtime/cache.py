@@ -28,7 +28,7 @@ _CHECKSUM_BYTES = 32
 class _Entries:
     def __init__(self, folder: str, function: Callable[..., object]) -> None:
         self._folder = Path(folder)
-        self._name = function.__name__
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         self._installed = Path(function.__code__.co_filename).with_name("__pycache__")
 
     def _file_name(self, key: object) -> str:
@@ -56,9 +56,9 @@ class _Entries:
 
 
 class KernelCache(FunctionCache):
-    def __init__(self, function: Callable[..., object]) -> None:
+    def __init__(self, function: Callable[..., object], folder: str | None = None) -> None:
         super().__init__(function)
-        self._cache_file = _Entries(self.cache_path, function)
+        self._cache_file = _Entries(folder or self.cache_path, function)
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):  # A full or read-only disk costs only the next start.

@@ -12,6 +12,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from .cache import IS_CHECKED, KernelCache
+from .teamwork import SHARED_FOLDER, take_turns
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats = NDArray[np.float64]
@@ -45,6 +46,8 @@ def kernel(function: Function) -> Function:
     dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
         dispatcher._cache = KernelCache(function)
+    if SHARED_FOLDER:
+        take_turns(dispatcher, SHARED_FOLDER)
     return cast(Function, dispatcher)
 
 
@@ -52,7 +55,12 @@ def _helper(function: Function, *, force_inline: bool, allocates: bool = False) 
     # Without the runtime (_nrt), passing an array costs no atomic reference count.
     options: dict[str, Any] = {"_nrt": allocates, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     options |= {"forceinline": force_inline, "no_rewrites": True}
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
+    if SHARED_FOLDER:
+        with suppress(RuntimeError):  # As for a kernel.
+            dispatcher._cache = KernelCache(function, SHARED_FOLDER)
+        take_turns(dispatcher, SHARED_FOLDER)
+    return cast(Function, dispatcher)
 
 
 def constructor(function: Function) -> Function:
