@@ -22,6 +22,7 @@ from .pairwise.routes import DirectScan, Request, ScreenedScan, TreeSearch
 
 _N_FEATURES = 4
 _DTYPES = np.float64, np.float32
+_SCORES = "error", "rmse"  # Of classes, and of numbers.
 _SCREENS = *usable_screens(_N_FEATURES, 2), *usable_screens(_N_FEATURES, 1)
 
 
@@ -47,27 +48,33 @@ def other_searches(dtype: type) -> None:
     plan_cut(Neighbors(1, Space()), Sample(points, (), 10**6), None, 4)
 
 
-def curves() -> None:
-    points, labels = _table()
-    nn.learning_curve(points, labels, ["1-NN", "3-NN"])
-    nn.row_scores(points, labels)
+def _table_for(score: str, n_rows: int = 600) -> tuple[np.ndarray, np.ndarray]:
+    points, labels = _table(n_rows)
+    return points, labels if score == "error" else labels + np.sin(points.sum(axis=1))
 
 
-def curves_of_groups() -> None:
-    points, labels = _table()
+def curves(score: str) -> None:
+    nn.learning_curve(*_table_for(score), ["1-NN", "3-NN"], score=score)
+
+
+def curves_of_groups(score: str) -> None:
+    points, target = _table_for(score)
     for size in (3, 30):
-        nn.learning_curve(points, labels, ["1-NN", "3-NN"], groups=np.arange(len(points)) // size)
-    many, classes = _table(6000)
-    nn.learning_curve(many, classes, groups=np.arange(len(many)) // 2, n_samples=2999)
+        groups = np.arange(len(points)) // size
+        nn.learning_curve(points, target, ["1-NN", "3-NN"], groups=groups, score=score)
+    points, target = _table_for(score, 6000)
+    nn.learning_curve(points, target, groups=np.arange(len(points)) // 2, n_samples=2999, score=score)
 
 
-def assessments() -> None:
+def assessment(score: str) -> None:
     import pandas as pd
 
-    points, labels = _table()
-    features = pd.DataFrame(points).add_prefix("x")
-    for target in (labels, labels + np.sin(points.sum(axis=1))):
-        nn.assess(features.assign(y=target), "y")
+    points, target = _table_for(score)
+    nn.assess(pd.DataFrame(points).add_prefix("x").assign(y=target), "y")
+
+
+def row_scores() -> None:
+    nn.row_scores(*_table())
 
 
 def predictors(dtype: type) -> None:
@@ -94,10 +101,8 @@ def studies() -> None:
 
 # Any order is right. Long steps go first and short ones last, so that the processes end together.
 STEPS: list[Callable[[], None]] = [
-    curves,
     studies,
-    curves_of_groups,
-    assessments,
+    *(partial(step, score) for step in (curves, curves_of_groups, assessment) for score in _SCORES),
     *(partial(step, dtype) for dtype in _DTYPES for step in (predictors, samplers, other_searches)),
     *(
         partial(screened_search, screen, dtype, query_dtype)
@@ -105,6 +110,7 @@ STEPS: list[Callable[[], None]] = [
         for screen in _SCREENS
         for dtype in _DTYPES
     ),
+    row_scores,
 ]
 
 
