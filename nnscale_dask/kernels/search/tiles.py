@@ -6,25 +6,23 @@ A word is one float32, or four bytes. Each processor has its own way to multiply
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 
+from ..runtime.processor import FEATURES, has_arm_dot_product
 from ..runtime.simd import INT32, Vector, address, call_llvm, primitive, shuffle, widen
 
-# As Numba's code generator chooses them. Any other instruction would abort the process.
-_GIVEN_FEATURES = getattr(numba.config, "CPU_FEATURES", None)
-_FEATURES = (get_host_cpu_features() if _GIVEN_FEATURES is None else _GIVEN_FEATURES).split(",")
-_IS_WIDE = "+avx512bw" in _FEATURES
-_HAS_VNNI = ("+avx512vnni" if _IS_WIDE else "+avxvnni") in _FEATURES
-HAS_BYTES = _HAS_VNNI or "+avx2" in _FEATURES
+_IS_WIDE = "+avx512bw" in FEATURES
+_HAS_VNNI = ("+avx512vnni" if _IS_WIDE else "+avxvnni") in FEATURES
+# x86 multiplies a reference's unsigned bytes by a query's signed ones. ARM needs both to be signed.
+IS_SIGNED = has_arm_dot_product()
+HAS_BYTES = _HAS_VNNI or "+avx2" in FEATURES
 # Without VNNI, four products are added in 16 bits before they are widened, so codes must be narrower.
-IS_PAIRED = HAS_BYTES and not _HAS_VNNI
+IS_PAIRED = "+avx2" in FEATURES and not _HAS_VNNI
 PANEL = 64 if _IS_WIDE else 16  # Six queries' sums of this many rows fill the registers.
 TILE_MULTIPLE = 12  # Of every tile's queries.
-_LANES = 16 if _IS_WIDE else 8
+_LANES = 16 if _IS_WIDE else 4 if IS_SIGNED else 8
 _PAIR_PRODUCTS = "llvm.x86.avx512.pmaddubs.w.512" if _IS_WIDE else "llvm.x86.avx2.pmadd.ub.sw"
 _WIDENING = "llvm.x86.avx512.pmaddw.d.512" if _IS_WIDE else "llvm.x86.avx2.pmadd.wd"
 _WORDS = ir.VectorType(INT32, _LANES)
@@ -32,7 +30,7 @@ _SHORTS = ir.VectorType(ir.IntType(16), 2 * _LANES)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * _LANES)
 
 
-def _add_byte_products(builder: Any, sums: Any, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
+def _add_x86_products(builder: Any, sums: Any, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
     """Of one register, and one word or two."""
     if _HAS_VNNI:
         return call_llvm(builder, f"llvm.x86.avx512.vpdpbusd.{32 * _LANES}", _WORDS, sums, *unsigned, *signed)
@@ -41,6 +39,11 @@ def _add_byte_products(builder: Any, sums: Any, unsigned: Sequence[Any], signed:
         for pair in zip(unsigned, signed, strict=True)
     )
     return builder.add(sums, call_llvm(builder, _WIDENING, _WORDS, builder.add(first, second), _SHORTS(1)))
+
+
+def _add_arm_products(builder: Any, instruction: str, sums: Any, *words: Any) -> Any:
+    operands = (builder.bitcast(word, _BYTES) for word in words)
+    return call_llvm(builder, f"llvm.aarch64.neon.{instruction}.v4i32.v16i8", _WORDS, sums, *operands)
 
 
 def _larger_bytes(builder: Any, first: Any, second: Any) -> Any:
@@ -52,9 +55,14 @@ def _step(builder: Any, dtype: Any, sums: Any, references: Sequence[Any], query:
     if dtype == types.float32:
         return call_llvm(builder, f"llvm.fmuladd.v{_LANES}f32", sums.type, *references, *query, sums)
     if dtype == types.int32:
-        return _add_byte_products(builder, sums, references, query)
+        if IS_SIGNED:
+            return _add_arm_products(builder, "sdot", sums, *references, *query)
+        return _add_x86_products(builder, sums, references, query)
     larger = [_larger_bytes(builder, *pair) for pair in zip(references, query, strict=True)]
-    return _add_byte_products(builder, sums, larger, [_WORDS(0x01010101)] * len(larger))
+    ones = [_WORDS(0x01010101)] * len(larger)
+    if IS_SIGNED:
+        return _add_arm_products(builder, "udot", sums, *larger, *ones)
+    return _add_x86_products(builder, sums, larger, ones)
 
 
 def _joined(builder: Any, registers: Sequence[Any]) -> Any:
