@@ -79,7 +79,7 @@ def row_scores() -> None:
 
 def predictors(dtype: type) -> None:
     points, labels = _table()
-    given = points.astype(dtype)
+    given: np.ndarray = points.astype(dtype)
     nn.ParzenDensity().fit(given).score_samples(given)
     nn.ParzenClassifier().fit(given, labels).predict(given)
     nn.ParzenRegressor().fit(given, points[:, 0]).predict(given)
