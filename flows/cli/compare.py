@@ -1,5 +1,6 @@
 """nnscale compare"""
 
+import io
 import os
 import sys
 from pathlib import PurePath
@@ -13,7 +14,7 @@ from nnscale_dask.specs.reading import FileOptions
 
 from ..display import say, show_paths
 from .options import Output, Place, Reading, given, options_of, own_fields
-from .outputs import write_figure
+from .outputs import write_file, write_page
 from .running import RunOptions, print_json, run
 
 _OF_ONE_CURVE = ("rules", "n_samples", "target_error", "target_score", "label_cost")
@@ -57,37 +58,35 @@ def compare(
     sets
         A name, then = and its columns with commas between them. Give it at least twice.
     output
-        A folder for each set's store and for the figure. By default it is named after the table.
+        A folder for each set's store and for the page and its figure. By default it is named after the table.
     rule
         Judge every set by this vote, such as 1-NN, and not by its best model.
     json
         Print one JSON object.
     """
-    from nnscale_dask.forecasting.comparison import compared
-    from nnscale_dask.forecasting.conclusion import answer_of
+    from nnscale_dask.forecasting.comparison import compared, standings
     from nnscale_dask.jobs.assessing import comparison_jobs
     from nnscale_dask.paths import as_path
-    from nnscale_dask.report.findings.words import in_words
+    from nnscale_dask.report.page import comparison_name, render_comparison
     from nnscale_dask.report.table import comparison
-    from nnscale_dask.report.table.wording import is_in_the_answer
 
     spec = validated(FileCurveSpec, given(settings, reading) | {"table": table, "rules": rule and [rule]})
     sys.path.append(os.getcwd())  # As for a script, a model's module may lie here.
     jobs = comparison_jobs(spec.table, spec, _parsed(sets))
     folder = as_path(output or PurePath(table).name.partition(".")[0] + "-compare")
-    curves, cautions = {}, dict[str, None]()
+    curves = {}
     for name, job in jobs.items():
         job.use_store(None, str(folder / "set"))
         curves[name] = run(job, "curve:curve", spec, options)
-        findings = filter(is_in_the_answer, answer_of(curves[name]).findings)
-        cautions |= dict.fromkeys(map(in_words, findings))
-    result, figure = compared(curves), folder / "compare.zarr.png"
-    write_figure(figure, result)
+    result, stem, picture = compared(curves), comparison_name(curves), io.BytesIO()
+    ranked, page, figure = standings(result, curves), folder / f"{stem}.html", folder / f"{stem}.png"
+    write_page(page, render_comparison(result, ranked, curves), "Free that path, and repeat the command.")
+    comparison.save_comparison(ranked, picture, "png")
+    write_file(figure, [picture.getvalue()])
+    paths = {"report": str(page), "figure": str(figure)}
     if json:
         stores = {name: str(job.store) for name, job in jobs.items()}
-        print_json(
-            comparison.summary(result) | {"notes": list(cautions), "stores": stores, "figure": str(figure)}
-        )
+        print_json(comparison.summary(result, ranked) | {"stores": stores} | paths)
     else:
-        say("\n".join([*comparison.sentences(result), *cautions]))
-        show_paths({"figure": str(figure)})
+        say("\n".join(comparison.first_screen(ranked)))
+        show_paths(paths)

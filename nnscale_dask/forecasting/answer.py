@@ -1,4 +1,7 @@
-"""Every figure that a reader sees of a table. Scores are in their own units, and intervals are (value, low, high)."""
+"""Every figure that a reader sees of a table. Scores are in their own units.
+
+Intervals are (value, low, high), at the forecast's level of 90%. Those named for 95% are only for programs.
+"""
 
 import math
 from dataclasses import dataclass
@@ -46,15 +49,17 @@ class RuleFigures:
     name: str
     is_fitted: bool
     setting: str
-    score: Range  # With all the data, and its 95% interval.
+    score: Range  # With all the data.
+    score_95: Range
     score_se: float
     error: float  # The plain error rate. This and the next three are NaN where they have no meaning.
     error_se: float
     balanced_error: float
     r2: float
     auc: Range | None
-    curve: list[Point]  # With two standard errors.
-    forecast: list[Point]  # With 90% bands.
+    auc_95: Range | None
+    curve: list[Point]
+    forecast: list[Point]
     back_test: BackTest | None
 
 
@@ -63,6 +68,7 @@ class Family:
     name: str
     setting: str
     score: Range
+    score_95: Range
     curve: list[Point]
 
 
@@ -105,7 +111,9 @@ class Answer:
     classes: list[ClassFigures]
     findings: list[StoredFinding]
     actions: list[StoredAction]
+    gains: list[Range]  # One for each action.
     need: Need | None
+    label_cost: float | None
     traits: dict[str, bool | int | float]  # The curve's variables that have no dimension.
     cells: list[
         dict[str, str | int | float | None]

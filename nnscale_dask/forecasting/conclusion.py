@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from .. import schema
-from ..curves.scores.base import Score
+from ..curves.scores.base import Z_95, Score
 from ..curves.scores.ranking import Auc
+from ..findings.actions import Action, FewerFeatures, LargerK, OtherModel
 from ..findings.base import Finding
 from ..findings.checks import HeavyTails, MissedBackTest, Noted
 from ..interface import setting
@@ -21,6 +23,7 @@ from .network import CALIBRATED_LEVEL
 from .stored import as_current, interval_of, score_of, today
 from .verdict import Reason, beats_the_constant, has_missed_back_test, judge
 
+Z_SHOWN = float(special.ndtri((1 + CALIBRATED_LEVEL) / 2))
 # With more of the squared error in the worst 1% of the rows, a plain interval held 82% of the time on public tables.
 _HEAVY_TAIL = 0.25
 _ASSUMED_IN_FORMAT_2 = ("groups", "time", "slight-drift", "copies", "rare-class", "many-numbers", "sampled")
@@ -61,15 +64,29 @@ def target_of(question: Question, score: type[Score]) -> float | None:
     return target
 
 
-def _points(score: type[Score], table: Iterable[tuple[float, float, float]]) -> list[Point]:
-    return [
-        Point(
-            int(size),
-            Range.of_loss(score, loss, *np.clip([loss - 2 * error, loss + 2 * error], 0, score.worst)),
-        )
-        for size, loss, error in table
-        if np.isfinite(loss)
-    ]
+def _points(score: type[Score], table: Iterable[tuple[float, float, float]], now: Range) -> list[Point]:
+    """Where the last point is today's figure, it has that figure's interval."""
+    points = []
+    for size, loss, error in table:
+        if np.isfinite(loss):
+            ends = np.clip([loss - Z_SHOWN * error, loss + Z_SHOWN * error], 0, score.worst)
+            points.append(Point(int(size), Range.of_loss(score, loss, *ends)))
+    if points and math.isclose(points[-1].score.value, now.value):
+        points[-1] = Point(points[-1].n_samples, now)
+    return points
+
+
+def _today(row: xr.Dataset, z: float) -> Range:
+    return Range.of_loss(score_of(row), today(row), *interval_of(row, z))
+
+
+def _auc(row: xr.Dataset, z: float) -> Range | None:
+    if score_of(row) is Auc:
+        return _today(row, z)
+    if row.auc.isnull():
+        return None
+    loss, grain = 1 - row.auc.item(), Auc().grain(row.class_rows.values)
+    return Range.of_loss(Auc, loss, *Auc.interval(loss, row.auc_se.item(), 0, grain, z))
 
 
 def _rule(row: xr.Dataset, *, has_forecast: bool) -> RuleFigures:
@@ -80,29 +97,24 @@ def _rule(row: xr.Dataset, *, has_forecast: bool) -> RuleFigures:
         Point(int(size), Range.of_loss(score, *band))
         for size, band in zip(row.forecast_samples, bands, strict=True)
     ]
-    back_test = auc = None
+    back_test, now = None, _today(row, Z_SHOWN)
     if row.back_test_samples and row.back_test_error.notnull():
         band = Range.of_loss(score, *(row[f"back_test_error{end}"].item() for end in ("", "_low", "_high")))
         back_test = BackTest(int(row.back_test_samples), band, not has_missed_back_test(row))
-    if score is Auc:
-        auc = Range.of_loss(score, today(row), *interval_of(row))
-    elif row.auc.notnull():
-        loss = 1 - row.auc.item()
-        auc = Range.of_loss(
-            Auc, loss, *Auc.interval(loss, row.auc_se.item(), 0, Auc().grain(row.class_rows.values))
-        )
     return RuleFigures(
         name=row.rule.item(),
         is_fitted=bool(row.is_fitted),
         setting=str(row.setting.item()) if row.is_fitted else "",
-        score=Range.of_loss(score, today(row), *interval_of(row)),
+        score=now,
+        score_95=_today(row, Z_95),
         score_se=float(row.anchor_error_se[-1]),
         error=row.full_error.item() if is_rate else math.nan,
         error_se=row.full_error_se.item() if is_rate else math.nan,
         balanced_error=float(row.get("full_balanced_error", math.nan)),
         r2=math.nan if is_rate else 1 - (row.full_error.item() / row.target_spread.item()) ** 2,
-        auc=auc,
-        curve=_points(score, measured_losses(row).T),
+        auc=_auc(row, Z_SHOWN),
+        auc_95=_auc(row, Z_95),
+        curve=_points(score, measured_losses(row).T, now),
         forecast=forecast if has_forecast else [],
         back_test=back_test,
     )
@@ -115,28 +127,44 @@ def _families(first: xr.Dataset, lead: RuleFigures) -> list[Family]:
     for name in first.model.values.tolist():
         own = first.sel(model=name)
         losses, errors = own.model_loss.values, own.model_loss_se.values
-        interval = score.interval(losses[-1], errors[-1], own.model_skew.item(), first.score_grain.item())
-        figure = lead.score if name == lead.name else Range.of_loss(score, losses[-1], *interval)
-        curve = _points(score, zip(first.halving_samples.values, losses, errors, strict=True))
-        families.append(Family(name, str(own.model_setting.item()), figure, curve))
+        spread = errors[-1], own.model_skew.item(), first.score_grain.item()
+        now, now_95 = (
+            Range.of_loss(score, losses[-1], *score.interval(losses[-1], *spread, z)) for z in (Z_SHOWN, Z_95)
+        )
+        if name == lead.name:
+            now, now_95 = lead.score, lead.score_95
+        curve = _points(score, zip(first.halving_samples.values, losses, errors, strict=True), now)
+        families.append(Family(name, str(own.model_setting.item()), now, now_95, curve))
     return sorted(families, key=lambda own: (round(score.value(own.score.value), 12), own.name != lead.name))
 
 
-def _need(first: xr.Dataset, question: Question, families: list[Family]) -> Need | None:
+def _need(
+    first: xr.Dataset, question: Question, families: list[Family], *, has_forecast: bool
+) -> Need | None:
     score = score_of(first)
     if (target := target_of(question, score)) is None:
         return None
     likeliest, fewest, most, verdict = needed_of(first, score.value(target), CALIBRATED_LEVEL)
+    if not has_forecast:
+        likeliest = fewest = most = math.nan
     in_hand, price, met_by = int(first.forecast_samples[0]), None, None
     if question.label_cost and in_hand < likeliest < math.inf:
         labels_each = first.n_rows.item() / in_hand if first.attrs["left_out"] == "groups" else 1
         price = question.label_cost * labels_each * (likeliest - in_hand)
     if families and verdict != REACHED:
-        loss, *ends = map(score.value, families[0].score)
+        loss, *ends = map(score.value, families[0].score_95)
         # The constant answer meets any target that is loose enough.
         if loss <= score.value(target) and max(ends) < first.constant_loss and families[0].name != first.rule:
             met_by = families[0].name
     return Need(target, verdict, Range(likeliest, fewest, most), price, met_by)
+
+
+def _gain(action: Action) -> Range:
+    """Gains that are measured on the table are recorded at 95%. Those that are forecast are at 90% already."""
+    gain, low, high = action.gain, action.gain_low, action.gain_high
+    if isinstance(action, OtherModel | LargerK | FewerFeatures):
+        low, high = (gain + (end - gain) * Z_SHOWN / Z_95 for end in (low, high))
+    return Range(gain, low, high)
 
 
 def _findings(first: xr.Dataset) -> list[Finding]:
@@ -182,6 +210,7 @@ def conclude(curve: xr.Dataset, question: Question) -> Answer:
     families, in_hand = _families(first, rules[0]), int(first.forecast_samples[0])
     spec = json.loads(curve.attrs.get("spec", "{}"))
     is_on_a_sample = first.is_fitted and first.halving_samples[-1] < first.anchor_samples[-1]
+    actions = ranked_actions(first, judgement, question.label_cost)
     return Answer(
         verdict=judgement.verdict,
         reason=judgement.reason,
@@ -203,8 +232,10 @@ def conclude(curve: xr.Dataset, question: Question) -> Answer:
         floor=Range.of_loss(score, math.nan, first.bayes_error_low.item(), first.bayes_error_high.item()),
         classes=_classes(first),
         findings=_findings(first),
-        actions=ranked_actions(first, judgement, question.label_cost),
-        need=_need(first, question, families),
+        actions=actions,
+        gains=list(map(_gain, actions)),
+        need=_need(first, question, families, has_forecast=has_forecast),
+        label_cost=question.label_cost,
         traits={
             str(name): value.item()
             for name, value in sorted(first.items(), key=lambda item: str(item[0]))

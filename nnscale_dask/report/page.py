@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from .. import schema
+from ..forecasting.comparison import Standing
 from ..forecasting.conclusion import answer_of, stored_findings, stored_question
 from ..io.formats.names import grouped
 from ..law.power_law import fit_power_law, up_to_date
@@ -20,10 +23,12 @@ from .findings.words import in_words
 from .study import charts as study_page
 from .study import conclusions as study_answer
 from .table import charts as table_page
+from .table import comparison as comparison_page
 from .table import plain_data
 
 # Near the top of every page, so that one can be told from a user's own file.
 SIGNATURE = '<meta name="generator" content="nnscale-dask">'
+_LONGEST_NAME, _DIGEST_LETTERS = 60, 8
 
 
 class Report(NamedTuple):
@@ -99,25 +104,21 @@ def check_kind(dataset: xr.Dataset, location: str) -> str:
     return kind
 
 
-def build_report(dataset: xr.Dataset, location: str, target_error: float | None = None) -> Report:
-    """The page and the CSV tables of a study or a table's curve, finished or not."""
-    kind, name = check_kind(dataset, location), reproduce.file_name(location)
-    spec = json.loads(dataset.attrs["spec"])
-    context, tables = (_study if kind == "study" else _curve)(dataset.compute(), spec, location, target_error)
+def _report(
+    template: str, name: str, dataset: xr.Dataset, context: dict[str, Any], tables: Mapping[str, export.Rows]
+) -> Report:
     # With the store's name in front, a table never replaces a user's own cells.csv.
     files = {f"{name}.{table}.csv": export.to_csv(rows) for table, rows in tables.items()}
     style = _templates().get_template("page.css").render()
     page = (
         _templates()
-        .get_template(f"{kind}.html")
+        .get_template(f"{template}.html")
         .render(
             context,
             signature=SIGNATURE,
             style=style,
             style_hash=_base64(hashlib.sha256(style.encode()).digest()),
             store_name=name,
-            spec=spec,
-            target_error=target_error,
             is_finished=dataset.attrs.get("status") == "finished",
             versions=json.loads(dataset.attrs["versions"]),
             digest=dataset.attrs.get("input_stamps"),
@@ -128,6 +129,38 @@ def build_report(dataset: xr.Dataset, location: str, target_error: float | None 
     )
     # A file name that is not valid Unicode leaves lone surrogates, which cannot be written.
     return Report(page.encode(errors="replace").decode(), files)
+
+
+def build_report(dataset: xr.Dataset, location: str, target_error: float | None = None) -> Report:
+    """The page and the CSV tables of a study or a table's curve, finished or not."""
+    kind, name = check_kind(dataset, location), reproduce.file_name(location)
+    spec = json.loads(dataset.attrs["spec"])
+    context, tables = (_study if kind == "study" else _curve)(dataset.compute(), spec, location, target_error)
+    return _report(kind, name, dataset, context | {"spec": spec, "target_error": target_error}, tables)
+
+
+def comparison_name(curves: Mapping[str, xr.Dataset]) -> str:
+    """A stem for its files, which only the same sets, settings and data share."""
+    asked = [(name, own.attrs["spec"], own.attrs.get("input_stamps")) for name, own in curves.items()]
+    digest = hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:_DIGEST_LETTERS]
+    names = "-vs-".join(re.sub(r"\W+", "_", name).strip("_") or "set" for name in curves)
+    return f"{names[:_LONGEST_NAME]}-{digest}"
+
+
+def render_comparison(comparison: xr.Dataset, sets: list[Standing], curves: Mapping[str, xr.Dataset]) -> str:
+    """The page of what `compared` and `standings` made of the curves of a file."""
+    specs = {name: json.loads(curve.attrs["spec"]) for name, curve in curves.items()}
+    columns = {name: list(map(str, spec["features"])) for name, spec in specs.items()}
+    best, spec = curves[sets[0].name], specs[sets[0].name]
+    context = {
+        "subject": reproduce.file_name(spec["table"]),
+        "target": plain_data.stored_check(best.attrs)["target"],
+        "columns": columns,
+        "command": reproduce.compare_command(spec, columns),
+        "result": comparison_page.contents(sets),
+    }
+    tables = {"sets": comparison_page.set_records(comparison, sets)}
+    return _report("compare", comparison_name(curves), best, context, tables).page
 
 
 def render_page(dataset: xr.Dataset, location: str, target_error: float | None = None) -> str:

@@ -83,6 +83,19 @@ def curve_command(
     return " \\\n  ".join([command, *_options({"target": None} | spec | changes)])
 
 
+def compare_command(spec: dict[str, Any], sets: dict[str, list[str]]) -> str:
+    """`spec` is that of any one set."""
+    changes = {
+        "table": None,
+        "features": None,
+        "rules": None,
+        "rule": spec["rules"],
+        "set": [f"{name}={','.join(columns)}" for name, columns in sets.items()],
+    }
+    command = shlex.join(["nnscale", "compare", _without_secrets(spec["table"])])
+    return " \\\n  ".join([command, *_options({"target": None} | spec | changes)])
+
+
 def own_problems(problem: Any) -> list[str]:
     """The names of the user's own classes in a problem and in those it wraps."""
     if not isinstance(problem, dict):

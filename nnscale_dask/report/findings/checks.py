@@ -14,7 +14,7 @@ def _near(column: str | None) -> str:
 
 
 def _overruled() -> str:
-    return f"If new cases will be as like these rows as they are like each other, use {setting('independent', True)}."
+    return f"If that is wrong, use {setting('independent', True)}."
 
 
 @sentence.register
@@ -134,7 +134,7 @@ def _scattered_copies(finding: checks.ScatteredCopies) -> str:
 
 @sentence.register
 def _back_test(finding: checks.MissedBackTest) -> str:
-    return "A trial forecast of today's figure from an eighth of the data missed, so the forecast's bands are widened."
+    return "A trial forecast of today's figure from an eighth of the data missed, so the forecast's ranges are widened."
 
 
 @sentence.register

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from ...forecasting.any_curve import samples_needed
 from ...law.extrapolation import has_own_law
@@ -13,7 +14,7 @@ from ..svg import plain
 
 NEAR_LIMIT = 1.05
 _CLEAR = 3  # Standard errors, before a difference is claimed.
-_MOST_RULES = 4
+_MOST_NAMED = 3  # Rules in a headline.
 
 Needed = dict[str, Any]  # A row of the table of samples needed, as it is exported.
 
@@ -71,35 +72,48 @@ def _last_gains(of_rule: xr.Dataset) -> tuple[np.ndarray, list[_Gain]] | None:
     return sizes[pair], [_gain(int(of_rule.n_features[i]), values[i, pair], errors[i, pair]) for i in ends]
 
 
+def _outcome(of_rule: xr.Dataset) -> str | None:
+    """A headline, with a place for the rules that it holds for."""
+    if not (found := _last_gains(of_rule)):
+        return None
+    sizes, gains = found
+    clear, low, high = [gain for gain in gains if gain.share > 0], gains[0], gains[-1]
+    if not clear:
+        return f"No clear gain for {{}} from {sizes[0]:,} to {sizes[1]:,} samples"
+    if len(clear) < len(gains):
+        return f"More data helps {{}} in {_dimensions(clear[0].n_features)}"
+    if low.share - high.share > _CLEAR * np.hypot(low.se, high.se):
+        return f"More data helps {{}}, but less in {high.n_features} dimensions than in {low.n_features}"
+    return "More data helps {}"
+
+
 def headline(study: xr.Dataset) -> str:
-    """Of the first rule that has two sizes to compare."""
-    for index, rule in enumerate(study.rule.values):
-        if not (found := _last_gains(study.isel(rule=index))):
-            continue
-        sizes, gains = found
-        clear, low, high = [gain for gain in gains if gain.share > 0], gains[0], gains[-1]
-        if not clear:
-            return f"{rule} shows no clear gain from {sizes[0]:,} to {sizes[1]:,} samples"
-        if len(clear) < len(gains):
-            return f"More data helps {rule} in {_dimensions(clear[0].n_features)}"
-        if low.share - high.share > _CLEAR * np.hypot(low.se, high.se):
-            return (
-                f"More data helps {rule}, but less in {high.n_features} dimensions than in {low.n_features}"
-            )
-        return f"More data helps {rule}"
-    return "Too few sizes are measured to say whether more data helps"
+    """It holds for every rule and swept value."""
+    names = study.rule.values.tolist()
+    outcomes = [_outcome(study.isel(rule=index)) for index in range(len(names))]
+    if not any(outcomes):
+        return "Too few sizes are measured to say whether more data helps"
+    everyone = " and ".join(names) if len(names) <= _MOST_NAMED else f"all {len(names)} cases"
+    if outcomes[0] and len(set(outcomes)) == 1:
+        return outcomes[0].format(everyone)
+    n_helped = sum(own.startswith("More") for own in filter(None, outcomes))
+    if n_helped == len(names):
+        return f"More data helps {everyone}, though not alike in every dimension"
+    return f"More data clearly helps in {n_helped or 'none'} of the {len(names)} cases"
 
 
 def _gain_sentence(of_rule: xr.Dataset) -> Iterator[str]:
     if not (found := _last_gains(of_rule)):
+        yield f"For {of_rule.rule.item()}, too few sizes are measured to show a gain."
         return
     (before, after), gains = found
     rule = of_rule.rule.item()
     what = f"the {error_name(of_rule)}"
     if has_limits(of_rule) and not is_density(of_rule):
         what += " above its limit"
+    z = special.ndtri((1 + of_rule.attrs["confidence"]) / 2)
     cuts = ", and ".join(
-        f"by {100 * share:.1f} ± {max(200 * se, 0.1):.1f}% in {_dimensions(n_features)}"
+        f"by {100 * share:.1f} ± {max(100 * z * se, 0.1):.1f}% in {_dimensions(n_features)}"
         for n_features, share, se in gains
         if share > 0
     )
@@ -202,7 +216,7 @@ def spell_samples(row: Needed) -> str:
 
 
 def _needed_sentence(study: xr.Dataset, needed: Sequence[Needed]) -> Iterator[str]:
-    rows = [row for row in needed if row["rule"] == needed[0]["rule"] and row["verdict"] != "not measured"]
+    rows = [row for row in needed if row["verdict"] != "not measured"]
     ends = rows[:1] + rows[1:][-1:]
     if not ends:
         return
@@ -228,6 +242,9 @@ def _needed_sentence(study: xr.Dataset, needed: Sequence[Needed]) -> Iterator[st
 
 
 def answer(study: xr.Dataset, needed: Sequence[Needed]) -> list[str]:
-    rules = range(min(study.sizes["rule"], _MOST_RULES))
-    gains = [sentence for index in rules for sentence in _gain_sentence(study.isel(rule=index))]
-    return [*gains, *_needed_sentence(study, needed), _law_sentence(study)]
+    """An entry for each rule and swept value, and one on the law."""
+    entries = []
+    for index, rule in enumerate(study.rule.values):
+        rows = [row for row in needed if row["rule"] == rule]
+        entries.append(" ".join([*_gain_sentence(study.isel(rule=index)), *_needed_sentence(study, rows)]))
+    return [*entries, _law_sentence(study)]

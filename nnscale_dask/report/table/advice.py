@@ -5,7 +5,7 @@ from functools import singledispatch
 from ...findings.actions import Action, FewerFeatures, LargerK, MoreRows, OtherModel
 from ...forecasting.answer import Answer
 from ...interface import setting
-from ..findings.words import some
+from ...io.formats.names import grouped
 from ..numbers import counted, significant
 from .spelling import change, title_of, unit_of, with_unit
 
@@ -17,7 +17,7 @@ def _what(action: Action, answer: Answer) -> str:
 
 @_what.register
 def _more_rows(action: MoreRows, answer: Answer) -> str:
-    return f"Collect {counted(action.count, f'more {unit_of(answer)}')} at random, which doubles the data"
+    return f"Label {counted(action.count, f'more {unit_of(answer)}')} at random, which doubles the data"
 
 
 @_what.register
@@ -32,7 +32,9 @@ def _larger_k(action: LargerK, answer: Answer) -> str:
 
 @_what.register
 def _fewer_features(action: FewerFeatures, answer: Answer) -> str:
-    return f"Keep {len(action.columns)} of the {action.n_columns} columns ({some(action.columns)})"
+    return (
+        f"Keep {len(action.columns)} of the {action.n_columns} columns ({', '.join(grouped(action.columns))})"
+    )
 
 
 def money(amount: float) -> str:
@@ -40,10 +42,10 @@ def money(amount: float) -> str:
 
 
 def action_sentence(action: Action, answer: Answer) -> str:
-    score = answer.score
-    span = f"{change(score, action.gain_low)} to {change(score, action.gain_high)}"
-    if action.gain_low <= 0:
-        span = f"it may gain nothing, or up to {change(score, action.gain_high)}"
+    score, gain = answer.score, answer.gains[answer.actions.index(action)]
+    span = f"{change(score, gain.low)} to {change(score, gain.high)}"
+    if gain.low <= 0:
+        span = f"it may gain nothing, or up to {change(score, gain.high)}"
     moves = "rises" if score.is_higher_better else "falls"
     text = f"{_what(action, answer)}: the {score.title} {moves} by about {with_unit(score, action.gain)} ({span})."
     if action.price is not None:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from ...forecasting.answer import Answer
 from ..numbers import percent
-from ..svg import Axis, chart, count, in_groups, plain, rate
+from ..svg import Axis, Series, chart, count, in_groups, plain, rate
 from .series import axis_titles, measured, of_the_answer
 from .spelling import spelt, title_of, with_range
-from .wording import Wording, forecast_table
+from .wording import INTERVALS, Wording, forecast_table
 
 _MOST_CLASSES = 30
 
@@ -17,10 +17,10 @@ def _tick_speller(answer: Answer) -> Callable[[float], str]:
     return rate if answer.score.units == "percent" else count if answer.constant >= 1000 else plain
 
 
-def _answer_chart(answer: Answer) -> object:
+def chart_of(answer: Answer, series: list[Series]) -> object:
     across, up = axis_titles(answer)
     height = Axis(up, _tick_speller(answer), is_log=False, from_zero=answer.score.units == "percent")
-    return chart("", Axis(across, count), height, of_the_answer(answer))
+    return chart("", Axis(across, count), height, series)
 
 
 def _curve_chart(answer: Answer, places: list[int]) -> object:
@@ -49,8 +49,9 @@ def contents(answer: Answer) -> dict[str, object]:
     return {
         "answer": answer,
         "wording": wording,
+        "intervals": INTERVALS,
         "headline": wording.headline,
-        "answer_charts": [one for one in [_answer_chart(answer)] if one],
+        "answer_charts": [one for one in [chart_of(answer, of_the_answer(answer))] if one],
         "curve_charts": [
             one for rules in in_groups(len(answer.rules)) if (one := _curve_chart(answer, rules))
         ],
@@ -58,7 +59,7 @@ def contents(answer: Answer) -> dict[str, object]:
             {
                 "model": title_of(own.name),
                 "setting": own.setting,
-                f"{score.title} (95% interval)": with_range(score, own.score),
+                score.title: with_range(score, own.score),
             }
             for own in answer.families
         ],

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...findings.base import Finding
-from ...forecasting.answer import Answer, Need, Range, RuleFigures
+from ...forecasting.answer import Answer, Family, Need, Range, RuleFigures
 from ...interface import speaking_to
 from ..findings.words import finding_record, in_words
 from .advice import action_sentence
@@ -45,6 +45,26 @@ def _scores(figure: Range) -> Record:
     return finite({"score_value": figure.value, "score_low": figure.low, "score_high": figure.high})
 
 
+def _today(model: RuleFigures | Family) -> Record:
+    """Programs read the 95% interval. The 90% one is that of the sentences and pictures."""
+    return _scores(model.score_95) | finite(
+        {"score_low_90": model.score.low, "score_high_90": model.score.high}
+    )
+
+
+def _action_records(answer: Answer) -> list[Record]:
+    return [
+        {
+            "kind": own.kind,
+            **asdict(own),
+            "gain_low_90": gain.low,
+            "gain_high_90": gain.high,
+            "text": action_sentence(own, answer),
+        }
+        for own, gain in zip(answer.actions, answer.gains, strict=True)
+    ]
+
+
 def forecast_records(answer: Answer, rule: RuleFigures) -> list[Record]:
     """`error` is the plain error rate, which is forecast only where it is the score."""
     names = "error", "error_low", "error_high"
@@ -61,7 +81,7 @@ def forecast_records(answer: Answer, rule: RuleFigures) -> list[Record]:
 
 
 def model_records(answer: Answer) -> list[Record]:
-    return [{"name": own.name, **_scores(own.score), "setting": own.setting or None} for own in answer.tried]
+    return [{"name": own.name, **_today(own), "setting": own.setting or None} for own in answer.tried]
 
 
 def _need_record(need: Need) -> Record:
@@ -79,14 +99,16 @@ def summary(answer: Answer, check: Mapping[str, object]) -> Record:
         "verdict": answer.verdict,
         "score": answer.score_name,
         "positive": answer.positive,
-        **_scores(lead.score),
+        **_today(lead),
         "score_se": lead.score_se,
         "constant_score": answer.constant,
         "naive_score": answer.naive,
         "error": lead.error,
         "error_se": lead.error_se,
         "balanced_error": lead.balanced_error,
-        **dict(zip(("auc", "auc_low", "auc_high"), lead.auc or [None] * 3, strict=True)),
+        **dict(zip(("auc", "auc_low", "auc_high"), lead.auc_95 or [None] * 3, strict=True)),
+        "auc_low_90": lead.auc and lead.auc.low,
+        "auc_high_90": lead.auc and lead.auc.high,
         "r2": lead.r2,
         "group": check.get("group"),
         "n_groups": answer.n_groups,
@@ -96,9 +118,7 @@ def summary(answer: Answer, check: Mapping[str, object]) -> Record:
         "models": model_records(answer),
         "class_error": finite({own.name: own.error for own in answer.classes}),
         "findings": list(map(finding_record, answer.findings)),
-        "actions": [
-            {"kind": own.kind, **asdict(own), "text": action_sentence(own, answer)} for own in answer.actions
-        ],
+        "actions": _action_records(answer),
         "curve": answer.cells,
         "forecast": forecast_records(answer, lead),
         "samples_needed": answer.need and _need_record(answer.need),

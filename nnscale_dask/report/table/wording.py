@@ -1,39 +1,29 @@
 """A table's answer in sentences. The terminal, the page, the JSON and Prefect all show these."""
 
 import math
-from typing import NamedTuple
 
 from ...curves.scores.ranking import Auc
-from ...curves.splits import FEWEST
 from ...findings import checks
 from ...findings.base import Finding
 from ...forecasting.answer import Answer, Need, RuleFigures
 from ...forecasting.bands import REACHED, UNLIKELY
 from ...forecasting.network import CALIBRATED_GROWTHS
-from ...forecasting.verdict import GUESSING, HELPS, Reason
+from ...forecasting.verdict import GUESSING, Reason
 from ...schema import FORECAST_FACTORS
+from ..findings.brief import changes
 from ..findings.words import in_words
 from ..numbers import counted, percent, rounded
+from . import decision
 from .advice import action_sentence, money
+from .plain_words import in_plain_words
 from .spelling import an, capitalised, spelt, title_of, unit_of, with_range
 
-_CASES = {"rows": "new cases", "groups": "cases from a new group", "periods": "later cases"}
-
-
-class Figure(NamedTuple):
-    name: str
-    value: str
-    detail: str
+INTERVALS = "Ranges are 90% intervals: they hold the truth about 9 times in 10."
 
 
 def is_in_the_answer(finding: Finding) -> bool:
     """And so need not be shown twice."""
     return finding.changed_the_answer if isinstance(finding, checks.Noted) else finding.is_an_assumption
-
-
-def _in_a_hundred(rate: float) -> str:
-    scale = next((scale for scale in (100, 1000, 10_000) if rate * scale >= 1.5), 100_000)
-    return f"about {round(rate * scale)} in {scale:,}" if rate * scale >= 0.5 else "none"
 
 
 class Wording:
@@ -44,15 +34,7 @@ class Wording:
 
     @property
     def headline(self) -> str:
-        few = "rows" if self.answer.n_rows < FEWEST["rows"] else self.answer.left_out
-        return {
-            Reason.IN_DOUBT: "Cannot tell: this may not be a new case's score",
-            Reason.TOO_FEW: f"Cannot tell: there are too few {few}",
-            Reason.TOO_NOISY: f"Cannot tell: there are too few {few} to show that it beats guessing",
-            Reason.GUESSING: "No better than guessing",
-            Reason.NO_ERROR_LEFT: "More data helps little: no error was seen",
-            Reason.FORECAST: "More data helps" if self.answer.verdict == HELPS else "More data helps little",
-        }[self.answer.reason]
+        return decision.headline(self.answer)
 
     def _trained_on(self, rule: RuleFigures) -> str:
         answer = self.answer
@@ -64,46 +46,48 @@ class Wording:
         return f"{rows} in {counted(answer.n_in_hand, 'group')}" if self.unit == "group" else rows
 
     def today(self, rule: RuleFigures) -> str:
-        value, low, high = (spelt(self._score, own) for own in rule.score)
         who = title_of(rule.name, rule.setting)
-        if self.answer.was_chosen and who != rule.name:
-            who = f"the best model, {who},"
-        elif who != rule.name:
-            who = f"the model, {who},"
-        start = f"{self._trained_on(rule)}, {who}"
-        cases = f"{_CASES[self.answer.left_out]} (95% interval {low} to {high})"
-        if self._score.name == "error":
-            return f"{start} errs on {value} of {cases}."
-        about = (
-            f' for "{self.answer.positive}"' if self._score.has_positive and self._score is not Auc else ""
-        )
-        beside = (
-            f"errs on {percent(rule.error)} of them" if math.isnan(rule.r2) else f"its R² is {rule.r2:.2f}"
-        )
-        return f"{start} has {an(self._score)}{about} of {value} on {cases}, and {beside}."
+        if who != rule.name:
+            is_best = self.answer.was_chosen and rule is self._lead
+            who = f"the {'best ' if is_best else ''}model, {who},"
+        plainly = in_plain_words(self.answer, rule.score.value)
+        figure = f"{an(self._score)} of {with_range(self._score, rule.score)}"
+        return f"{self._trained_on(rule)}, {who} {plainly}: {figure}."
 
     def against_the_constant(self) -> str:
         answer, score = self.answer, self._score
-        has = "errs on" if score.name == "error" else f"has {an(score)} of"
-        text = f"{score.constant_title} {has} {spelt(score, answer.constant)}."
+        text = f"{score.constant_title} would give {spelt(score, answer.constant)}."
         if answer.has_forecast and not answer.beats_the_constant:
-            text += " The model has learnt something, but does not surely beat that on this score."
-        if self._lead.auc and score is not Auc:
-            text += f" The model's AUC is {with_range(Auc, self._lead.auc)}, where 0.5 is guessing and 1 is perfect."
+            text += " The model has learnt something, but does not surely beat that."
         return text
 
+    def other_scores(self) -> list[str]:
+        lead, lines = self._lead, []
+        if not math.isnan(lead.r2):
+            lines.append(f"The model's R² is {lead.r2:.2f}.")
+        elif self._score.name != "error":
+            lines.append(f"The model's plain error, over all cases, is {percent(lead.error)}.")
+        if lead.auc and self._score is not Auc:
+            lines.append(
+                f"The model's AUC is {with_range(Auc, lead.auc)}, where 0.5 is guessing and 1 is perfect."
+            )
+        return lines
+
     def worst_class(self) -> list[str]:
+        """An overall rate can hide a class that is mostly missed."""
         tested = [own for own in self.answer.classes if not math.isnan(own.error)]
-        if not (tested and self._score.units == "percent" and self._score.exact_loss):
+        if not (tested and self._score.units == "percent"):
             return []
         worst = max(tested, key=lambda own: own.error)
-        text = f'It misses {percent(worst.error)} of the class "{worst.name}".'
-        if self._lead.is_fitted:
-            text += (
-                " It is judged at the threshold that did best on its training rows, which a deployment must "
-                "set too."
-            )
-        return [text]
+        if not worst.error:
+            return []
+        text = f'The model misses {percent(worst.error)} of the class "{worst.name}"'.replace("\n", " ")
+        if self._lead.is_fitted and self._score.has_threshold:
+            text += ", at a tuned threshold that a deployment must set too"
+        return [f"{text}."]
+
+    def baseline(self) -> str:
+        return " ".join([self.against_the_constant(), *self.worst_class()])
 
     def naive(self) -> list[str]:
         if self.answer.naive is None:
@@ -121,7 +105,7 @@ class Wording:
             " and ".join(reason for kind, reason in reasons.items() if kind in kinds) or "counts every repeat"
         )
         naive = spelt(self._score, self.answer.naive)
-        return [f"A plain random split would give {an(self._score)} of {naive}, but it {why}."]
+        return [f"A plain random split would show {an(self._score)} of {naive}, which misleads: it {why}."]
 
     def assumptions(self) -> list[str]:
         return [*(in_words(own) for own in self.answer.findings if is_in_the_answer(own)), *self.naive()]
@@ -132,15 +116,15 @@ class Wording:
             with_range(self._score, ahead[FORECAST_FACTORS.index(times)].score) for times in (2, 8)
         )
         more = "history" if self.answer.left_out == "periods" else f"{self.unit}s"
-        return f"Expect {twice} with twice the {more}, and {eightfold} with eight times; these are 90% intervals."
+        return f"With twice the {more}, expect {an(self._score)} of {twice}; with eight times, {eightfold}."
 
     def back_test(self) -> str:
         test = self._lead.back_test
         if self.answer.left_out == "periods":
-            return "A forecast in time has no back-test, and assumes that older rows would be like these."
+            return "The forecast is untested here, and assumes that more rows would be like these."
         if test is None:
             why = "There are too few groups" if self.unit == "group" else "The table is too small"
-            return f"{why} for a back-test, so take the forecast as rough."
+            return f"{why} to test the forecast, so take it as rough."
         place = (
             "inside that interval" if test.has_held else "outside it, so the forecast's intervals are widened"
         )
@@ -153,7 +137,7 @@ class Wording:
     def trust(self) -> str:
         if unfounded := {
             Reason.IN_DOUBT: "Do not rely on this figure. Repeat the command, which now allows for what it finds.",
-            Reason.TOO_FEW: "The table is too small for a back-test or a forecast, and this figure is rough.",
+            Reason.TOO_FEW: "The table is too small for a forecast, and this figure is rough.",
             Reason.TOO_NOISY: "There is too little data for this figure to be firm, so there is no forecast.",
             Reason.GUESSING: "Nothing shows that it has learnt anything, so there is no forecast.",
         }.get(self.answer.reason):
@@ -161,14 +145,8 @@ class Wording:
         if self._lead.back_test is None:
             return self.back_test()
         if self._lead.back_test.has_held:
-            return (
-                "Today's figure is measured. The forecast passed a trial: it foresaw that from an eighth of "
-                "your data."
-            )
-        return (
-            "Today's figure is measured. The forecast missed it in a trial on an eighth of your data, so it "
-            "is rough."
-        )
+            return "The forecast passed a trial: given an eighth of your data, it foresaw today's score."
+        return "The forecast is rough: given an eighth of your data in a trial, it missed today's score."
 
     def _in_all(self, count: float) -> str:
         """Rounded, but never to the wrong side of what is in hand."""
@@ -178,11 +156,15 @@ class Wording:
     def _how_much(self, need: Need) -> str:
         count, low, high = need.n_samples
         units, in_hand = f"{self.unit}s in all", self.answer.n_in_hand
-        price = "" if need.price is None else f", for about {money(need.price)}"
+        price = ""
+        if need.price and self.answer.label_cost:
+            total = rounded(need.price) if need.price >= 100 else money(need.price)
+            price = f", costing about {total} at {self.answer.label_cost:,g} a label"
         if need.verdict == UNLIKELY:
             return f"Even {CALIBRATED_GROWTHS[-1]} times the {self.unit}s are not expected to get there."
         if math.isfinite(high):
-            span, extra = f"{self._in_all(low)} to {self._in_all(high)}", rounded(max(1, count - in_hand))
+            extra = decision.more_needed(self.answer, need)
+            span = f"{self._in_all(low)} to {self._in_all(high)}"
             return (
                 f"It takes about {self._in_all(count)} {units} ({span}), which is about {extra} more{price}."
             )
@@ -192,7 +174,8 @@ class Wording:
         if low < in_hand:
             least = "Today's figure is within noise of it"
         if math.isfinite(count):
-            return f"{least}, and the best guess is {self._in_all(count)} {units}{price}."
+            guess = f"about {decision.more_needed(self.answer, need)} more {self.unit}s{price}"
+            return f"{least}. The best guess is {guess}, but no number is sure to be enough."
         return f"{least}, and the best guess is that more {self.unit}s will not get there."
 
     def target_answer(self) -> list[str]:
@@ -204,7 +187,7 @@ class Wording:
             parts = [f"{asked} not met in any useful sense, since the model is {GUESSING}."]
         elif need.verdict == REACHED:
             if self._lead.score.low <= need.target <= self._lead.score.high:
-                parts.append("The interval still allows a worse score than that.")
+                parts.append("The range still allows a worse score than that.")
         elif self.answer.has_forecast:
             parts.append(self._how_much(need))
         if need.met_by and self.answer.is_founded:
@@ -216,8 +199,15 @@ class Wording:
             return [self.expectation(), *self.target_answer()]
         return self.target_answer()
 
-    def advice(self) -> list[str]:
-        return [action_sentence(action, self.answer) for action in self.answer.actions]
+    def first_step(self) -> str:
+        return decision.first_step(self.answer)
+
+    def other_steps(self) -> list[str]:
+        steps = (action_sentence(action, self.answer) for action in self.answer.actions)
+        return [step for step in steps if step != self.first_step()]
+
+    def changes(self) -> list[str]:
+        return changes([own for own in self.answer.findings if not is_in_the_answer(own)])
 
     def families(self) -> list[str]:
         listed = [
@@ -242,31 +232,25 @@ class Wording:
             lines.append(f"The intrinsic dimension is estimated at {dimension:.1f}.")
         return lines
 
-    def key_figures(self) -> list[Figure]:
-        value, low, high = (spelt(self._score, own) for own in self._lead.score)
-        detail = f"likely {low} to {high}"
-        if self._score.name == "error":
-            detail = f"wrong on {_in_a_hundred(self._lead.score.value)} new cases; {detail}"
-        return [
-            Figure(f"{capitalised(self._score.title)} today, of {self.model}", value, detail),
-            Figure(self._score.constant_title, spelt(self._score, self.answer.constant), "the score to beat"),
-        ]
-
-    def measured(self) -> list[str]:
-        return [self.today(self._lead), *self.assumptions(), *self.worst_class(), self.against_the_constant()]
-
     def sentences(self) -> list[str]:
-        """The first screen."""
-        return [
+        """The first screen, a topic to a line."""
+        lines = [
             f"{self.headline}.",
-            *self.measured(),
+            self.today(self._lead),
+            self.baseline(),
             *self.outlook(),
-            *(f"Next, {place}: {text}" for place, text in enumerate(self.advice(), 1)),
+            f"First: {self.first_step()}",
+            *self.assumptions(),
+            " ".join(self.changes()),
             self.trust(),
+            INTERVALS,
         ]
+        return list(filter(None, lines))
 
     def details(self) -> list[str]:
         return [
+            *(f"Also: {step}" for step in self.other_steps()),
+            *self.other_scores(),
             *self.families(),
             *map(self.today, self.answer.rules[1:]),
             *([self.back_test()] if self.answer.has_forecast and self._lead.back_test else []),
@@ -277,9 +261,9 @@ class Wording:
 def forecast_table(answer: Answer) -> list[dict[str, str]]:
     """A row per size, and a column per rule."""
     return [
-        {f"training {unit_of(answer)}s": f"{points[0].n_samples:,}"}
+        {f"labelled {unit_of(answer)}s": f"{points[0].n_samples:,}"}
         | {
-            f"{rule.name} {answer.score.title} (90% interval)": with_range(answer.score, point.score)
+            f"{rule.name} {answer.score.title}": with_range(answer.score, point.score)
             for rule, point in zip(answer.rules, points, strict=True)
         }
         for points in zip(*(rule.forecast for rule in answer.rules), strict=True)
