@@ -24,7 +24,8 @@ def _more_rows(row: xr.Dataset, judgement: Judgement) -> Iterator[Action]:
     gain, low, high = (float(now - ahead[f"forecast_error{end}"]) for end in ("", "_high", "_low"))
     is_real = judgement.reason is Reason.FORECAST and gain > NO_ERROR * row.constant_loss
     if is_real and (judgement.verdict == HELPS or low > 0):
-        count, n_labels = int(row.forecast_samples[0]), row.n_rows.item()
+        count = int(row.forecast_samples[0])
+        n_labels = row.n_rows.item() if row.attrs["left_out"] == "groups" else count
         yield MoreRows(gain=gain, gain_low=low, gain_high=high, count=count, n_labels=n_labels)
 
 

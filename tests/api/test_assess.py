@@ -283,7 +283,7 @@ def test_too_little_data_gives_strict_json_and_no_counts_or_floor(rng):
         answer = nn.assess(frame, "y", time=time, target_error=0.01).summary()
         json.dumps(answer, allow_nan=False)
         assert answer["summary"][0] == f"Cannot tell: there are too few {few}."
-        assert "An error of 1.00%: cannot tell." in answer["summary"]
+        assert "The target, an error of 1.00%: cannot tell." in answer["summary"]
         assert (answer["forecast"], answer["actions"]) == ([], [])
 
 
@@ -308,7 +308,7 @@ def test_every_interface_gives_one_answer(nnscale, rng, task):
     printed, as_json = nnscale(*command, "--verbose")[1], json.loads(nnscale(*command, "--json")[1])
     page = html.unescape(Path("a.zarr.html").read_text())
     assert all(line in printed for line in as_json["summary"] + as_json["details"])
-    assert all(re.sub(r"^Next, \d: |\.$", "", line) in page for line in as_json["summary"])
+    assert all(re.sub(r"^First: |\.$", "", line) in page for line in as_json["summary"])
     assert "--label-cost 3" in page
     assert nnscale("report", "a.zarr", "--csv", ".")[0] == 0
     for name in ("forecast", "models"):

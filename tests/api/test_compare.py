@@ -1,5 +1,6 @@
 """Sets of features on the same rows."""
 
+import html
 import json
 from pathlib import Path
 
@@ -47,6 +48,7 @@ def test_compare_pairs_the_sets_and_says_how_many_more_rows(nnscale):
         frame.assign(flipped=list(-X)), "y", sets={"a": ["all"], "b": ["flipped"]}, scale="none", rules="1-NN"
     )
     assert (twins.difference_se < 0.01 * twins.score_se).all()
+    assert answer["headline"] in html.unescape(Path(answer["report"]).read_text())
     assert Path(answer["figure"]).read_bytes().startswith(b"\x89PNG")
     assert (
         json.loads(

@@ -106,7 +106,7 @@ def test_the_answer_says_what_was_assumed_and_how_to_overrule_it(nnscale, rng):
     command = "curve", "a.csv", "--target", "y", "--scale", "none", "--rules", "1-NN"
     truth, out = by_group(points, labels, owners), nnscale(*command)[1]
     for text in (
-        f"errs on {truth:.1%} of cases from a new group",
+        f"cases from a new group: an error of {truth:.1%}",
         "the start of take",
         "--independent",
         "random split",

@@ -159,7 +159,7 @@ def test_the_command_reports_what_it_found(nnscale):
         {"[bold]x": points[:, 0], "noise": 1000 * points[:, 1], "flat": 1, "y": np.array(["a", "NA"])[labels]}
     )
     pd.concat([frame, frame[:200], frame[:1].assign(y="rare")]).reset_index(drop=True).to_csv("a.csv")
-    code, out, _ = nnscale("curve", "a.csv", "--target", "Y", "--target-error", "1%")
+    code, out, _ = nnscale("curve", "a.csv", "--target", "Y", "--target-error", "1%", "--verbose")
     assert code == 0
     for phrase in (
         "Left out column1",
@@ -172,7 +172,7 @@ def test_the_command_reports_what_it_found(nnscale):
         "Used standardised features",
         "With all 402 rows",
         "Back-test: from 50 of your rows",
-        "An error of 1.00%",
+        "The target, an error of 1.00%",
     ):
         assert phrase in out
     assert "Left out column1" in xr.open_zarr("a-curve.zarr").attrs["data_check"]

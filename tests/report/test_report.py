@@ -19,7 +19,7 @@ from nnscale_dask import schema
 from nnscale_dask.io.store.zarr_store import Store
 from nnscale_dask.report.export import to_csv
 from nnscale_dask.report.page import build_report, render_page
-from nnscale_dask.report.study.conclusions import needed_rows
+from nnscale_dask.report.study.conclusions import answer, headline, needed_rows
 from nnscale_dask.report.svg import Axis, Series, chart
 from nnscale_flows.cli import main
 from nnscale_flows.cli.outputs import write_beside
@@ -38,6 +38,7 @@ def stores(tmp_path_factory):
     table = pd.DataFrame(rng.normal(size=(280, 7)) + 2 * np.eye(7)[classes], columns=NAMES)
     table.assign(**{TARGET: np.array(NAMES)[classes]}).to_csv(folder / FILE, index=False, sep=";")
     options = [f"--target={TARGET}", "--ignore", "$x^2$", "--header", "--delimiter", ";", "--seed", "3"]
+    options += ["--target-error", "25%", "--label-cost", "2.5"]
     main(["curve", str(folder / FILE), *options, "-o", str(folder / "curve.zarr")])
     problem = nn.problems.NoiseFeatures(nn.problems.GaussianPair(mu=1.25), n_informative=1)
     sizes = [3, 10, 30, 100, 300]
@@ -98,7 +99,7 @@ def test_a_browser_shows_it_offline_and_on_a_phone(browser, stores, nnscale, tmp
     assert all(box["height"] >= 12 and 0 <= box["left"] < box["right"] <= 375 for box in labels)
     assert page.locator("h2").last.inner_text() == "Reproduce it"
     if kind == "curve":
-        first_screen = page.locator("h1, .figures, .trust")
+        first_screen = page.locator("h1, .today, .step")
         assert (
             max(part.bounding_box()["y"] + part.bounding_box()["height"] for part in first_screen.all()) < 667
         )
@@ -122,7 +123,11 @@ def test_the_command_on_the_page_reproduces_the_result(stores, tmp_path, kind):
         shell, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    xr.testing.assert_identical(Store(tmp_path / f"{kind}-again.zarr").load(), first)
+    again = Store(tmp_path / f"{kind}-again.zarr").load()
+    xr.testing.assert_identical(again, first)
+    assert (tmp_path / f"{kind}-again.zarr.html").read_text("utf-8") == render_page(
+        first, f"{kind}-again.zarr"
+    )
 
 
 def test_a_curve_from_arrays_is_reproduced_in_python():
@@ -130,7 +135,7 @@ def test_a_curve_from_arrays_is_reproduced_in_python():
     curve = nn.learning_curve(X, y, n_samples=[2, 11], rng=5)
     page, names = render_page(curve, "s3://key:hunter2@bucket/a.zarr?signature=hunter2"), {"X": X, "y": y}
     assert "no data check" in page
-    assert "too small for a back-test" in page.partition("</header>")[0]
+    assert "too small for a forecast" in page.partition("</header>")[0]
     assert "hunter2" not in page
     exec(command_of(page), names)
     xr.testing.assert_identical(names["curve"], curve)
@@ -141,7 +146,19 @@ def test_the_answer_says_what_was_measured(study):
     assert "More data helps 1-NN, but less in 5 dimensions than in 2" in text
     assert "from 30 to 300 samples cut the error above its limit by 90.0 ± 0.1% in 2 dimensions" in text
     assert "by 60.2 ± 0.1% in 5 dimensions" in text
-    assert "1-NN shows no clear gain" in render_page(exact_study(study, [0, 0]), "a.zarr")
+    assert "No clear gain for 1-NN" in render_page(exact_study(study, [0, 0]), "a.zarr")
+
+
+def test_a_study_opens_with_every_rule(study):
+    names = [f"rule {number}" for number in range(6)]
+    parts = [exact_study(study, [0, 0] if name == names[-1] else [-1, -0.4]) for name in names]
+    joined = xr.concat(parts, "rule", data_vars="all").assign_coords(rule=np.array(names, object))
+    assert headline(joined) == "More data clearly helps in 5 of the 6 cases"
+    assert headline(joined.isel(rule=slice(5))).startswith("More data helps all 5 cases, but less in 5")
+    for name, entry in zip(names, answer(joined, needed_rows(joined, 0.3)), strict=False):
+        assert entry.count(name) == 2  # Its gain, and the samples that it needs.
+        assert ("no clear gain" in entry) == (name == names[-1])
+    assert len(answer(joined, needed_rows(joined, 0.3))) == len(names) + 1
 
 
 def test_samples_needed_bracket_the_truth_and_respect_the_limit(study):
@@ -220,7 +237,9 @@ def test_exported_tables_hold_the_stored_numbers(stores, study, nnscale):
     np.testing.assert_array_equal(fits.exponent, study.exponent.values.ravel())
     assert list(needed.target_error) == [0.3, 0.3]
     _, forecast, _, columns, classes = export("curve")
-    np.testing.assert_array_equal(forecast.error_low, Store(stores["curve"]).load().forecast_error_low.values.ravel())
+    np.testing.assert_array_equal(
+        forecast.error_low, Store(stores["curve"]).load().forecast_error_low.values.ravel()
+    )
     assert columns.column.iloc[-1] == f"'{TARGET}"
     assert classes.set_index("class").n_rows["'=cmd()"] == 40
 
@@ -238,7 +257,7 @@ def test_only_an_earlier_report_is_overwritten(stores, nnscale, tmp_path):
     assert (tmp_path / "mine.html").read_text() == "<p>mine"
     for target in ("10%", "20%"):
         assert nnscale("report", stores["curve"], "-o", "ours.html", "--target-error", target)[0] == 0
-    assert "An error of 20.0%" in (tmp_path / "ours.html").read_text("utf-8")
+    assert "The target, an error of 20.0%" in (tmp_path / "ours.html").read_text("utf-8")
 
 
 def test_other_results_are_refused():

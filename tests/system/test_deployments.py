@@ -142,7 +142,7 @@ def test_a_deployed_curve_says_what_the_command_says_and_writes_the_report(stack
     assert all(
         text in answer for text in ("120 unlabelled rows", r"\<b\>id", "the Keep field", "deployed.zarr.html")
     )
-    assert "An error of 2.00%" in Path("deployed.zarr.html").read_text()
+    assert "The target, an error of 2.00%" in Path("deployed.zarr.html").read_text()
     assert "Use the Target field" in final_state(api, unnamed)["message"]
     assert "needs the absolute path" in final_state(api, relative)["message"]
     assert httpx.post(f"{api.base_url}deployments/filter", trust_env=False).status_code == 401

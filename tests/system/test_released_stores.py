@@ -96,7 +96,8 @@ def test_a_released_curve_still_has_its_report_and_status(nnscale, command_store
     assert nnscale("report", "table.zarr", "--target-error", "15%", "--csv", ".", "-o", "page.html")[0] == 0
     page = Path("page.html").read_text()
     assert all(
-        text in page for text in ("errs on 20.7% of new cases", "An error of 15.0%", "Used standardised")
+        text in page
+        for text in ("new cases: an error of 20.7%", "The target, an error of 15.0%", "Used standardised")
     )
     assert "finished" in nnscale("status", "table.zarr")[1]
 

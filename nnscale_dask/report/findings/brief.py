@@ -37,7 +37,5 @@ def changes(findings: Sequence[Finding]) -> list[str]:
     ]
     if names:
         noun = "column" if len(names) == 1 else "columns"
-        lines.insert(
-            0, f"Left out the {noun} {some(names)} ({setting('keep')} keeps one).".replace("\n", " ")
-        )
+        lines.insert(0, f"Left out the {noun} {some(names)} (see {setting('keep')}).".replace("\n", " "))
     return lines

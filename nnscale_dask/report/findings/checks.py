@@ -69,11 +69,11 @@ def _copies(finding: checks.Copies) -> str:
 def _leak(finding: checks.Leak) -> str:
     if len(finding.columns) > 1:
         return (
-            f"{some(finding.columns)} give the label away, and are left out as probably unknown for a new case. "
-            f"If they will be known, use {setting('keep')} with each."
+            f"The columns {some(finding.columns)} give the label away, and are left out as probably unknown for a "
+            f"new case. If they will be known, use {setting('keep')} with each."
         )
     return (
-        f"{finding.column} gives the label away, and is left out as probably unknown for a new case. "
+        f"The column {finding.column} gives the label away, and is left out as probably unknown for a new case. "
         f"If it will be known, use {setting('keep', finding.column)}."
     )
 
@@ -94,7 +94,8 @@ def _rare_class(finding: checks.RareClass) -> str:
 @sentence.register
 def _task(finding: checks.TaskGuessed) -> str:
     if finding.task == "numbers":
-        return f"{finding.column} is taken as a quantity. If its values are codes, use {setting('task', 'classes')}."
+        remedy = setting("task", "classes")
+        return f"The column {finding.column} is taken as a quantity. If its values are codes, use {remedy}."
     return (
         f"The {finding.n_values:,} numbers in {finding.column} are taken as classes, so a near miss is an error like "
         f"any other. If they are a quantity, use {setting('task', 'numbers')}."

@@ -17,7 +17,8 @@ def _what(action: Action, answer: Answer) -> str:
 
 @_what.register
 def _more_rows(action: MoreRows, answer: Answer) -> str:
-    return f"Label {counted(action.count, f'more {unit_of(answer)}')} at random, which doubles the data"
+    how = "of history" if answer.left_out == "periods" else "at random"
+    return f"Label {counted(action.count, f'more {unit_of(answer)}')} {how}, which doubles the data"
 
 
 @_what.register

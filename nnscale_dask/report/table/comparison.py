@@ -35,7 +35,7 @@ def headline(sets: Standings) -> str:
     if close := [f'"{own.name}"' for own in others if not own.is_behind]:
         return f'No clear winner: "{best.name}" is too close to {" and ".join(close)}'
     gap = with_unit(best.answer.score, others[0].gap.value)
-    return f'"{best.name}" wins, by {gap} in {best.answer.score.title}'
+    return f'"{best.name}" wins: its {best.answer.score.title} is {gap} better than the next'
 
 
 def _gap(own: Standing) -> str:

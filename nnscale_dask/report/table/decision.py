@@ -5,9 +5,10 @@ from ...findings.actions import Action, FewerFeatures, LargerK, OtherModel
 from ...forecasting.answer import Answer, Need
 from ...forecasting.bands import LIKELY, REACHED, UNLIKELY
 from ...forecasting.verdict import HELPS, Reason
+from ...interface import setting
 from ..numbers import rounded
 from .advice import action_sentence
-from .spelling import unit_of
+from .spelling import title_of, unit_of
 
 _BETTER_COLUMNS = "Look for new columns that say more about what is predicted."
 
@@ -55,10 +56,13 @@ def headline(answer: Answer) -> str:
         return "Do not buy labels yet: another model meets the target"
     if answer.reason not in (Reason.FORECAST, Reason.NO_ERROR_LEFT):
         return _without_a_forecast(answer)
-    if need and answer.reason is Reason.FORECAST:
-        return _for_a_target(answer, need)
     if answer.reason is Reason.NO_ERROR_LEFT:
         return "More labels are not worth buying: no error was seen"
+    if not answer.beats_the_constant:
+        outlook = "may help, but" if answer.verdict == HELPS else "help little, and"
+        return f"More labels {outlook} the model does not yet surely beat a fixed guess"
+    if need:
+        return _for_a_target(answer, need)
     if answer.verdict != HELPS:
         return "More labels are probably not worth buying: they help little"
     if answer.actions and _is_free(answer.actions[0]):
@@ -69,20 +73,25 @@ def headline(answer: Answer) -> str:
 def first_step(answer: Answer) -> str:
     """It never says to buy where the headline says not to. A change that costs nothing comes before any purchase."""
     need, units = answer.need, f"{unit_of(answer)}s"
-    if need and answer.has_forecast and _is_surely_met(answer, need):
+    kind = "periods" if answer.left_out == "periods" else units
+    small_batch = f"Label a small batch of new {kind}, and measure again before a larger purchase."
+    if need and answer.has_forecast and answer.beats_the_constant and _is_surely_met(answer, need):
         return "Use the model, and watch its score on new cases."
     if free := next(filter(_is_free, answer.actions), None):
         return action_sentence(free, answer)
+    if need and need.met_by and answer.is_founded:
+        return f"Try {title_of(need.met_by)} ({setting('model', need.met_by)})."
     match answer.reason:
         case Reason.IN_DOUBT:
             return "Measure it again."
         case Reason.TOO_FEW | Reason.TOO_NOISY:
-            more = "periods" if answer.left_out == "periods" else units
-            return f"Label a small batch of new {more}, and measure again before a larger purchase."
+            return small_batch
         case Reason.GUESSING:
             return f"Check the labels. {_BETTER_COLUMNS}"
         case Reason.NO_ERROR_LEFT:
             return "Check that every column will be known for a new case, and then use the model."
+    if not answer.beats_the_constant:
+        return small_batch if answer.verdict == HELPS else _BETTER_COLUMNS
     if need and need.verdict == REACHED:
         return "Check the model on fresh cases before you rely on the target."
     if need and need.verdict == LIKELY:

@@ -41,7 +41,7 @@ def of_the_answer(answer: Answer) -> list[Series]:
             np.transpose([own.score for own in lead.forecast]),
         )
         series += [
-            Series("band", sizes, math.nan, 0, "its range", low, high),
+            Series("band", sizes, math.nan, 0, "forecast's range", low, high),
             Series("dashed", sizes, values, 0, "forecast"),
         ]
     if answer.need:

@@ -16,7 +16,7 @@ from ..numbers import counted, percent, rounded
 from . import decision
 from .advice import action_sentence, money
 from .plain_words import in_plain_words
-from .spelling import an, capitalised, spelt, title_of, unit_of, with_range
+from .spelling import an, spelt, title_of, unit_of, with_range
 
 INTERVALS = "Ranges are 90% intervals: they hold the truth about 9 times in 10."
 
@@ -78,10 +78,12 @@ class Wording:
         tested = [own for own in self.answer.classes if not math.isnan(own.error)]
         if not (tested and self._score.units == "percent"):
             return []
-        worst = max(tested, key=lambda own: own.error)
-        if not worst.error:
+        tested.sort(key=lambda own: -own.error)
+        if not tested[0].error:
             return []
-        text = f'The model misses {percent(worst.error)} of the class "{worst.name}"'.replace("\n", " ")
+        shown = tested if len(tested) == 2 else tested[:1]
+        misses = " and ".join(f'{percent(own.error)} of the class "{own.name}"' for own in shown)
+        text = f"The model misses {misses}".replace("\n", " ")
         if self._lead.is_fitted and self._score.has_threshold:
             text += ", at a tuned threshold that a deployment must set too"
         return [f"{text}."]
@@ -172,7 +174,9 @@ class Wording:
             f"It takes at least {self._in_all(low)} {units}" if math.isfinite(low) else "It is out of sight"
         )
         if low < in_hand:
-            least = "Today's figure is within noise of it"
+            least = "Today's range already includes it"
+        elif math.isfinite(low) and self._in_all(low) == f"{in_hand + 1:,}":
+            least = f"With luck, a few more {self.unit}s would do"
         if math.isfinite(count):
             guess = f"about {decision.more_needed(self.answer, need)} more {self.unit}s{price}"
             return f"{least}. The best guess is {guess}, but no number is sure to be enough."
@@ -181,7 +185,7 @@ class Wording:
     def target_answer(self) -> list[str]:
         if (need := self.answer.need) is None:
             return []
-        asked = f"{capitalised(an(self._score))} of {spelt(self._score, need.target)}:"
+        asked = f"The target, {an(self._score)} of {spelt(self._score, need.target)}:"
         parts = [f"{asked} {need.verdict}."]
         if need.verdict == GUESSING:
             parts = [f"{asked} not met in any useful sense, since the model is {GUESSING}."]
@@ -242,8 +246,7 @@ class Wording:
             f"First: {self.first_step()}",
             *self.assumptions(),
             " ".join(self.changes()),
-            self.trust(),
-            INTERVALS,
+            f"{self.trust()} {INTERVALS}",
         ]
         return list(filter(None, lines))
 
@@ -263,7 +266,7 @@ def forecast_table(answer: Answer) -> list[dict[str, str]]:
     return [
         {f"labelled {unit_of(answer)}s": f"{points[0].n_samples:,}"}
         | {
-            f"{rule.name} {answer.score.title}": with_range(answer.score, point.score)
+            f"{answer.score.title} of {rule.name}": with_range(answer.score, point.score)
             for rule, point in zip(answer.rules, points, strict=True)
         }
         for points in zip(*(rule.forecast for rule in answer.rules), strict=True)
