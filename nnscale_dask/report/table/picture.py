@@ -22,7 +22,8 @@ def _figure(answer: Answer, drawn: Sequence[Series], title: str, notes: Sequence
     lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_LETTERS)]
     heights = _HEIGHT_INCHES, _NOTE_INCHES * (len(lines) + 1)
     figure = Figure((COLUMN_INCHES, sum(heights)), layout="constrained")
-    panel, foot = figure.subfigures(2, height_ratios=heights)
+    grid = figure.add_gridspec(2, height_ratios=heights)
+    panel, foot = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     foot.text(0.03, 0.5, "\n".join(lines), size=_NOTE_POINTS, va="center", parse_math=False)
     ax = panel.add_subplot()
     for series in drawn:

@@ -173,9 +173,9 @@ class Wording:
         least = (
             f"It takes at least {self._in_all(low)} {units}" if math.isfinite(low) else "It is out of sight"
         )
-        if low < in_hand:
+        if self._lead.score.low <= need.target <= self._lead.score.high:
             least = "Today's range already includes it"
-        elif math.isfinite(low) and self._in_all(low) == f"{in_hand + 1:,}":
+        elif low <= in_hand or rounded(low) == rounded(in_hand):
             least = f"With luck, a few more {self.unit}s would do"
         if math.isfinite(count):
             guess = f"about {decision.more_needed(self.answer, need)} more {self.unit}s{price}"
