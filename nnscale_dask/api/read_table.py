@@ -15,8 +15,9 @@ def read_table(
 ) -> tuple[Floats, Values]:
     """Features and labels from a table file or a data frame.
 
-    Id columns and unlabelled rows are left out, gaps are filled in, text is one-hot encoded and dates become
-    numbers. The logger `nnscale_dask` warns of what was left out or changed, and reports other guesses as info.
+    Id columns and unlabelled rows are left out, gaps are filled in, categories are one-hot encoded, and dates
+    and prose become numbers. The logger `nnscale_dask` warns of what was left out or changed, and reports other
+    guesses as info.
 
     Parameters
     ----------
@@ -30,8 +31,8 @@ def read_table(
     labels : str, path, series or array
         One label for each row, in place of `target`.
     **options
-        In place of guesses: features, ignore, keep, categorical, task, encoding, delimiter, decimal, dates,
-        header, skip_rows, sheet.
+        In place of guesses: features, ignore, keep, categorical, text, task, encoding, delimiter, decimal, dates,
+        header, skip_rows, sheet. `embed` names a model to encode prose with, in place of TF-IDF.
 
     Returns
     -------

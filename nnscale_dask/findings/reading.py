@@ -104,6 +104,15 @@ class DateColumns(Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProseColumn(Finding):
+    kind = "prose"
+    is_routine = True
+    width: int
+    model: str | None = None  # That embeds it, in place of TF-IDF.
+    graph_from: str | None = None  # Where its ONNX graph came from, if not from the model's publisher.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Slip(Finding):
     kind = "slip"
     value: str

@@ -37,6 +37,7 @@ from ..pairwise.window_means import Levels, WindowMeans
 from ..paths import file_stamp
 from ..specs.queries import DensitySpec, Labelled, NeighborsSpec, PredictSpec, QueryFiles
 from ..specs.reading import ScaleName, Task
+from ..text.embedding import Embedding
 from .query_task import settle_task
 
 _SAMPLED_ROWS = 2**17
@@ -139,6 +140,7 @@ def _scale_name(spec: QueryFiles, table: Table) -> ScaleName:
     if spec.scale is not None or not isinstance(spec, PredictSpec):
         return spec.scale or "none"
     is_mixed = any(chosen.kind in (Kind.CATEGORY, Kind.TIME) for chosen in table.choice.features)
+    is_mixed |= bool(table.choice.texts and table.choice.numbers)
     is_plain = spec.period is None and isinstance(spec.bandwidth, str) and spec.metric != "cosine"
     return "auto" if is_mixed and is_plain else "none"
 
@@ -184,6 +186,9 @@ def _read(spec: QueryFiles, *, needs_labels: bool) -> Question:
         resumed_at = () if asked is table else asked.resumed_at()
         sets.append(QuerySet(asked.points(encoding, others), others, resumed_at=resumed_at))
     findings = [*table.findings, *findings, *([] if asked is table else asked.findings)]
+    for _, space in encoding.prose:
+        if isinstance(space, Embedding):
+            stamps[str(space.files.graph)] = file_stamp(space.files.graph)
     question = Question(table, asked, encoding, reference, sets, stamps, findings, table.resumed_at(), task)
     if task == "numbers":
         question.labels = table.quantities(table.survey.used)

@@ -16,6 +16,7 @@ ScaleName = Literal["auto", "none", "standard", "unit"]
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 DateOrder = Literal["day-first", "month-first"]
 Task = Literal["classes", "numbers"]
+TFIDF = "tfidf"  # In place of a model's name.
 
 
 def named_path(location: Location) -> Path:
@@ -63,6 +64,23 @@ def _text_encoding(name: str) -> str:
     return name
 
 
+def _model_name(typed: str) -> str:
+    """A folder is made absolute, since a worker may run elsewhere."""
+    name = typed.strip()
+    if not name:
+        raise ValueError(
+            f"Give {setting('embed')} a model's name on the Hugging Face Hub, a folder, or {TFIDF}."
+        )
+    if name.casefold() in (TFIDF, "tf-idf"):
+        return TFIDF
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
+def _as_text(given: object) -> object:
+    return str(given) if isinstance(given, Path) else given
+
+
 class FileOptions(Settings):
     keys_are_options = True
 
@@ -76,6 +94,12 @@ class FileOptions(Settings):
     )
     categorical: ColumnList = Field(
         [], description="Columns whose values are categories, although they look like numbers or dates."
+    )
+    text: ColumnList = Field([], description="Columns of prose, although they look like names or categories.")
+    embed: Annotated[str, BeforeValidator(_as_text), AfterValidator(_model_name)] | None = Field(
+        None,
+        description="Encode prose with this model in place of TF-IDF: a folder, or a Hugging Face name such as "
+        "sentence-transformers/all-MiniLM-L6-v2, which is then downloaded.",
     )
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = Field(
         None, description="The encoding of text, such as cp1252, utf-16 or cp932. By default, UTF-8."

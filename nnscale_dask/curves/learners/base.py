@@ -1,7 +1,7 @@
 """What a learner is, and what it may be given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -9,22 +9,25 @@ import numpy as np
 
 from ...findings.base import Finding
 from ...kernels.runtime.jit import Floats, Integers
+from ...text.terms import Terms, is_other, side_by_side
 from ..scores.base import Score
 from ..target import Output, Target
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy.sparse import csr_array
 
 # A model that keeps a number for each row and class is slow beyond the first, and large beyond the second.
 _MOST_CLASSES, _MOST_ROWS_TIMES_CLASSES = 100, 2**25
 
 
 class Features(NamedTuple):
-    """The same rows in the forms that learners take. The last two are kept only for a user's model."""
+    """The same rows in the forms that learners take. `with_gaps` and `frame` are kept only for a user's model."""
 
     points: Floats  # Encoded and scaled, with their gaps filled.
     with_gaps: Floats | None = None  # Encoded, unscaled, and with NaN in their gaps.
     frame: "pd.DataFrame | None" = None
+    terms: Sequence[Terms] = ()  # Of each column of prose that no model embeds.
 
 
 class Lesson(NamedTuple):
@@ -39,7 +42,27 @@ class Lesson(NamedTuple):
 
     @property
     def points(self) -> tuple[Floats, Floats]:
-        return self.features.points[self.trained], self.features.points[self.tested]
+        return self.rows_of(self.features.points)
+
+    def rows_of(self, all_points: Floats) -> tuple[Floats, Floats]:
+        """Copies of the trained and the tested rows, with their prose reduced by what the trained rows show."""
+        points, queries = all_points[self.trained], all_points[self.tested]
+        for column in self.features.terms:
+            column.reduce_again(self.trained, self.tested, points, queries)
+        return points, queries
+
+    def with_sparse_prose(
+        self, prepared: Callable[["Lesson"], tuple[Floats, Floats]]
+    ) -> "tuple[Floats, Floats] | tuple[csr_array, csr_array]":
+        """The other features as they are `prepared`, beside the TF-IDF that is learnt on the trained rows."""
+        points, terms = self.features.points, self.features.terms
+        if not terms:
+            return prepared(self)
+        others = prepared(self._replace(features=Features(points[:, is_other(terms, points.shape[1])])))
+        n_outputs = self.target.n_strata if self.target.task == "classes" else 1
+        words = [pair for column in terms for pair in column.weighted(self.trained, self.tested, n_outputs)]
+        trained, tested = zip(others, *words, strict=True)
+        return side_by_side(trained), side_by_side(tested)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Kind(Enum):
     VECTOR = auto()
     CATEGORY = auto()
     TIME = auto()
+    PROSE = auto()
     TEXT = auto()  # Its values decide which of the above it is.
     UNUSABLE = auto()
 

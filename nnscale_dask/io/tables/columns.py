@@ -10,7 +10,8 @@ from pyarrow import compute
 from ...findings.base import Finding
 from ...findings.reading import DeclaredLabel, FreeText, GapCode, Id, MostlyEmpty, ShortYears, Unusable
 from ...interface import ask_for, setting
-from ...specs.reading import LabelledOptions, ReadOptions
+from ...specs.reading import TFIDF, LabelledOptions, ReadOptions
+from ...text.tfidf import N_AXES
 from ..formats.names import column_position, listing, named_positions
 from ..formats.numbers import TRUTHS, are_numbers, are_ticks, looks_numeric, sample_cells
 from ..formats.source import Kind, Raw, Role, Source, is_text, rows_of
@@ -19,6 +20,7 @@ from .dates import FIRST_SHORT_YEAR, are_clocks, has_short_year, proven_order
 from .gap_codes import find_gap_code
 from .guesses import IdSign
 from .pieces import Choice, Field, as_arrow, number_chunks, read_labels
+from .prose import is_prose
 from .targets import MOST_NUMBERED_CLASSES, Numbers, as_floats
 from .vectors import read_vectors
 
@@ -58,6 +60,7 @@ class Columns:
             else:
                 self.slots.append(Slot(column.name or f"column{len(self.slots) + 1}", position))
         self.categorical = self.find_all(options.categorical)
+        self.prose = self.find_all(options.text)
 
     def named(self, name: str) -> list[Slot]:
         """Each column of this name. A matrix stands for all its parts."""
@@ -178,6 +181,25 @@ class Columns:
                 return field._replace(date_order=order, is_clock=are_clocks(sample))
         return field._replace(width=self._vector_width(slot)) if field.kind is Kind.VECTOR else field
 
+    def as_prose(self, slot: Slot) -> Field:
+        """Its width serves only to plan for memory, since its encoding settles that."""
+        kind = self.source.columns[slot.position].kind
+        if kind in (Kind.VECTOR, Kind.UNUSABLE) or slot in self.categorical:
+            raise ValueError(
+                f"its column {slot.name} cannot be read as prose. Drop it from {setting('text')}"
+            )
+        model = None if self.options.embed == TFIDF else self.options.embed
+        return self.as_stored(slot)._replace(kind=Kind.PROSE, width=N_AXES, model=model)
+
+    def as_feature(self, slot: Slot) -> Field:
+        if slot in self.prose:
+            return self.as_prose(slot)
+        field = self.describe(slot)
+        is_guessed = field.kind is Kind.CATEGORY and not self.declares_category(slot.position)
+        if is_guessed and is_prose(slot.name, as_arrow(self._heads[slot.position])):
+            return self.as_prose(slot)
+        return field
+
     def sign_by_name(self, slot: Slot) -> IdSign | None:
         leads_a_header = self.source.has_header and slot == self.slots[0] and slot.part is None
         sign = guesses.sign_by_name(self.source.columns[slot.position].name, leads_a_header=leads_a_header)
@@ -186,7 +208,7 @@ class Columns:
         return None if slot.part is not None else sign
 
     def id_sign(self, slot: Slot, field: Field, *, has_labels: bool) -> IdSign | None:
-        if field.kind is Kind.TIME:
+        if field.kind in (Kind.TIME, Kind.PROSE):
             return self.sign_by_name(slot)
         is_whole_vector = field.kind is Kind.VECTOR and slot.part is None
         if is_whole_vector or slot.part:  # Of a matrix, only the first column may be an id.
@@ -319,7 +341,7 @@ def choose_columns(columns: Columns, target: Slot | None, *, needs_labels: bool 
     options = columns.options
     named = columns.find_all(options.features)
     as_they_are = columns.find_all(options.keep)
-    kept = named | as_they_are | columns.categorical
+    kept = named | as_they_are | columns.categorical | columns.prose
     unwanted = {target, *columns.find_all(options.ignore)}
     findings: list[Finding] = []
     candidates = []
@@ -343,7 +365,7 @@ def choose_columns(columns: Columns, target: Slot | None, *, needs_labels: bool 
     fields: dict[Slot, Field] = {}
     signs: dict[Slot, IdSign] = {}
     for slot in candidates:
-        field = columns.describe(slot)
+        field = columns.as_feature(slot)
         sign = None if slot in kept else columns.id_sign(slot, field, has_labels=target is not None)
         if sign is IdSign.NAME and field.kind is not Kind.TIME and columns.codes_kinds(slot, target):
             field, sign = field._replace(kind=Kind.CATEGORY), None

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...findings.base import Finding
-from ...findings.reading import CategoryColumns, DateColumns, TellingGaps
+from ...findings.reading import CategoryColumns, DateColumns, ProseColumn, TellingGaps
 from ...interface import setting
 from ...specs.reading import ScaleName
+from ...text.embedding import Embedding
+from ...text.tfidf import Reduction
 from ..formats.source import Floats, Kind, Numeric, Values
 from .categories import GAP, Categories, Name, in_order, match_names
 from .pieces import Choice, Piece
@@ -84,26 +86,44 @@ class _Clock(NamedTuple):
     spread: float
 
 
+class Prose(NamedTuple):
+    """A text becomes a vector of length one."""
+
+    start: int  # Its first feature.
+    space: Reduction | Embedding
+
+    def finding(self, column: str) -> ProseColumn:
+        if isinstance(self.space, Reduction):
+            return ProseColumn(column, width=self.space.width)
+        model, _, width, files = self.space
+        return ProseColumn(column, width=width, model=model, graph_from=files.graph_from)
+
+
 @dataclass(frozen=True)
 class Encoding:
     names: list[str]  # Of the features.
     columns: list[str]  # The table's column that each feature comes from.
-    is_category: NDArray[np.bool_]
+    is_category: NDArray[np.bool_]  # Or prose, which keeps its distances as they do.
     places: NDArray[np.int64]  # The feature that each column of numbers becomes.
     fills: dict[int, float]  # For the columns of numbers with gaps, in either table.
     flags: list[int]  # The columns of numbers whose gaps are the last features.
     clocks: list[_Clock]
     one_hots: list[_OneHot]
+    prose: list[Prose]
     scale: Scale = field(default_factory=Scale)
 
     @property
+    def _has_plain_numbers(self) -> bool:
+        return not (self.fills or self.clocks or self.one_hots or self.prose)
+
+    @property
     def changes_nothing(self) -> bool:
-        return not (self.fills or self.clocks or self.one_hots) and self.scale.name == "none"
+        return self._has_plain_numbers and self.scale.name == "none"
 
     def apply(self, piece: Piece) -> Values:
-        if not (self.fills or self.clocks or self.one_hots):
+        if self._has_plain_numbers:
             return self.scale.apply(piece.numbers)
-        order: Literal["C", "F"] = "F" if piece.numbers.flags.f_contiguous else "C"
+        order: Literal["C", "F"] = "F" if piece.numbers.flags.f_contiguous and not self.prose else "C"
         if len(self.names) == len(self.places):
             points = piece.numbers.astype(float, order)
         else:
@@ -118,6 +138,8 @@ class Encoding:
             points[:, self.places[column]] = (points[:, self.places[column]] - centre) / spread
         for one_hot, categories in zip(self.one_hots, piece.categories, strict=True):
             one_hot.write(categories, points)
+        for (start, space), texts in zip(self.prose, piece.texts, strict=True):
+            points[:, start : start + space.width] = space.vectors(texts)
         return self.scale.apply(points)
 
 
@@ -169,12 +191,19 @@ def fit_encoding(
     places: list[int] = []
     clocks: list[_Clock] = []
     one_hots: list[_OneHot] = []
+    prose: list[Prose] = []
     for chosen in choice.features:
         if chosen.kind is Kind.CATEGORY:
             at = len(one_hots)
             levels = in_order(survey.categories[at])
             one_hots.append(_OneHot(len(names), levels, has_gaps=survey.category_gaps[at] > 0))
             own_names = one_hots[-1].feature_names(chosen.name)
+        elif chosen.kind is Kind.PROSE:
+            texts = survey.sample.texts[len(prose)]
+            prose.append(
+                Prose(len(names), Embedding.named(chosen.model) if chosen.model else Reduction.of_all(texts))
+            )
+            own_names = [f"{chosen.name}[{at}]" for at in range(prose[-1].space.width)]
         else:
             own_names = chosen.names()
             if chosen.kind is Kind.TIME:
@@ -191,11 +220,20 @@ def fit_encoding(
     gaps = survey.gaps if queries is None else survey.gaps + queries.gaps
     fills = {column: median_of(survey.sample.numbers[:, column]) for column in np.flatnonzero(gaps).tolist()}
     encoding = Encoding(
-        names, columns + flagged, is_category, np.array(places, np.int64), fills, flags, clocks, one_hots
+        names,
+        columns + flagged,
+        is_category,
+        np.array(places, np.int64),
+        fills,
+        flags,
+        clocks,
+        one_hots,
+        prose,
     )
     described = {
         CategoryColumns: [chosen.name for chosen in choice.categories],
         DateColumns: [chosen.name for chosen in choice.features if chosen.kind is Kind.TIME],
         TellingGaps: flagged,
     }
-    return encoding, [kind(columns=listed) for kind, listed in described.items() if listed]
+    findings: list[Finding] = [kind(columns=listed) for kind, listed in described.items() if listed]
+    return encoding, [*findings, *(own.finding(columns[own.start]) for own in prose)]

@@ -1,4 +1,4 @@
-"""Some rows of the chosen columns, converted: the numbers side by side, the categories, and the labels."""
+"""Some rows of the chosen columns, converted: the numbers side by side, the categories, the prose and the labels."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -16,10 +16,12 @@ from ...findings.reading import OddCells
 from ...interface import setting
 from ...kernels.runtime.threads import in_parts
 from ...specs.reading import DateOrder, Task
+from ...text.texts import Texts
 from ..formats.numbers import parse_numbers, stray_cell
 from ..formats.source import Floats, Kind, Numeric, Raw, Values, is_text, kind_of
 from .categories import Categories, declared_categories, spelt_categories, spelt_labels
 from .dates import arrow_days, declared_days, parse_clocks, parse_dates
+from .prose import read_texts
 from .targets import (
     QUOTED_CELLS,
     Labels,
@@ -54,6 +56,7 @@ class Field(NamedTuple):
     are_names: bool = False
     task: Task | None = None  # Of a target, if that is settled.
     not_gaps: frozenset[str] = frozenset()  # Such as NA, where the reference declares it a category.
+    model: str | None = None  # That embeds its prose, in place of TF-IDF.
 
     def names(self) -> list[str]:
         if self.parts is not None:
@@ -64,13 +67,15 @@ class Field(NamedTuple):
 
 
 class Piece(NamedTuple):
-    numbers: Numeric  # (rows, all fields but categories); not finite in a gap.
+    numbers: Numeric  # (rows, all fields but categories and prose); not finite in a gap.
     categories: list[Categories]
     labels: Labels | None
+    texts: Sequence[Texts] = ()
 
     def take(self, rows: NDArray[np.integer | np.bool_] | slice) -> "Piece":
         labels = None if self.labels is None else self.labels.take(rows)
-        return Piece(self.numbers[rows], [column.take(rows) for column in self.categories], labels)
+        categories = [column.take(rows) for column in self.categories]
+        return Piece(self.numbers[rows], categories, labels, [column.take(rows) for column in self.texts])
 
 
 def as_arrow(raw: Raw) -> pa.ChunkedArray:
@@ -250,11 +255,15 @@ class Choice(NamedTuple):
 
     @property
     def numbers(self) -> list[Field]:
-        return [field for field in self.features if field.kind is not Kind.CATEGORY]
+        return [field for field in self.features if field.kind not in (Kind.CATEGORY, Kind.PROSE)]
 
     @property
     def categories(self) -> list[Field]:
         return [field for field in self.features if field.kind is Kind.CATEGORY]
+
+    @property
+    def texts(self) -> list[Field]:
+        return [field for field in self.features if field.kind is Kind.PROSE]
 
     @property
     def positions(self) -> list[int]:
@@ -262,7 +271,7 @@ class Choice(NamedTuple):
 
     @property
     def as_text(self) -> set[int]:
-        return {field.position for field in (*self.categories, self.target) if field}
+        return {field.position for field in (*self.categories, *self.texts, self.target) if field}
 
     def convert(self, raws: Mapping[int, Raw], first_row: int, findings: list[Finding]) -> Piece:
         n_rows = len(next(iter(raws.values())))
@@ -270,4 +279,8 @@ class Choice(NamedTuple):
             _side_by_side(self.numbers, raws, n_rows, first_row, findings),
             [read_categories(field, raws[field.position], findings) for field in self.categories],
             self.target and read_labels(self.target, raws[self.target.position], first_row, findings),
+            [
+                read_texts(_scalars(field, raws[field.position]), is_spelt=field.is_spelt)
+                for field in self.texts
+            ],
         )

@@ -29,6 +29,7 @@ _KIND_WORDS = {
     Kind.VECTOR: "vectors",
     Kind.TIME: "dates",
     Kind.CATEGORY: "categories",
+    Kind.PROSE: "prose",
 }
 
 
@@ -165,6 +166,8 @@ def _row_id(reference: Table, columns: Columns, match: _Match) -> Field | None:
 
 def _like(own: Field, slot: Slot, columns: Columns) -> Field:
     """The queries' column, to be read as the reference's was."""
+    if own.kind is Kind.PROSE:
+        return columns.as_prose(slot)
     field = columns.describe(slot, own.kind)
     is_text = columns.source.columns[slot.position].kind is Kind.TEXT
     if own.kind is Kind.NUMBER and is_text and (guessed := columns.describe(slot)).kind is Kind.TIME:
@@ -211,7 +214,7 @@ def _match_fields(reference: Table, slots: Sequence[Slot], columns: Columns) -> 
             f"it has {widths[0]:,} columns and reference has {widths[1]:,} features. "
             f"Give both the same, or choose with {setting('features')}"
         )
-    if len(theirs.categories) != len(mine.categories):
+    if (len(theirs.categories), len(theirs.texts)) != (len(mine.categories), len(mine.texts)):
         raise ValueError(
             "its columns of text do not match the reference's. Give both tables the same named columns"
         )
@@ -239,7 +242,7 @@ def _in_reference_units(reference: Table, queries: Table) -> list[Field]:
                     f"{_KIND_WORDS[own.kind]}. Save both alike"
                 )
             fields[at] = field._replace(factor=factor)
-        if own.kind is not Kind.CATEGORY:
+        if own.kind not in (Kind.CATEGORY, Kind.PROSE):
             column += own.width
     return fields
 
@@ -265,7 +268,7 @@ def open_queries(
     """`options` choose columns only if the reference has no names. Its labels are read if asked for and present."""
     with reading(title):
         columns = Columns(
-            source, options.model_copy(update={"categorical": []})
+            source, options.model_copy(update={"categorical": [], "text": []})
         )  # The reference settles kinds.
         match, own_choice = _match_slots(reference, columns)
         labels = None

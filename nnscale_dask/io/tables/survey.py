@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...text.texts import Texts
 from .categories import GAP, Categories, Name
 from .pieces import Piece
 from .targets import MOST_CLASSES, Labels, Numbers, as_categories
@@ -56,7 +57,7 @@ class Survey:
     n_rows_with_gaps: int
     gaps: NDArray[np.int64]  # Of each column of numbers.
     categories: list[Counter[Name]]
-    category_gaps: list[int]
+    category_gaps: list[int]  # Of each column of categories, and then of prose.
     classes: Counter[Name]  # Incomplete once there are over MOST_CLASSES.
     sample: Piece  # All the rows, if there is one piece.
 
@@ -65,11 +66,15 @@ class Survey:
         return Rows(np.union1d(self.empty_rows, self.unlabelled_rows))
 
 
+def _of_words(piece: Piece) -> list[Categories | Texts]:
+    return [*piece.categories, *piece.texts]
+
+
 def _find_gaps(piece: Piece) -> tuple[NDArray[np.bool_] | None, NDArray[np.int32]]:
     """Where the numbers have gaps, or None; and how many fields' values each row lacks."""
     n_lacking = np.zeros(len(piece.numbers), np.int32)
-    for column in piece.categories:
-        n_lacking += column.codes == GAP
+    for column in _of_words(piece):
+        n_lacking += column.is_gap
     with np.errstate(over="ignore", invalid="ignore"):
         if piece.numbers.dtype.kind != "f" or np.isfinite(piece.numbers.sum()):
             return None, n_lacking
@@ -101,6 +106,7 @@ def _join(pieces: Sequence[Piece]) -> Piece:
         np.concatenate([piece.numbers for piece in pieces]),
         [_join_categories(parts) for parts in zip(*(piece.categories for piece in pieces), strict=True)],
         _join_labels(labels) if labels else None,
+        [Texts.joined(parts) for parts in zip(*(piece.texts for piece in pieces), strict=True)],
     )
 
 
@@ -122,12 +128,12 @@ def survey_pieces(pieces: Iterable[Piece], n_rows: int, *, needs_labels: bool) -
     start = 0
     for piece in pieces:
         size, n_numbers = piece.numbers.shape
-        n_columns = n_numbers + len(piece.categories)
+        n_columns = n_numbers + len(_of_words(piece))
         if not start:
             sampled = Rows() if size == n_rows else _sampled_rows(n_rows, n_columns)
             categories = [Counter[Name]() for _ in piece.categories]
-            gaps = np.zeros(n_numbers, np.int64)
-            survey = Survey(0, NO_ROWS, NO_ROWS, 0, gaps, categories, [0] * len(categories), Counter(), piece)
+            gaps, other_gaps = np.zeros(n_numbers, np.int64), [0] * (n_columns - n_numbers)
+            survey = Survey(0, NO_ROWS, NO_ROWS, 0, gaps, categories, other_gaps, Counter(), piece)
         is_gap, n_lacking = _find_gaps(piece)
         is_empty = n_lacking == n_columns
         is_left_out = is_empty
@@ -144,7 +150,8 @@ def survey_pieces(pieces: Iterable[Piece], n_rows: int, *, needs_labels: bool) -
             survey.gaps += is_gap[used].sum(axis=0)
         for at, column in enumerate(piece.categories):
             _add_counts(survey.categories[at], column)
-            survey.category_gaps[at] += int(np.count_nonzero(column.codes == GAP))
+        for at, words in enumerate(_of_words(piece)):
+            survey.category_gaps[at] += int(np.count_nonzero(words.is_gap))
         if piece.labels is not None and len(survey.classes) <= MOST_CLASSES:
             survey.classes.update(piece.labels.counts())
         samples.append(piece if isinstance(in_sample, slice) else piece.take(in_sample[used]))

@@ -22,7 +22,7 @@ from ...findings.reading import (
     Unlabelled,
 )
 from ...interface import setting
-from ...specs.reading import ReadOptions
+from ...specs.reading import TFIDF, ReadOptions
 from ..formats.numbers import stray_cell
 from ..formats.opener import reading
 from ..formats.source import Floats, Kind, Reader, Source, Values, check_size
@@ -223,7 +223,7 @@ def _gaps_by_field(choice: Choice, survey: Survey) -> Iterator[tuple[Field, NDAr
         if gaps.any():
             yield field, gaps
         start += field.width
-    for field, count in zip(choice.categories, survey.category_gaps, strict=True):
+    for field, count in zip([*choice.categories, *choice.texts], survey.category_gaps, strict=True):
         if count:
             yield field, np.array([count])
 
@@ -308,6 +308,13 @@ def _check_features(chosen: Chosen) -> None:
         raise ValueError("it has no feature columns. Give each number a column of its own")
 
 
+def _check_model(chosen: Chosen, options: ReadOptions) -> None:
+    if options.embed not in (None, TFIDF) and not chosen.choice.texts:
+        raise ValueError(
+            f"it has no column of prose to embed. Name one with {setting('text')}, or drop {setting('embed')}"
+        )
+
+
 def _check_rows(table: Table) -> None:
     if len(table.survey.empty_rows) == table.n_rows:
         raise ValueError("none of its rows has a value in any feature. Choose other columns")
@@ -344,6 +351,7 @@ def open_table(
         table = survey_table(title, columns, chosen, needs_labels=needs_labels, whole=whole)
     with reading(title):
         _check_rows(table)
+        _check_model(chosen, options)
     if needs_labels and target:
         table.findings += [
             LabelLikeAGap(target.name, value=name, count=count)

@@ -53,9 +53,13 @@ def _columns(whole: WholeTable) -> Iterator[tuple[str, pd.Series]]:
     source, piece = table.columns.source, table.survey.sample
     rows = table.survey.used.in_table(np.arange(table.survey.n_rows))
     numbers, categories = iter(piece.numbers.T), iter(piece.categories)
+    texts = iter(piece.texts)
     for field in table.choice.features:
         if field.kind is Kind.VECTOR:
             yield from ((name, pd.Series(_with_gaps(next(numbers)))) for name in field.names())
+            continue
+        if field.kind is Kind.PROSE:
+            yield field.name, pd.Series(next(texts).cells, dtype="str")
             continue
         (raw,) = source.reader(0, source.n_rows, [field.position])()
         stored = raw.take(rows)
@@ -84,6 +88,7 @@ def user_frame(whole: WholeTable) -> pd.DataFrame:
     """The frame has a row for each of `whole.points`, and the table's own column names in their order.
 
     Text stays text, declared categories are pandas categories, dates are datetimes and gaps are NaN.
+    A gap in prose is an empty text, since scikit-learn's vectorisers refuse NaN.
     A column of vectors is spread into its parts.
     """
     names, columns = zip(*_columns(whole), strict=True)

@@ -1,5 +1,7 @@
 """A labelled table, read whole."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from os import PathLike
 from typing import NamedTuple
 
@@ -34,6 +36,17 @@ def encoded(table: Table, encoding: Encoding, findings: list[Finding]) -> WholeT
 
 def _encoded(table: Table) -> WholeTable:
     return encoded(table, *fit_encoding(table.choice, table.survey))
+
+
+def embedded(whole: WholeTable, positions: Collection[int], model: str | None) -> WholeTable:
+    """The same rows, with the prose at these positions embedded by the model."""
+    table = whole.table
+    features = [
+        own._replace(model=model) if own.position in positions else own for own in table.choice.features
+    ]
+    return _encoded(
+        replace(table, chosen=table.chosen._replace(choice=table.choice._replace(features=features)))
+    )
 
 
 def open_labelled(data: object, options: ReadOptions, labels: object = None) -> Source:

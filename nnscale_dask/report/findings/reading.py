@@ -78,7 +78,7 @@ def _id(finding: reading.Id) -> str:
 
 @sentence.register
 def _free_text(finding: reading.FreeText) -> str:
-    return _left_out(finding, "looks like an id or free text")
+    return _left_out(finding, "looks like names or ids")
 
 
 @sentence.register
@@ -112,6 +112,19 @@ def _categories(finding: reading.CategoryColumns) -> str:
 @sentence.register
 def _dates(finding: reading.DateColumns) -> str:
     return f"Encoded as points in time: {listing(finding.columns)}."
+
+
+@sentence.register
+def _prose(finding: reading.ProseColumn) -> str:
+    if finding.model:
+        source = f", with the ONNX graph of {finding.graph_from}" if finding.graph_from else ""
+        return (
+            f"Encoded as prose: {finding.column}, as {finding.width:,} features by {finding.model}{source}."
+        )
+    return (
+        f"Encoded as prose: {finding.column}, by the TF-IDF of its words, reduced to "
+        f"{counted(finding.width, 'feature')} for neighbours and trees; {setting('embed')} uses a language model."
+    )
 
 
 @sentence.register

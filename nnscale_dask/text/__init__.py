@@ -1,0 +1,1 @@
+"""Prose as numbers: counts of its terms, their TF-IDF and its reduction, and a model's embeddings."""
