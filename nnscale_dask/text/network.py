@@ -57,7 +57,8 @@ class Network:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """At length one. Texts of as many tokens run together, so none is padded, and none depends on the others."""
-        encoded = self._tokenizer.encode_batch(list(texts), padding=None, truncation=self._truncation)
+        batch = self._tokenizer.encode_batch(list(texts), padding=None, truncation=self._truncation)
+        encoded = [own.ids or [0] for own in batch]  # Some tokenizers give an empty text no token.
         by_length = defaultdict[int, list[int]](list)
         for row, own in enumerate(encoded):
             by_length[len(own)].append(row)
@@ -65,6 +66,6 @@ class Network:
         for length, rows in by_length.items():
             step = max(1, _TOKENS_AT_ONCE // length)
             for part in (rows[start : start + step] for start in range(0, len(rows), step)):
-                ids = np.array([encoded[row].ids for row in part], np.int64)
+                ids = np.array([encoded[row] for row in part], np.int64)
                 vectors.update(zip(part, self._run(ids), strict=True))
         return np.stack([vectors[row] for row in range(len(texts))])

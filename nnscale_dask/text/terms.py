@@ -40,15 +40,19 @@ class Terms(NamedTuple):
             counts.append(texts.fragments)
         return cls(features, [compact(own[rows]) for own in counts])
 
-    def reduce_again(self, trained: Integers, tested: Integers, points: Floats, queries: Floats) -> None:
-        """In place, with axes from the trained rows alone. Each text keeps its length, which a scale may have set."""
+    def reduced(self, trained: Integers, tested: Integers, width: int) -> tuple[Floats, Floats]:
+        """Along axes that come from the trained rows alone."""
         words = self.counts[0]
         shuffled = np.random.default_rng(0).permutation(trained)  # They may be in order of time.
-        reduction = Reduction.learnt(words[shuffled], self.features.stop - self.features.start)
-        for rows, own in ((trained, points[:, self.features]), (tested, queries[:, self.features])):
-            lengths = np.linalg.norm(own, axis=1, keepdims=True)
-            own[:, : reduction.width] = lengths * reduction.apply(words[rows])
-            own[:, reduction.width :] = 0
+        reduction = Reduction.learnt(words[shuffled], width)
+        return reduction.apply(words[trained]), reduction.apply(words[tested])
+
+    def reduce_again(self, trained: Integers, tested: Integers, points: Floats, queries: Floats) -> None:
+        """In place. Each text keeps its length, which a scale may have set."""
+        blocks = points[:, self.features], queries[:, self.features]
+        for block, reduced in zip(blocks, self.reduced(trained, tested, blocks[0].shape[1]), strict=True):
+            block[:, : reduced.shape[1]] = np.linalg.norm(block, axis=1, keepdims=True) * reduced
+            block[:, reduced.shape[1] :] = 0
 
     def weighted(
         self, trained: Integers, tested: Integers, n_outputs: int

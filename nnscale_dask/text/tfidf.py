@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 N_AXES = 100  # The usual number in latent semantic analysis (Deerwester and others, 1990).
 _MOST_REDUCED_ROWS, _MOST_REDUCED_TERMS = 10_000, 10_000  # More hardly move the leading axes.
-_ROUNDING = 1e-3  # Of a row's length or of the first singular value, in single precision.
+_ROUNDING = 1e-3  # Of a row's length or of the first singular value. Less is rounding.
 
 
 class Weights(NamedTuple):
@@ -50,9 +50,12 @@ class Reduction(NamedTuple):
 
         counts = counts[:_MOST_REDUCED_ROWS]
         weights = Weights.learnt(counts, _MOST_REDUCED_TERMS)
-        _, values, axes = randomized_svd(weights.apply(counts), width, n_iter=2, random_state=0)
+        points = weights.apply(counts).astype(
+            np.float64
+        )  # Powers of it would drown the lesser axes in rounding.
+        _, values, axes = randomized_svd(points, width, n_iter=2, random_state=0)
         n_axes = max(1, np.count_nonzero(values > _ROUNDING * values[0]))
-        return cls(weights, np.ascontiguousarray(axes[:n_axes].T))
+        return cls(weights, np.ascontiguousarray(axes[:n_axes].T, np.float32))
 
     @classmethod
     def of_all(cls, texts: Texts) -> Self:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # A model that keeps a number for each row and class is slow beyond the first, and large beyond the second.
 _MOST_CLASSES, _MOST_ROWS_TIMES_CLASSES = 100, 2**25
+_FEW_AXES = 30  # As skrub's StringEncoder gives to boosted trees.
 
 
 class Features(NamedTuple):
@@ -51,14 +52,25 @@ class Lesson(NamedTuple):
             column.reduce_again(self.trained, self.tested, points, queries)
         return points, queries
 
+    def _without_prose(self) -> "Lesson":
+        points, terms = self.features.points, self.features.terms
+        return self._replace(features=Features(points[:, is_other(terms, points.shape[1])]))
+
+    def with_narrow_prose(self) -> tuple[Floats, Floats]:
+        """For trees, which pay for each axis of a text, and draw the other features less often among many."""
+        if not self.features.terms:
+            return self.points
+        reduced = [column.reduced(self.trained, self.tested, _FEW_AXES) for column in self.features.terms]
+        trained, tested = zip(self._without_prose().points, *reduced, strict=True)
+        return np.hstack(trained), np.hstack(tested)
+
     def with_sparse_prose(
         self, prepared: Callable[["Lesson"], tuple[Floats, Floats]]
     ) -> "tuple[Floats, Floats] | tuple[csr_array, csr_array]":
         """The other features as they are `prepared`, beside the TF-IDF that is learnt on the trained rows."""
-        points, terms = self.features.points, self.features.terms
-        if not terms:
+        if not (terms := self.features.terms):
             return prepared(self)
-        others = prepared(self._replace(features=Features(points[:, is_other(terms, points.shape[1])])))
+        others = prepared(self._without_prose())
         n_outputs = self.target.n_strata if self.target.task == "classes" else 1
         words = [pair for column in terms for pair in column.weighted(self.trained, self.tested, n_outputs)]
         trained, tested = zip(others, *words, strict=True)

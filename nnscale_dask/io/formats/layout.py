@@ -19,6 +19,8 @@ from .numbers import is_gap, looks_numeric, parse_number, proven_mark
 _DELIMITERS = "\t;|, "  # Commas and spaces come last, since values contain them.
 _SAMPLE_LINES, _FEWEST_SAMPLE_LINES, _SAMPLE_BYTES = 200, 12, 30_000
 _MOST_FOOTNOTES = 10
+_QUOTED = re.compile(rb'(?<![^,;\t| \n])(?:"[^"]*")+(?=[,;\t| \n])')  # A whole cell, under any delimiter.
+_SENTENCE_WORDS = 5  # Few names are as long.
 _MOST_EXTRA_HEADERS = 3
 FILLER = b' \t,;|"\x1a\n'  # A line of nothing else holds no value.
 _SPACES = re.compile(rb'("[^"\n]*")|[ \t]{2,}|\t')
@@ -101,23 +103,23 @@ def _usual_width(lines: Sequence[_Line]) -> tuple[int, float]:
 def _are_phrases(lines: Sequence[_Line]) -> bool:
     """Whether lines that were split at their spaces are rather one text each, as "New York" is."""
     rows = [line.cells for line in lines]
-    if any(map(looks_numeric, itertools.chain(*rows))):
-        return False
     width, share = _usual_width(lines)
+    if any(are_numeric := list(map(looks_numeric, itertools.chain(*rows)))):
+        return share < 0.5 and sum(are_numeric) < len(are_numeric) / 4  # Sentences have some numbers.
     starts_with_ids = len({row[0] for row in rows}) == len(rows)
     return share < 1 or (width == 2 and not starts_with_ids)
 
 
 def _guess_delimiter(lines: Sequence[tuple[bytes, int]]) -> str:
     """The first that splits most lines alike."""
-    present = [mark for mark in _DELIMITERS if any(mark.encode() in line for line, _ in lines)]
-    if present == [" "] and _are_phrases(_split(lines, " ")):
-        return ","
+    unquoted = _QUOTED.sub(b"", b"".join(line for line, _ in lines))
+    present = [mark for mark in _DELIMITERS if mark.encode() in unquoted]
     if len(present) == 1 and present != [" "]:
         return present[0]
     shapes = {mark: _usual_width(_split(lines, mark)) for mark in present}
     shares = {mark: share for mark, (width, share) in shapes.items() if width > 1}
-    return next((mark for mark, share in shares.items() if share >= 0.8 * max(shares.values())), ",")
+    best = next((mark for mark, share in shares.items() if share >= 0.8 * max(shares.values())), ",")
+    return "," if best == " " and _are_phrases(_split(lines, " ")) else best
 
 
 class _Body:
@@ -152,7 +154,12 @@ class _Body:
             self.is_numeric(position) or self._is_usual(position, cell, row) for position, cell in cells
         )
 
+    def _has_sentences(self, position: int) -> bool:
+        return statistics.median(len(row[position].split()) for row in self._rows) >= _SENTENCE_WORDS
+
     def _is_usual(self, position: int, cell: str, row: Row) -> bool:
+        if len(row) == self.width and self._has_sentences(position):
+            return True  # As a text that awaits its label is.
         pattern = _NUMERAL.sub("0", cell)  # So that q30 is like q7.
         return any(_NUMERAL.sub("0", other[position]) == pattern for other in self._rows if other != row)
 

@@ -191,12 +191,12 @@ class Columns:
         model = None if self.options.embed == TFIDF else self.options.embed
         return self.as_stored(slot)._replace(kind=Kind.PROSE, width=N_AXES, model=model)
 
-    def as_feature(self, slot: Slot) -> Field:
+    def as_feature(self, slot: Slot, *, is_wanted: bool) -> Field:
         if slot in self.prose:
             return self.as_prose(slot)
         field = self.describe(slot)
         is_guessed = field.kind is Kind.CATEGORY and not self.declares_category(slot.position)
-        if is_guessed and is_prose(slot.name, as_arrow(self._heads[slot.position])):
+        if is_guessed and is_prose(slot.name, as_arrow(self._heads[slot.position]), is_wanted=is_wanted):
             return self.as_prose(slot)
         return field
 
@@ -365,7 +365,7 @@ def choose_columns(columns: Columns, target: Slot | None, *, needs_labels: bool 
     fields: dict[Slot, Field] = {}
     signs: dict[Slot, IdSign] = {}
     for slot in candidates:
-        field = columns.as_feature(slot)
+        field = columns.as_feature(slot, is_wanted=slot in kept)
         sign = None if slot in kept else columns.id_sign(slot, field, has_labels=target is not None)
         if sign is IdSign.NAME and field.kind is not Kind.TIME and columns.codes_kinds(slot, target):
             field, sign = field._replace(kind=Kind.CATEGORY), None

@@ -27,15 +27,22 @@ def _words(cells: Sequence[str]) -> list[str]:
     return [word for word in text.split() if _LETTERS.search(word) or _UNSPACED_WORD.fullmatch(word)]
 
 
-def is_prose(name: str, column: pa.ChunkedArray) -> bool:
-    """Whether it has many different sentences, or many different phrases that are not written as names are."""
+def is_prose(name: str, column: pa.ChunkedArray, *, is_wanted: bool) -> bool:
+    """Whether it has many different sentences, or many different phrases that are not written as names are.
+
+    If the user insists on a column of distinct names or titles, only their words can tell anything.
+    """
     if not is_text(column.type) or not (cells := sample_cells(column)):
         return False
     words = _words(cells)
-    if len(words) < _PHRASE_WORDS * len(cells):
+    if len(words) <= len(cells):
         return False
     filled = filled_cells(column)
     n_distinct = compute.count_distinct(filled).as_py()
+    if is_wanted and n_distinct > max(_MOST_ANSWERS, len(filled) / 2):
+        return True
+    if len(words) < _PHRASE_WORDS * len(cells):
+        return False
     if len(words) >= _SENTENCE_WORDS * len(cells):
         return n_distinct > min(_MOST_ANSWERS, len(filled) / 2)
     in_lower_case = sum(word == word.lower() for word in words) >= _IN_LOWER_CASE * len(words)
