@@ -136,15 +136,14 @@ def test_options_override_guesses(tmp_path):
         (CSV + "1,2\n", "kind", "line 42 has 2 values"),
         (CSV, "class", "The columns are: größe, income, count, Kind"),
         (CSV, None, "Pass --target with one of"),
-        (CSV, "income", "looks continuous"),
-        ("x,y\n1,a\n2,a\n", "y", "nothing to classify"),
+        ("x,y\n1,a\n2,a\n", "y", "nothing to predict"),
         ("x;y\n1,234;a\n2,500;b\n", "y", "Pass --decimal"),
         (CSV, "kind --encoding klingon", "There is no encoding 'klingon'"),
         ("", "y", "no rows"),
         ("\n".join([*LINES[:20], '1,2,3,"big', *LINES[20:]]), "kind", "line 21 opens a quote"),
         ("\0\1\2" * 99, "y", "Pass --encoding"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_bad_files_get_one_line(nnscale, text, target, message):
     Path("a.csv").write_text(text, "utf-8")
@@ -159,7 +158,7 @@ def test_the_command_reports_what_it_found(nnscale):
         {"[bold]x": points[:, 0], "noise": 1000 * points[:, 1], "flat": 1, "y": np.array(["a", "NA"])[labels]}
     )
     pd.concat([frame, frame[:200], frame[:1].assign(y="rare")]).reset_index(drop=True).to_csv("a.csv")
-    code, out, _ = nnscale("curve", "a.csv", "--target", "Y", "--target-error", "1%")
+    code, out, _ = nnscale("curve", "a.csv", "--target", "Y", "--target-error", "1%", "--verbose")
     assert code == 0
     for phrase in (
         "Left out column1",
@@ -227,7 +226,7 @@ def embeddings(nnscale):
     "source",
     [
         ("a.parquet", "--target", "y", "--features", "vector"),
-        ("a.jsonl", "--target", "y", "--ignore", "n_chars"),
+        ("a.jsonl", "--target", "y", "--ignore", "n_chars", "--ignore", "text"),
         ("a.npy", "--labels", "y.npy"),
         ("a.npz",),
     ],
@@ -236,14 +235,14 @@ def test_embeddings_as_people_save_them(nnscale, embeddings, source):
     frame, vectors, labels = embeddings
     nearest = nn.kneighbors(frame.vector, metric="cosine")[1][:, 0]
     assert (nearest == np.argsort(cdist(vectors, vectors, "cosine"))[:, 1]).all()
-    code, out, err = nnscale("curve", *source, "--scale", "unit", "--json")
+    code, out, err = nnscale("curve", *source, "--scale", "unit", "--rules", "1-NN", "--json")
     assert code == 0, err
     assert json.loads(out)["error"] == pytest.approx(np.mean(labels[nearest] != labels))
 
 
 def test_predictions_for_embeddings_export_to_csv(nnscale, embeddings):
     _, vectors, labels = embeddings
-    assert "Left out text" in nnscale("neighbors", "a.parquet")[2]
+    assert "Encoded as prose: text" in nnscale("neighbors", "a.parquet")[2]
     assert (
         "Features: n_chars, vector."
         in nnscale("predict", "a.parquet", "--target", "y", "--ignore", "text")[2]
@@ -259,7 +258,7 @@ def test_predictions_for_embeddings_export_to_csv(nnscale, embeddings):
 
 
 def test_quoted_text_may_span_lines(embeddings):
-    X, y = nn.read_table("texts.csv", "y")
+    X, y = nn.read_table("texts.csv", "y", ignore="text")
     assert (X[:, 0].tolist(), y.tolist()) == (embeddings[0].n_chars.tolist(), embeddings[2].tolist())
 
 

@@ -9,9 +9,9 @@ import pytest
 import xarray as xr
 
 import nnscale_dask as nn
-from nnscale_dask.findings.legacy import About
+from nnscale_dask.findings.base import Finding
 from nnscale_dask.interface import speaking_to
-from nnscale_dask.report.findings import legacy as finding_text
+from nnscale_dask.report.findings.words import sentence
 
 RNG = np.random.default_rng(5)
 POINTS = RNG.normal(size=(90, 2)).round(3)
@@ -178,7 +178,10 @@ def test_errors_name_the_setting_as_the_user_gives_it(nnscale):
 
 
 def test_every_finding_has_words():
-    assert set(finding_text._WORDS) == set(About)
+    def kinds(base):
+        return [kind for own in base.__subclasses__() for kind in kinds(own) or [own]]
+
+    assert [kind for kind in kinds(Finding) if sentence.dispatch(kind) is sentence.dispatch(Finding)] == []
 
 
 def test_the_store_keeps_the_findings(nnscale):

@@ -124,6 +124,15 @@ def test_text_and_numbers_work_together_for_a_quantity():
     assert nn.assess(frame, "price", ignore="mood", model="ridge", n_samples=[299]).error[0].item() < 0.4
 
 
+def test_prose_in_very_many_classes_still_gets_the_sparse_model():
+    frame = reviews(440, n_fillers=4)
+    frame["topic"] = np.char.add("zu", np.tile(FILLERS[:110], 4))
+    frame["review"] += " " + frame.topic
+    answer = nn.assess(frame, "topic", ignore="mood", n_samples=[439], independent=True)
+    assert {"logistic", "discriminant"} <= set(answer.family.values)
+    assert answer.error[0].item() < 0.1
+
+
 def test_a_users_model_gets_the_text():
     frame = reviews(80).assign(size=np.random.default_rng(1).normal(size=80))
     frame.loc[3, "review"] = None

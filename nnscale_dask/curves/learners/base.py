@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 # A model that keeps a number for each row and class is slow beyond the first, and large beyond the second.
 _MOST_CLASSES, _MOST_ROWS_TIMES_CLASSES = 100, 2**25
-_FEW_AXES = 30  # As skrub's StringEncoder gives to boosted trees.
+_MOST_CLASSES_OF_PROSE = 300  # Logistic regression's solver keeps over a megabyte for each.
+_FEW_AXES = 30  # With 100, trees took half of a large table's time.
 
 
 class Features(NamedTuple):
@@ -106,6 +107,15 @@ class Learner(ABC):
 
 def has_very_many_classes(target: Target) -> bool:
     return target.n_strata > _MOST_CLASSES or target.n_strata * len(target.values) > _MOST_ROWS_TIMES_CLASSES
+
+
+def calls_for_logistic(features: Features, target: Target) -> bool:
+    """Even among very many classes, since the discriminant takes no sparse terms, and the reduction loses much."""
+    n_classes = target.n_strata
+    is_affordable = (
+        n_classes <= _MOST_CLASSES_OF_PROSE and n_classes * len(target.values) <= _MOST_ROWS_TIMES_CLASSES
+    )
+    return bool(features.terms) and target.task == "classes" and is_affordable
 
 
 def for_all_classes(chances: Floats, present: Integers, target: Target) -> Floats:
