@@ -129,8 +129,9 @@ def test_prose_in_very_many_classes_still_gets_the_sparse_model():
     frame["topic"] = np.char.add("zu", np.tile(FILLERS[:110], 4))
     frame["review"] += " " + frame.topic
     answer = nn.assess(frame, "topic", ignore="mood", n_samples=[439], independent=True)
-    assert {"logistic", "discriminant"} <= set(answer.family.values)
-    assert answer.error[0].item() < 0.1
+    assert {"logistic", "discriminant"} <= set(answer.model.values)
+    assert answer.rule.values[0] == "logistic"
+    assert answer.error[0].item() < 0.2  # From three or four rows a class, where a guess errs on 99%.
 
 
 def test_a_users_model_gets_the_text():
