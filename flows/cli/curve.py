@@ -13,7 +13,7 @@ from nnscale_dask.specs.reading import FileOptions
 
 from ..display import note, say, show_paths
 from .options import Output, Place, Reading, given, options_of, own_fields
-from .outputs import rows_path, write_beside, write_rows
+from .outputs import rows_path, write_beside, write_file
 from .running import RunOptions, print_json, run
 
 _Settings: Any = options_of(AssessSpec, own_fields(AssessSpec, FileOptions))
@@ -42,14 +42,16 @@ def curve(
     output
         The Zarr store. By default it is named after the table.
     rows
-        Write each row's suspicion, suggested label and Shapley value to this CSV file.
+        Write the rows to this CSV file, likeliest wrong label first, each with a suggestion and its Shapley value.
     json
         Print one JSON object.
     verbose
         Also print the other models, the exact curve of 1-NN, the back-test and the floor.
     """
+    from nnscale_dask.diagnostics.row_table import row_table
     from nnscale_dask.forecasting.conclusion import answer_of, stored_findings
     from nnscale_dask.jobs.assessing import assessment_job
+    from nnscale_dask.report.export import to_csv
     from nnscale_dask.report.findings.words import in_words
     from nnscale_dask.report.table.plain_data import stored_check, summary
     from nnscale_dask.report.table.wording import Wording, is_in_the_answer
@@ -67,7 +69,8 @@ def curve(
     result = run(job, "curve:curve", spec, options)
     paths = write_beside(store, result)
     if scores_file:
-        paths["rows"] = write_rows(scores_file, assessment)
+        write_file(scores_file, [to_csv(row_table(assessment, job.measurement.model_of(result)))])
+        paths["rows"] = str(scores_file)
     answer = answer_of(result)
     if json:
         print_json(summary(answer, stored_check(result.attrs)) | paths)

@@ -1,6 +1,5 @@
 """The curves of fitted models: each is trained at some sizes, and predicts the same held-out rows."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +13,7 @@ from ..kernels.losses.rank_losses import N_FOLDS
 from ..kernels.runtime.jit import Floats, Integers
 from .choice import best_of
 from .learners.base import Features, Learner, Lesson
+from .model import MOST_CHANCES, ignore_expected_warnings
 from .rows import LabelledPoints
 from .scores.base import Z_95, Estimate, HeldOut, Score
 from .splits import Fit, thinned
@@ -21,10 +21,7 @@ from .tasks import Task
 
 _FEWEST_ROWS = 10  # That a model is trained on, below the full size.
 _MOST_TESTED = 4000  # Rows of a fold. Beyond that, a common class's rows stand for several.
-_MOST_CHANCES = 2**22  # Rows times classes, of one prediction.
 _FITTED, _FAILED = 1.0, 0.0  # A receipt's first number.
-# Fits on few rows and with few steps are meant, and scikit-learn would warn of each.
-_EXPECTED_WARNINGS = ("lbfgs failed to converge", "The number of unique classes", "The least populated class")
 Receipts = Sequence[Floats | None]
 
 
@@ -42,8 +39,7 @@ class Classroom:
 def _predict(packed_learner: bytes, fit: Fit, room: Classroom) -> Floats:
     """Each setting's packed predictions. Only at full size is a model's failure an error."""
     learner: Learner = cloudpickle.loads(packed_learner)
-    for start in _EXPECTED_WARNINGS:  # The job restores the filters when it ends.
-        warnings.filterwarnings("ignore", start)
+    ignore_expected_warnings()  # The job restores the filters when it ends.
     table = room.table
     trained, tested = table.splits.training(fit), np.concatenate([room.tested[fold] for fold in fit.folds])
     known, is_full = table.target.take(trained), fit.size == table.splits.largest
@@ -67,7 +63,7 @@ def _predict(packed_learner: bytes, fit: Fit, room: Classroom) -> Floats:
 def _tested_rows(table: LabelledPoints, fold: int) -> tuple[Integers, Floats]:
     """A fold's rows, with their weights."""
     rows = np.flatnonzero(table.splits.folds == fold)
-    most = min(_MOST_TESTED, _MOST_CHANCES // table.target.n_strata)
+    most = min(_MOST_TESTED, MOST_CHANCES // table.target.n_strata)
     if len(rows) <= most:
         return rows, np.ones(len(rows))
     rows = np.random.default_rng(fold).permutation(rows)

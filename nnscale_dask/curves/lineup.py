@@ -26,6 +26,7 @@ class Lineup(NamedTuple):
     votes: dict[str, str]  # The definition of each rule whose curve comes from neighbour ranks.
     families: list[str]
     entrants: dict[str, Entrant]
+    learners: dict[str, Learner]  # Of every rule and family, whether or not it is fitted.
 
 
 def _named(name: str, table: LabelledPoints) -> Learner:
@@ -62,6 +63,7 @@ def line_up(
     shown = np.union1d(read, sizes[sizes <= largest])
     of_families = shown if spec.n_samples else read
     votes, entrants = {}, {}
+    learners: dict[str, Learner] = {}
     for name, definition in spec.definitions.items():
         if definition in NAMED_MODELS:
             entrants[name] = Entrant(_named(definition, table), shown, shares_fits=True)
@@ -70,7 +72,7 @@ def line_up(
             entrants[name] = Entrant(learner, shown, shares_fits=False)
         else:
             votes[name], rule = definition, fixed_vote(definition)
-            learner = _NEIGHBORS[table.target.task]((int(rule.k),), rule.p)
+            learner = learners[name] = _NEIGHBORS[table.target.task]((int(rule.k),), rule.p)
             if not score.is_exact:
                 entrants[name] = Entrant(learner, shown, shares_fits=True)
             elif spec.tries_families and name == spec.lead:
@@ -82,4 +84,5 @@ def line_up(
         if spec.definitions.get(name, name) != name:
             raise ValueError(f"The name {name} is that of a built-in model. Give your rule another.")
         entrants.setdefault(name, Entrant(learner, of_families, shares_fits=True))
-    return Lineup(list(spec.definitions), votes, list(families), entrants)
+    learners |= {name: entrant.learner for name, entrant in entrants.items()}
+    return Lineup(list(spec.definitions), votes, list(families), entrants, learners)

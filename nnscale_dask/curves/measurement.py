@@ -18,6 +18,7 @@ from .exact.plan import Plan, fixed_vote
 from .fits import Entrant, Fits, Receipts
 from .learners.base import Features
 from .lineup import line_up
+from .model import Model
 from .model_curves import ModelCurves
 from .rows import LabelledPoints
 from .scores.base import Score
@@ -79,6 +80,13 @@ class Measurement:
     def assumptions(self) -> list[Finding]:
         entrants = self._lineup.entrants.items()
         return [finding for name, entrant in entrants for finding in entrant.learner.assumptions(name)]
+
+    def model_of(self, curve: xr.Dataset) -> Model:
+        """The one that the finished curve's answer is for, ready to be fitted again."""
+        first = curve.isel(rule=0, n_features=0)
+        learner = self._lineup.learners[first.rule.item()]
+        setting = learner.settings.index(first.setting.item()) if len(learner.settings) > 1 else 0
+        return Model(learner, setting, self.score)
 
     def stamp(self) -> str:
         """Of the rows, or of as many as a large table has shown."""

@@ -1,6 +1,6 @@
 """What each row is worth, and whether its label looks wrong."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,72 +8,34 @@ from numpy.typing import ArrayLike
 
 from .. import schema
 from ..cores import thread_count
-from ..curves.arrays import as_labelled
 from ..curves.exact.ranks import Ranker
-from ..curves.rows import LabelledPoints, labelled_points
-from ..curves.target import Classes
+from ..curves.learners.base import Features
+from ..curves.model import Model
+from ..curves.rows import LabelledPoints
+from ..curves.target import Classes, Target
 from ..kernels.losses.shapley import add_values
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.runtime.threads import in_parts
 from ..pairwise.checks import check_n_neighbors
-from ..pairwise.index import NeighborIndex
-from ..pairwise.metrics import Space
+from ..specs.reading import Task
+from .given_arrays import table_of_arrays
+from .suspects import groups_of, suspicion_of
 
-N_VOTERS = 16
-_ROUNDS = 3
-_LEAST_TRUST = 0.05
+_N_BINS = 5
 _MOST_PAIRS = 2.5e9  # Of tested and ranked rows: all of them up to 50,000 rows.
 _SECONDS_PER_PAIR = 5e-9
 _PART_QUERIES = 256  # Fixed, so that the sums do not depend on the threads.
 
 
-class Suspicion(NamedTuple):
-    doubts: Floats
-    suggested: Integers
-
-
-def voter_weights(n_voters: int) -> Floats:
-    return 1 / (np.arange(n_voters) + 3)
-
-
-def _votes(labels: Integers, weights: Floats, n_classes: int) -> Floats:
-    cells = np.arange(len(labels))[:, None] * n_classes + labels
-    votes = np.bincount(cells.ravel(), weights.ravel(), len(labels) * n_classes).reshape(-1, n_classes)
-    return votes / votes.sum(axis=1, keepdims=True).clip(1e-300)
-
-
-def suspicion_of(classes: Integers, voters: Integers) -> Suspicion:
-    """`voters` are each row's nearest, or -1. Rows that look wrong themselves lose their say, in a few rounds."""
-    n_classes, rows = int(classes.max()) + 1, np.arange(len(classes))
-    by_rank, trust = voter_weights(voters.shape[1]) * (voters >= 0), np.ones(len(classes))
-    for _ in range(_ROUNDS):
-        votes = _votes(classes[voters], by_rank * trust[voters], n_classes)
-        own = votes[rows, classes]
-        trust = np.maximum(own / votes.max(axis=1).clip(1e-300), _LEAST_TRUST)
-    is_outvoted = own < votes.max(axis=1)
-    suggested = np.where(is_outvoted, votes.argmax(axis=1), classes)
-    votes[rows, classes] = 0
-    return Suspicion(1 - 0.75 * own - 0.25 * (1 - votes.max(axis=1)), suggested)
-
-
-def _voters(table: LabelledPoints, n_threads: int) -> Integers:
-    """Without the row's own group, which would share its mistake."""
-    points, groups, n_rows = table.points, table.splits.owners, len(table.points)
-    index, voters = NeighborIndex(points, Space()), np.full((n_rows, N_VOTERS), -1)
-    if table.splits.group_starts is None:
-        return index.search(points, min(N_VOTERS, n_rows - 1), np.arange(n_rows), n_threads)[1]
-    width = min(n_rows, N_VOTERS + int(np.diff(table.splits.group_starts).max()))
-    step = max(16, 2**22 // width)
-    for start in range(0, n_rows, step):
-        rows = index.search(frozen(points[start : start + step]), width, n_threads=n_threads)[1]
-        rows[groups[rows] == groups[start : start + step, None]] = -1
-        others = np.argsort(rows < 0, axis=1, kind="stable")[:, :N_VOTERS]
-        voters[start : start + step, : others.shape[1]] = np.take_along_axis(rows, others, axis=1)
-    return voters
+def _kinds(target: Target) -> Integers:
+    """Shapley values need classes, so numbers are cut at their quantiles."""
+    if isinstance(target, Classes):
+        return target.values
+    return np.searchsorted(np.quantile(target.values, np.arange(1, _N_BINS) / _N_BINS), target.values)
 
 
 def _values(table: LabelledPoints, k: int, tested: Integers, n_threads: int) -> Floats:
-    n_rows, groups = len(table.points), table.splits.owners
+    n_rows, groups, kinds = len(table.points), groups_of(table), _kinds(table.target)
     exponent = int(np.frexp(abs(table.points).max())[1])
     ranker, mask = Ranker(frozen(np.ldexp(table.points, -exponent)), 2.0), 2 ** n_rows.bit_length() - 1
 
@@ -84,18 +46,19 @@ def _values(table: LabelledPoints, k: int, tested: Integers, n_threads: int) -> 
             ranked = keys[:, :n_rows].view(np.uint64) & ~np.uint64(mask)
             ranked |= np.arange(n_rows, dtype=np.uint64)
             ranked.sort(axis=1)
-            add_values(ranked, mask, queries[rows], table.target.strata, groups, k, values)
+            add_values(ranked, mask, queries[rows], kinds, groups, k, values)
         return values
 
     n_parts, seconds = -(-len(tested) // _PART_QUERIES), _SECONDS_PER_PAIR * n_rows * len(tested)
     return np.sum(in_parts(add, n_parts, n_threads, seconds, 1), axis=0) / len(tested)
 
 
-def score_rows(table: LabelledPoints, k: int, n_threads: int, *, values: bool = True) -> xr.Dataset:
-    """In the order of the input."""
-    doubts, suggested = suspicion_of(table.target.strata, _voters(table, n_threads))
-    names, n_rows = table.target.names, len(table.points)
-    scores = {"label": names[table.target.strata], "suspicion": doubts, "suggested": names[suggested]}
+def score_rows(
+    table: LabelledPoints, features: Features, model: Model, k: int, n_threads: int, *, values: bool = True
+) -> xr.Dataset:
+    """The result is in the order of the input."""
+    (doubts, suggested), n_rows = suspicion_of(table, features, model), len(table.points)
+    scores = {"label": table.target.labels, "suspicion": doubts, "suggested": suggested}
     tested = np.arange(0, n_rows, int(np.ceil(n_rows**2 / _MOST_PAIRS)))
     if values:
         scores["value"] = _values(table, k, tested, n_threads)
@@ -110,10 +73,13 @@ def row_scores(
     n_neighbors: int = 5,
     *,
     groups: Any = None,
+    task: Task | None = None,
     values: bool = True,
     n_jobs: int | None = None,
 ) -> xr.Dataset:
     """How likely each row's label is to be wrong, a better one, and what the row is worth to k-NN.
+
+    A label is judged by the row's neighbours, and by a linear model that was not trained on the row.
 
     Parameters
     ----------
@@ -124,6 +90,8 @@ def row_scores(
         The k of the Shapley values.
     groups : (n_rows,), optional
         A row is judged and tested without the others of its group.
+    task : "classes" or "numbers", optional
+        By default, the values of `y` decide.
     values : bool
         Whether to find the values, whose time grows with the square of the rows up to 50,000.
 
@@ -132,7 +100,8 @@ def row_scores(
     xarray.Dataset
         Over `row`: `suspicion`, from 0 to 1 and higher where the label is likelier wrong; the `suggested`
         label; and `value`, the row's exact Shapley value for the share of right votes, averaged over each
-        other row as a test. Above 50,000 rows, `n_tested` of them are the tests.
+        other row as a test. Above 50,000 rows, `n_tested` of them are the tests. For numbers, the votes are
+        on the fifth of the target in which a row lies.
 
     Examples
     --------
@@ -140,7 +109,8 @@ def row_scores(
     >>> int(scores.suspicion.argmax("row")), scores.suggested.values[2].item(), int(scores.value.argmin("row"))
     (2, 'a', 2)
     """
-    points, labels, groups = as_labelled(X, y, groups)
-    table = labelled_points(points[:], Classes.of(np.asarray(labels)), 0, groups)
+    table = table_of_arrays(X, y, groups, task)
     k = check_n_neighbors(n_neighbors, len(table.points), leaves_one_out=True)
-    return score_rows(table, k, thread_count(n_jobs), values=values)
+    return score_rows(
+        table, Features(table.points), Model.linear(table.target), k, thread_count(n_jobs), values=values
+    )

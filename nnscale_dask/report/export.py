@@ -41,9 +41,7 @@ def to_csv(rows: Rows) -> bytes:
 def holds_row_scores(path: Path) -> bool:
     with path.open("rb") as file:
         header = file.readline(4096)
-    return header.startswith(b'\xef\xbb\xbf"row",') and header.endswith(
-        b'"suspicion","suggested","value"\r\n'
-    )
+    return header.startswith(b'\xef\xbb\xbf"row",') and b'"label","suspicion","suggested","value"' in header
 
 
 def study_tables(study: xr.Dataset, needed: Rows) -> dict[str, Rows]:
