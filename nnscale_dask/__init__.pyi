@@ -5,6 +5,7 @@ from .api.compare import compare as compare
 from .api.learning_curve import learning_curve as learning_curve
 from .api.neighbors import kneighbors as kneighbors
 from .api.neighbors import parzen_log_density as parzen_log_density
+from .api.pick_rows import pick_rows as pick_rows
 from .api.read_table import read_table as read_table
 from .api.simulate import simulate as simulate
 from .diagnostics.row_scores import row_scores as row_scores

@@ -57,7 +57,7 @@ def curve(
     from nnscale_dask.report.table.wording import Wording, is_in_the_answer
 
     spec = validated(FileCurveSpec, given(settings, reading) | {"table": table})
-    scores_file = rows and rows_path(rows, [spec.table, spec.labels])
+    scores_file = rows and rows_path(rows, [spec.table, spec.labels, spec.picks])
     sys.path.append(os.getcwd())  # As for a script, a model's module may lie here.
     job, assessment = assessment_job(spec.table, spec, whole=bool(rows))
     store = job.use_store(output, PurePath(table).name.partition(".")[0] + "-curve")
@@ -71,6 +71,8 @@ def curve(
     if scores_file:
         write_file(scores_file, [to_csv(row_table(assessment, job.measurement.model_of(result)))])
         paths["rows"] = str(scores_file)
+    if spec.pick:
+        paths["picks"] = result.attrs["picks_file"]
     answer = answer_of(result)
     if json:
         print_json(summary(answer, stored_check(result.attrs)) | paths)

@@ -18,6 +18,7 @@ from .rows import LabelledPoints
 from .scores.base import Z_95, Estimate, HeldOut, Score
 from .splits import Fit, thinned
 from .tasks import Task
+from .train_only import TrainOnly
 
 _FEWEST_ROWS = 10  # That a model is trained on, below the full size.
 _MOST_TESTED = 4000  # Rows of a fold. Beyond that, a common class's rows stand for several.
@@ -34,6 +35,7 @@ class Classroom:
     score: Score
     seed: int
     tested: list[Integers]  # By fold.
+    train_only: TrainOnly | None
 
 
 def _predict(packed_learner: bytes, fit: Fit, room: Classroom) -> Floats:
@@ -42,7 +44,9 @@ def _predict(packed_learner: bytes, fit: Fit, room: Classroom) -> Floats:
     ignore_expected_warnings()  # The job restores the filters when it ends.
     table = room.table
     trained, tested = table.splits.training(fit), np.concatenate([room.tested[fold] for fold in fit.folds])
-    known, is_full = table.target.take(trained), fit.size == table.splits.largest
+    if room.train_only:
+        table, (trained, tested) = room.train_only.whole, room.train_only.added_to(trained, tested)
+    known, is_full = table.target.take(trained), fit.size == room.table.splits.largest
     if len(trained) < _FEWEST_ROWS and not is_full:
         return np.array([_FAILED])
     if np.ptp(known.values):
@@ -99,6 +103,7 @@ class Fits:
         score: Score,
         entrants: Mapping[str, Entrant],
         seed: int,
+        train_only: TrainOnly | None = None,
     ) -> None:
         self.table, self.score, self.entrants = table, score, entrants
         splits = table.splits
@@ -107,7 +112,7 @@ class Fits:
         self.rows, self._weights = np.concatenate(tested), np.concatenate(weights)
         self.owners = splits.owners[self.rows]
         self._truth = table.target.take(self.rows)
-        room = Classroom(table, features, score, seed, list(tested))
+        room = Classroom(table, features, score, seed, list(tested), train_only)
         self.tasks: list[Task] = []
         self._numbers: dict[tuple[str, int], range] = {}
         self._results: dict[tuple[str, int], Result | None] = {}

@@ -17,6 +17,7 @@ from .learners.neighbors import NeighborMean, NeighborVote
 from .rows import LabelledPoints
 from .scores.base import Score
 from .tasks import halvings
+from .train_only import TrainOnly
 
 _NEIGHBORS = {kind.task: kind for kind in (NeighborVote, NeighborMean)}
 
@@ -56,6 +57,7 @@ def line_up(
     score: Score,
     sizes: Integers,
     estimators: Mapping[str, object],
+    train_only: TrainOnly | None,
 ) -> Lineup:
     """`sizes` are those of the curve, and `estimators` the objects that a spec cannot hold."""
     largest = table.splits.largest
@@ -68,12 +70,15 @@ def line_up(
         if definition in NAMED_MODELS:
             entrants[name] = Entrant(_named(definition, table), shown, shares_fits=True)
         elif is_own_model(definition):
-            learner = _own(definition, estimators.get(name), table, features, score, shown)
+            whole = train_only.whole if train_only else table
+            learner = _own(definition, estimators.get(name), whole, features, score, shown)
             entrants[name] = Entrant(learner, shown, shares_fits=False)
         else:
             votes[name], rule = definition, fixed_vote(definition)
             learner = learners[name] = _NEIGHBORS[table.target.task]((int(rule.k),), rule.p)
-            if not score.is_exact:
+            if train_only and name == spec.lead:  # Neighbour ranks would test every row that trains.
+                del votes[name]
+            if name not in votes or not score.is_exact:
                 entrants[name] = Entrant(learner, shown, shares_fits=True)
             elif spec.tries_families and name == spec.lead:
                 # Its own predictions pair it with the families, which then only have to be compared with it.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from .. import schema
 from ..findings.base import Finding
@@ -17,19 +18,46 @@ from .exact.levels import SubsetPlan
 from .exact.plan import Plan, fixed_vote
 from .fits import Entrant, Fits, Receipts
 from .learners.base import Features
-from .lineup import line_up
+from .lineup import Lineup, line_up
 from .model import Model
 from .model_curves import ModelCurves
 from .rows import LabelledPoints
 from .scores.base import Score
 from .tasks import halvings
+from .train_only import TrainOnly
 
 
 class Reading(NamedTuple):
     """One way to take a table: its rows, who may train for whom, and what the learners get."""
 
     table: LabelledPoints
-    features: Features
+    features: Features  # Of the `whole` table.
+    train_only: TrainOnly | None = None
+
+    @classmethod
+    def of(cls, whole: LabelledPoints, features: Features, is_train_only: NDArray[np.bool_]) -> "Reading":
+        if not is_train_only.any():
+            return cls(whole, features)
+        train_only = TrainOnly(whole, is_train_only)
+        return cls(train_only.of_others(), features, train_only)
+
+    @property
+    def whole(self) -> LabelledPoints:
+        """The table with the rows that only train."""
+        return self.train_only.whole if self.train_only else self.table
+
+    @property
+    def places(self) -> Integers:
+        """Where each row of the table stands in the whole."""
+        return self.train_only.others if self.train_only else np.arange(len(self.table.points))
+
+    def line_up(
+        self, spec: CurveSpec, score: Score, sizes: Integers, estimators: Mapping[str, object]
+    ) -> Lineup:
+        return line_up(self.table, self.features, spec, score, sizes, estimators, self.train_only)
+
+    def fits(self, score: Score, entrants: Mapping[str, Entrant], seed: int) -> Fits:
+        return Fits(self.table, self.features, score, entrants, seed, self.train_only)
 
 
 def _plan(table: LabelledPoints | LargeTable, spec: CurveSpec, score: Score) -> Plan:
@@ -51,9 +79,10 @@ class Measurement:
     ) -> None:
         """If the table is `large`, the reading is of a sample. The first rule is also scored on a `naive` reading."""
         self.spec, self.score, self.table = spec, score, reading.table
+        self._whole = reading.whole
         self.plan = _plan(large or reading.table, spec.with_votes_only(), score)
-        self._lineup = line_up(*reading, spec, score, self.plan.sizes, estimators or {})
-        self.fits = Fits(*reading, score, self._lineup.entrants, spec.seed)
+        self._lineup = reading.line_up(spec, score, self.plan.sizes, estimators or {})
+        self.fits = reading.fits(score, self._lineup.entrants, spec.seed)
         self._naive = naive and self._naive_fits(*naive, estimators or {})
         self._models: ModelCurves | None = None
         self.tasks = [*self.plan.tasks, *self.fits.tasks, *(self._naive.tasks if self._naive else ())]
@@ -65,10 +94,10 @@ class Measurement:
     def _naive_fits(self, reading: Reading, score: Score, estimators: Mapping[str, object]) -> Fits:
         """For every rule that may come first. Only those of the one that does are computed."""
         full = np.array([reading.table.splits.largest])
-        entrants = line_up(*reading, self.spec, score, full, estimators).entrants
+        entrants = reading.line_up(self.spec, score, full, estimators).entrants
         names = [self.spec.lead] if self.spec.lead else self._lineup.families
         at_full = {name: Entrant(entrants[name].learner, full, shares_fits=False) for name in names}
-        return Fits(*reading, score, at_full, self.spec.seed)
+        return reading.fits(score, at_full, self.spec.seed)
 
     def fingerprints(self, *, of_own_models: bool) -> dict[str, str]:
         return {
@@ -91,7 +120,9 @@ class Measurement:
     def stamp(self) -> str:
         """Of the rows, or of as many as a large table has shown."""
         digest = hashlib.sha256()
-        for values in (self.table.points, self.table.target.values, *self.plan.stamped()):
+        tables = [self.table] if self._whole is self.table else [self.table, self._whole]
+        arrays = [values for own in tables for values in (own.points, own.target.values)]
+        for values in (*arrays, *self.plan.stamped()):
             digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()[:16]
 

@@ -1,6 +1,8 @@
 """One learner at one of its settings, for the work that follows a curve."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,6 +26,13 @@ def ignore_expected_warnings() -> None:
         warnings.filterwarnings("ignore", start)
 
 
+@contextmanager
+def expected_warnings_ignored() -> Iterator[None]:
+    with warnings.catch_warnings():
+        ignore_expected_warnings()
+        yield
+
+
 class Model(NamedTuple):
     learner: Learner
     setting: int
@@ -37,9 +46,15 @@ class Model(NamedTuple):
 
     def predict(self, features: Features, trained: Integers, known: Target, tested: Integers) -> Output:
         """`known` is the target of the trained rows."""
+        return self.at_settings(features, trained, known, tested, self.setting + 1)[-1]
+
+    def at_settings(
+        self, features: Features, trained: Integers, known: Target, tested: Integers, count: int
+    ) -> list[Output]:
+        """The predictions of the learner's first `count` settings."""
         if not np.ptp(known.values):
-            return known.constant(len(tested))
-        with warnings.catch_warnings():
-            ignore_expected_warnings()
-            outputs = self.learner.predict(Lesson(features, trained, tested, known, self.score, 0))
-            return next(islice(outputs, self.setting, None))
+            return [known.constant(len(tested))] * count
+        with expected_warnings_ignored():
+            return list(
+                islice(self.learner.predict(Lesson(features, trained, tested, known, self.score, 0)), count)
+            )

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..interface import setting
 from ..kernels.runtime.jit import Floats, Integers
@@ -64,6 +65,13 @@ class Splits(ABC):
     def largest(self) -> int:
         """The largest training size, in groups if there are any."""
 
+    @abstractmethod
+    def take(self, rows: Integers) -> "Splits":
+        """Those of some of the rows, which ascend."""
+
+    def may_train_for(self, tested: Integers) -> NDArray[np.bool_]:
+        return ~np.isin(self.owners, self.owners[tested])
+
     @property
     def group_starts(self) -> Integers | None:
         """Each group's first row, then the number of rows, if there are groups."""
@@ -103,6 +111,9 @@ class ByRow(Splits):
 
     strata: Integers
 
+    def take(self, rows: Integers) -> "ByRow":
+        return ByRow(self.strata[rows])
+
     @cached_property
     def owners(self) -> Integers:
         return np.arange(len(self.strata))
@@ -123,6 +134,9 @@ class ByGroup(Splits):
     limit = "one less than the groups"
 
     starts: Integers  # Each group's first row, then the number of rows.
+
+    def take(self, rows: Integers) -> "ByGroup":
+        return ByGroup(np.unique(np.searchsorted(rows, self.starts)))
 
     @cached_property
     def owners(self) -> Integers:
@@ -146,6 +160,12 @@ class ByTime(Splits):
     is_ordered = True
 
     times: Floats
+
+    def take(self, rows: Integers) -> "ByTime":
+        return ByTime(self.times[rows])
+
+    def may_train_for(self, tested: Integers) -> NDArray[np.bool_]:
+        return self.times < self.times[tested].min()
 
     @cached_property
     def edges(self) -> Integers:

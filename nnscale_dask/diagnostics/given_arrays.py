@@ -12,7 +12,7 @@ from ..specs.reading import Task
 
 
 def table_of_arrays(
-    X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, task: Task | None
+    X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, task: Task | None, seed: int = 0
 ) -> LabelledPoints:
     if task not in (None, *TASKS):
         raise ValueError(f"task must be 'classes' or 'numbers', but got {task!r}.")
@@ -20,4 +20,4 @@ def table_of_arrays(
     points, labels = finite_points(np.asarray(table[:]), "X"), np.asarray(column)
     if task is None:
         task = "numbers" if labels.dtype.kind in "iuf" and holds_quantities(points, labels) else "classes"
-    return labelled_points(points, TASKS[task].of(labels), 0, groups)
+    return labelled_points(points, TASKS[task].of(labels), seed, groups)

@@ -9,13 +9,14 @@ from ..cores import thread_count
 from ..curves.model import Model
 from ..io.formats.sampled import SampledSource
 from ..io.formats.source import Kind, Values
+from ..io.tables.earlier_picks import ROW
 from ..io.tables.pieces import as_arrow, read_ids
 from ..io.tables.table import Table
 from ..kernels.runtime.jit import Integers
 from .assessment import Assessment
+from .parts import in_file
 from .row_scores import score_rows
 
-ROW = "row"
 Record = dict[str, object]
 _SHAPLEY_K = 5
 _MOST_COLUMNS = 100  # Of a wider table, a reviewer is shown no numbers.
@@ -35,7 +36,7 @@ def row_records(
     """Each has its number in the table, its id, what is `said` of it, and its other cells but for vectors."""
     columns, row_id, ascending = table.columns, table.choice.row_id, np.sort(rows)
     source, places = SampledSource(columns.source, ascending), np.searchsorted(ascending, rows)
-    cells: dict[str, list[object]] = {ROW: rows.tolist()}
+    cells: dict[str, list[object]] = {ROW: in_file(table, rows).tolist()}
 
     def add(name: str, values: list[object]) -> None:
         while name in cells or name in said:
@@ -62,7 +63,7 @@ def row_records(
 def row_table(assessment: Assessment, model: Model) -> list[Record]:
     """The rows that the curve used, with the likeliest to be mislabelled first."""
     reading, source = assessment.reading, assessment.view.whole.table
-    table = reading.table._replace(rows=assessment.source_rows)
+    table = reading.whole._replace(rows=assessment.source_rows)
     scores = score_rows(
         table, reading.features, model, min(_SHAPLEY_K, len(table.points) - 1), thread_count()
     )
