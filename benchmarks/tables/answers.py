@@ -25,16 +25,18 @@ from .generated import CLEAN, DEPENDENT
 ALARMS = {"groups", "order", "copies", "leak"}
 
 
-def truth_of(answer, frame, fresh):
+def score_on(fresh, frame, answer, model, setting):
+    """Of a built-in model that is trained on the frame."""
     columns = [name for name in fresh.columns if name.startswith("x")]
     points = np.vstack([frame[columns], fresh[columns]]).astype(float)
-    points /= points.std(axis=0) if answer["data_check"]["scale"] == "standard" else 1
+    if answer["data_check"]["scale"] == "standard":
+        points /= np.where(np.ptp(points[: len(frame)], axis=0), points[: len(frame)].std(axis=0), 1)
     target, rows = TASKS[answer["task"]].of(np.append(frame.y, fresh.y)), np.arange(len(points))
     trained, tested = rows[: len(frame)], rows[len(frame) :]
-    learner, score = families_for(target)[answer["model"]], SCORES[answer["score"]].of(target)
+    learner, score = families_for(target)[model], SCORES[answer["score"]].of(target)
     outputs = list(learner.predict(Lesson(Features(points), trained, tested, target.take(trained), score, 0)))
     predicted, truths = (
-        outputs[learner.settings.index(answer["models"][0]["setting"])].values,
+        outputs[learner.settings.index(setting)].values,
         target.values[tested],
     )
     if answer["score"] == "rmse":
@@ -49,7 +51,8 @@ def trial(make, seed):
     """The answer, and whether it holds."""
     frame, fresh = make(np.random.default_rng(seed))
     answer = nn.assess(frame, "y", n_jobs=1).summary()
-    holds = answer["score_low"] <= truth_of(answer, frame, fresh) <= answer["score_high"]
+    truth = score_on(fresh, frame, answer, answer["model"], answer["models"][0]["setting"])
+    holds = answer["score_low"] <= truth <= answer["score_high"]
     return answer, holds and answer["verdict"] != "cannot tell"
 
 
