@@ -40,14 +40,14 @@ def cleanlab_doubts(model, points, labels):
     return -get_label_quality_scores(labels, cross_val_predict(model, points, labels, method="predict_proba"))
 
 
-def suspects(names):
+def suspects(names, most_rows=3000):
     """cleanlab gets five-fold posteriors from the better of its two usual models, and is timed on that one."""
     models = {"10-NN": KNeighborsClassifier(10), "logistic": LogisticRegression(max_iter=300)}
     print_header("table", "noise", "cleanlab's model", "its precision", "ours", "its time over ours")
     results = []
     for name in names:
         points, truths = corpus.load(name)
-        points, truths = corpus.standardised(points[:10_000]), truths[:10_000]
+        points, truths = corpus.standardised(points[:most_rows]), truths[:most_rows]
         for kind in ("uniform", "by class"):
             labels = with_noise(truths, kind)
             precision = partial(average_precision_score, labels != truths)

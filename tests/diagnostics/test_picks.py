@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from oracles import all_distances
 from sklearn.base import BaseEstimator
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
 
 import nnscale_dask as nn
 from nnscale_dask.diagnostics import large_input
@@ -142,19 +142,22 @@ def test_the_same_command_gives_picks_and_then_an_honest_second_answer(nnscale):
     frame.to_csv("t.csv", index=False)
 
     def answer(count=1200):
-        command = "curve", "t.csv", "--target", "y", "--rules", "1-NN", "--label-cost", 2, "--json"
+        command = "curve", "t.csv", "--target", "y", "--model", "boosting", "--label-cost", 2, "--json"
         code, out, err = nnscale(*command, "--pick", count, "--picks", "picks.csv")
         assert code == 0, err
         return json.loads(out)
 
-    (action,) = (own for own in answer()["actions"] if own["kind"] == "picked-rows")
+    first = answer()
+    actions = {own["kind"]: own for own in first["actions"]}
+    assert "picked-rows" in actions, "\n".join(first["summary"])
+    action = actions["picked-rows"]
     picks = pd.read_csv("picks.csv")
     assert list(picks)[:5] == ["row", "case_id", "y", "pick_reason", "train_only"]
     assert (picks.case_id == "'=case" + picks.row.astype(str)).all()
     assert picks.train_only.all()
     np.testing.assert_allclose(picks.x2, X[picks.row, 2])
     truth, *others = (
-        1 - KNeighborsClassifier(1).fit(X[rows], y[rows]).score(*disc(20_000, seed=9))
+        1 - HistGradientBoostingClassifier(max_iter=60).fit(X[rows], y[rows]).score(*disc(20_000, seed=9))
         for rows in (np.r_[:1200, added] for added in (picks.row, *np.arange(1200, 6000).reshape(4, -1)))
     )
     by_chance = np.mean(others)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...curves.choice import best_of
-from ...curves.exact.large import LargeArray
 from ...curves.fits import Entrant, Fits
 from ...curves.learners import families_for
 from ...curves.learners.base import Features
@@ -15,6 +14,7 @@ from ...curves.scores import score_named
 from ...curves.train_only import part_of
 from ...io.tables.encoding import Scale
 from ...kernels.runtime.jit import Floats, Integers, frozen
+from ...pairwise.arrays import MaybeLazy
 from ...pairwise.checks import finite_points
 from ...pairwise.reduction import as_block
 from ..scaling import choose_scale
@@ -40,7 +40,7 @@ def best_model(table: LabelledPoints, seed: int) -> Model:
     return raced[best_of([estimate for _, estimate in raced], fits.owners)[0]][0]
 
 
-def _pieces(pool: LargeArray, scale: Scale) -> Iterator[Floats]:
+def _pieces(pool: MaybeLazy, scale: Scale) -> Iterator[Floats]:
     step = max(1, PIECE_VALUES // pool.shape[1])
     # A chunk of a Dask array is read whole, so it is read once.
     edges = np.cumsum([0, *getattr(pool, "chunks", [[]])[0]]).tolist()[:-1] or range(0, len(pool), step)
@@ -49,7 +49,7 @@ def _pieces(pool: LargeArray, scale: Scale) -> Iterator[Floats]:
             yield scale.apply(finite_points(as_block(pool[start:stop]), "pool", start))
 
 
-def pick_from_arrays(table: LabelledPoints, pool: LargeArray, count: int, seed: int) -> Integers:
+def pick_from_arrays(table: LabelledPoints, pool: MaybeLazy, count: int, seed: int) -> Integers:
     n_features = table.points.shape[1]
     table = part_of(table, np.arange(min(len(table.points), sample_size(n_features))))
     scale = choose_scale("auto", table.points, np.zeros(n_features, bool), table.target)[0]
