@@ -10,8 +10,11 @@ import pandas as pd
 import pytest
 from oracles import all_distances
 from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import nnscale_dask as nn
 from nnscale_dask.diagnostics import large_input
@@ -230,3 +233,20 @@ def test_bad_requests_are_refused_before_the_work(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             nn.assess(table, "y", **options)
+
+
+@pytest.mark.slow
+def test_a_users_regressor_gets_the_pool_as_a_frame(tmp_path, monkeypatch):
+    monkeypatch.setattr(of_table, "replay", lambda *_: Worth(0.2, 0.1, 0.3))
+    rng = np.random.default_rng(0)
+    X, kinds = rng.normal(size=(400, 2)), rng.choice(["a", "b", "c"], 400)
+    frame = partly_labelled(X, X[:, 0] + (kinds == "a") + rng.normal(size=400), 100).assign(kind=kinds)
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    nn.assess(
+        frame, "y", model=make_pipeline(encoder, Ridge()), pick=30, picks=tmp_path / "p.csv", n_samples=[50]
+    )
+    picks = pd.read_csv(tmp_path / "p.csv")
+    assert (picks.kind == kinds[picks.row]).all()
+    assert picks.pick_reason.str.contains("say from").all()
+    # A line is least sure far from the centre, whose squared distance has a mean and a deviation of 2.
+    assert np.mean(np.sum(X[picks.row] ** 2, axis=1)) > 2 + 3 * 2 / 30**0.5

@@ -17,6 +17,7 @@ from ...specs.reading import ReadOptions
 from ..formats.opener import open_source, reading
 from ..formats.sampled import SampledSource
 from ..formats.source import Raw, Reader, Source
+from ..formats.wrapped import Wrapped
 from .columns import Columns, Slot
 from .pieces import as_arrow, read_categories
 
@@ -67,7 +68,7 @@ def _labelled(read: Reader, place: int, rows: NDArray[np.int64], labels: list[st
     return raws
 
 
-class WithPicks(Source):
+class WithPicks(Wrapped):
     """A source with the typed labels in its target, which is at `position`.
 
     `picked` has the rows of each file that the table itself does not mark.
@@ -81,20 +82,9 @@ class WithPicks(Source):
         picked: dict[Path, list[int]],
         train_only: list[int],
     ) -> None:
-        self._source, self._position, self._typed = source, position, typed
+        super().__init__(source)
+        self._position, self._typed = position, typed
         self.picked, self.train_only = picked, train_only
-        self.columns, self.n_rows, self.findings = source.columns, source.n_rows, source.findings
-        self.has_header, self.integer_labels = source.has_header, source.integer_labels
-        self.is_lazy = source.is_lazy
-
-    def edges(self, most_rows: int) -> list[int]:
-        return self._source.edges(most_rows)
-
-    def can_seek(self, row: int) -> bool:
-        return self._source.can_seek(row)
-
-    def decimal_mark(self) -> str | None:
-        return self._source.decimal_mark()
 
     def reader(
         self, start: int, stop: int, positions: Sequence[int], as_text: Collection[int] = ()
