@@ -1,6 +1,5 @@
 """The curves of fitted models: each is trained at some sizes, and predicts the same held-out rows."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,17 +13,16 @@ from ..kernels.losses.rank_losses import N_FOLDS
 from ..kernels.runtime.jit import Floats, Integers
 from .choice import best_of
 from .learners.base import Features, Learner, Lesson
+from .model import MOST_CHANCES, ignore_expected_warnings
 from .rows import LabelledPoints
 from .scores.base import Z_95, Estimate, HeldOut, Score
 from .splits import Fit, thinned
 from .tasks import Task
+from .train_only import TrainOnly
 
 _FEWEST_ROWS = 10  # That a model is trained on, below the full size.
 _MOST_TESTED = 4000  # Rows of a fold. Beyond that, a common class's rows stand for several.
-_MOST_CHANCES = 2**22  # Rows times classes, of one prediction.
 _FITTED, _FAILED = 1.0, 0.0  # A receipt's first number.
-# Fits on few rows and with few steps are meant, and scikit-learn would warn of each.
-_EXPECTED_WARNINGS = ("lbfgs failed to converge", "The number of unique classes", "The least populated class")
 Receipts = Sequence[Floats | None]
 
 
@@ -37,16 +35,18 @@ class Classroom:
     score: Score
     seed: int
     tested: list[Integers]  # By fold.
+    train_only: TrainOnly | None
 
 
 def _predict(packed_learner: bytes, fit: Fit, room: Classroom) -> Floats:
     """Each setting's packed predictions. Only at full size is a model's failure an error."""
     learner: Learner = cloudpickle.loads(packed_learner)
-    for start in _EXPECTED_WARNINGS:  # The job restores the filters when it ends.
-        warnings.filterwarnings("ignore", start)
+    ignore_expected_warnings()  # The job restores the filters when it ends.
     table = room.table
     trained, tested = table.splits.training(fit), np.concatenate([room.tested[fold] for fold in fit.folds])
-    known, is_full = table.target.take(trained), fit.size == table.splits.largest
+    if room.train_only:
+        table, (trained, tested) = room.train_only.whole, room.train_only.added_to(trained, tested)
+    known, is_full = table.target.take(trained), fit.size == room.table.splits.largest
     if len(trained) < _FEWEST_ROWS and not is_full:
         return np.array([_FAILED])
     if np.ptp(known.values):
@@ -67,7 +67,7 @@ def _predict(packed_learner: bytes, fit: Fit, room: Classroom) -> Floats:
 def _tested_rows(table: LabelledPoints, fold: int) -> tuple[Integers, Floats]:
     """A fold's rows, with their weights."""
     rows = np.flatnonzero(table.splits.folds == fold)
-    most = min(_MOST_TESTED, _MOST_CHANCES // table.target.n_strata)
+    most = min(_MOST_TESTED, MOST_CHANCES // table.target.n_strata)
     if len(rows) <= most:
         return rows, np.ones(len(rows))
     rows = np.random.default_rng(fold).permutation(rows)
@@ -103,6 +103,7 @@ class Fits:
         score: Score,
         entrants: Mapping[str, Entrant],
         seed: int,
+        train_only: TrainOnly | None = None,
     ) -> None:
         self.table, self.score, self.entrants = table, score, entrants
         splits = table.splits
@@ -111,7 +112,7 @@ class Fits:
         self.rows, self._weights = np.concatenate(tested), np.concatenate(weights)
         self.owners = splits.owners[self.rows]
         self._truth = table.target.take(self.rows)
-        room = Classroom(table, features, score, seed, list(tested))
+        room = Classroom(table, features, score, seed, list(tested), train_only)
         self.tasks: list[Task] = []
         self._numbers: dict[tuple[str, int], range] = {}
         self._results: dict[tuple[str, int], Result | None] = {}

@@ -17,6 +17,7 @@ from .learners.neighbors import NeighborMean, NeighborVote
 from .rows import LabelledPoints
 from .scores.base import Score
 from .tasks import halvings
+from .train_only import TrainOnly
 
 _NEIGHBORS = {kind.task: kind for kind in (NeighborVote, NeighborMean)}
 
@@ -26,6 +27,7 @@ class Lineup(NamedTuple):
     votes: dict[str, str]  # The definition of each rule whose curve comes from neighbour ranks.
     families: list[str]
     entrants: dict[str, Entrant]
+    learners: dict[str, Learner]  # Of every rule and family, whether or not it is fitted.
 
 
 def _named(name: str, table: LabelledPoints) -> Learner:
@@ -55,6 +57,7 @@ def line_up(
     score: Score,
     sizes: Integers,
     estimators: Mapping[str, object],
+    train_only: TrainOnly | None,
 ) -> Lineup:
     """`sizes` are those of the curve, and `estimators` the objects that a spec cannot hold."""
     largest = table.splits.largest
@@ -62,16 +65,20 @@ def line_up(
     shown = np.union1d(read, sizes[sizes <= largest])
     of_families = shown if spec.n_samples else read
     votes, entrants = {}, {}
+    learners: dict[str, Learner] = {}
     for name, definition in spec.definitions.items():
         if definition in NAMED_MODELS:
             entrants[name] = Entrant(_named(definition, table), shown, shares_fits=True)
         elif is_own_model(definition):
-            learner = _own(definition, estimators.get(name), table, features, score, shown)
+            whole = train_only.whole if train_only else table
+            learner = _own(definition, estimators.get(name), whole, features, score, shown)
             entrants[name] = Entrant(learner, shown, shares_fits=False)
         else:
             votes[name], rule = definition, fixed_vote(definition)
-            learner = _NEIGHBORS[table.target.task]((int(rule.k),), rule.p)
-            if not score.is_exact:
+            learner = learners[name] = _NEIGHBORS[table.target.task]((int(rule.k),), rule.p)
+            if train_only and name == spec.lead:  # Neighbour ranks would test every row that trains.
+                del votes[name]
+            if name not in votes or not score.is_exact:
                 entrants[name] = Entrant(learner, shown, shares_fits=True)
             elif spec.tries_families and name == spec.lead:
                 # Its own predictions pair it with the families, which then only have to be compared with it.
@@ -82,4 +89,5 @@ def line_up(
         if spec.definitions.get(name, name) != name:
             raise ValueError(f"The name {name} is that of a built-in model. Give your rule another.")
         entrants.setdefault(name, Entrant(learner, of_families, shares_fits=True))
-    return Lineup(list(spec.definitions), votes, list(families), entrants)
+    learners |= {name: entrant.learner for name, entrant in entrants.items()}
+    return Lineup(list(spec.definitions), votes, list(families), entrants, learners)
