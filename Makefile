@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PYTEST = $(VENV)/bin/pytest --numprocesses 2 --dist loadgroup -q -rsf
 
-.PHONY: paper test quick lint
+.PHONY: paper test quick lint docs tutorials
 
 paper: $(VENV)/compiled
 	$(VENV)/bin/nnscale simulate paper -o paper.zarr
@@ -19,9 +19,16 @@ lint: $(VENV)/installed
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+docs: $(VENV)/installed
+	$(VENV)/bin/sphinx-build --fail-on-warning --fresh-env --quiet docs/reference build/reference
+
+# Runs the tutorials, and writes what each command prints now into its page.
+tutorials: $(VENV)/compiled
+	$(VENV)/bin/pytest -q docs/tutorials --refresh-output
+
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --editable ".[test,lint]"
+	$(VENV)/bin/pip install --quiet --editable ".[test,lint,docs]"
 	touch $@
 
 $(VENV)/compiled: $(VENV)/installed $(wildcard nnscale_dask/kernels/*/*.py)

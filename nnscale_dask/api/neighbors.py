@@ -46,8 +46,11 @@ def kneighbors(
 
     Returns
     -------
-    distances, rows : (n_queries, n_neighbors) float64 and int64, nearest first
-        Lazy Dask arrays if either input is one. Compute them together, with `dask.compute`.
+    distances : (n_queries, n_neighbors) array of float64
+        The distances, nearest first.
+    rows : (n_queries, n_neighbors) array of int64
+        The neighbours' row numbers in `reference`. Both results are lazy Dask arrays if either input is one.
+        Compute them together, with `dask.compute`.
 
     Examples
     --------
@@ -74,7 +77,7 @@ def parzen_log_density(
     scales: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> Any:
-    """The log of the Parzen estimate at each query, right to 1e-9 + 1e-12 |log p|.
+    """The log of the Parzen estimate at each query, right to 1e-9 + 1e-12 abs(log p).
 
     Parameters
     ----------

@@ -54,6 +54,12 @@ def simulate(
     **settings
         Other keys of a spec: method, max_units, unit_seconds, min_replicates, max_set_values.
 
+    Returns
+    -------
+    xarray.Dataset
+        `error` and `error_se` over `rule`, `n_features`, `n_samples` and any swept parameters, with what theory
+        predicts and the results of `fit_power_law`.
+
     Examples
     --------
     >>> from nnscale_dask.problems import GaussianPair

@@ -133,7 +133,9 @@ class KNeighborsClassifier(_NeighborPredictor, neighbors.KNeighborsClassifier):
     Attributes
     ----------
     n_neighbors_ : int
-    loo_errors_ : (largest k tried,), only for "loo"
+        The k in use.
+    loo_errors_ : (largest k tried,) array
+        The leave-one-out error of each k, only for "loo".
 
     Examples
     --------
@@ -232,8 +234,9 @@ class KNeighborsRegressor(_NeighborPredictor, neighbors.KNeighborsRegressor):
     Attributes
     ----------
     n_neighbors_ : int
-    loo_errors_ : (largest k tried,), only for "loo"
-        The mean squared error over the rows and the outputs.
+        The k in use.
+    loo_errors_ : (largest k tried,) array
+        The mean squared error of each k over the rows and the outputs, only for "loo".
 
     Examples
     --------
@@ -286,16 +289,27 @@ class KNeighborsDensity(DensityMixin, NeighborSearch, BaseEstimator):
     n_neighbors : int or "sqrt"
         "sqrt" is the lecture's k1 sqrt(M), and at most M.
     k1 : float
+        The constant of that schedule.
     unbiased : bool
         False gives the lecture's k / (M V), which is too high by k / (k - 1). A single point gets that too.
     p : float
         The Minkowski power of the ball.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
 
     Attributes
     ----------
     n_neighbors_ : int
     resolution_ : float
         The radius used where k copies lie on the query: half the usual gap between distinct points.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> import numpy as np
+    >>> density = nn.KNeighborsDensity(n_neighbors=2).fit([[0], [1], [2], [3]])
+    >>> np.exp(density.score_samples([[1.5]])).round(6)
+    array([0.25])
     """
 
     def __init__(

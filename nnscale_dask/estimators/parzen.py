@@ -89,6 +89,8 @@ class ParzenDensity(DensityMixin, _Windows):
         A function takes offsets over the bandwidth as (pairs, n_features), and integrates to one.
     h1 : float
         The schedules' constant, in standard deviations.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
 
     Attributes
     ----------
@@ -178,6 +180,15 @@ class ParzenClassifier(_WindowClassifier):
         windows scaled to each feature.
     priors : (n_classes,), optional
         By default, the class frequencies.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> classifier = nn.ParzenClassifier(bandwidth=1).fit([[0], [1], [4], [5]], ["a", "a", "b", "b"])
+    >>> classifier.predict([[2], [3]]).tolist()
+    ['a', 'b']
     """
 
     def __init__(
@@ -217,6 +228,8 @@ class ParzenRegressor(ScoresInOneOrder, MultiOutputMixin, RegressorMixin, TakesS
     bandwidth, window, h1
         As in `ParzenDensity`. Here "cv" minimises the leave-one-out squared error, over round windows and
         windows scaled to each feature. Several outputs share one bandwidth, and count alike whatever their units.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
 
     Attributes
     ----------
@@ -285,6 +298,16 @@ class PNNClassifier(_WindowClassifier):
     bandwidth : float or a method of `ParzenClassifier`
         The sigma of exp((w.x - 1) / sigma^2). `partial_fit` chooses it anew each time the patterns double.
     priors : (n_classes,), optional
+        By default, the class frequencies.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> classifier = nn.PNNClassifier(bandwidth=0.5).fit([[1, 0], [0, 1]], ["east", "north"])
+    >>> classifier.partial_fit([[-1, 0]], ["west"]).predict([[9, 1], [-5, 1]]).tolist()
+    ['east', 'west']
     """
 
     window = "gaussian"

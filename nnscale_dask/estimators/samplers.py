@@ -59,13 +59,25 @@ class EditedNearestNeighbors(_Sampler):
     Parameters
     ----------
     n_neighbors : int
+        The k of the vote.
     metric, p
         As in `kneighbors`.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
 
     Attributes
     ----------
-    sample_indices_ : the rows kept
-    spared_classes_ : the classes kept whole for that reason
+    sample_indices_ : array of int
+        The rows that were kept.
+    spared_classes_ : array
+        The classes that were kept whole because they would have lost every row.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> X, y = [[0], [1], [2], [3], [4], [10], [11], [12]], list("aabaabbb")
+    >>> nn.EditedNearestNeighbors().fit(X, y).sample_indices_.tolist()
+    [0, 1, 3, 4, 5, 6, 7]
     """
 
     def __init__(
@@ -97,12 +109,23 @@ class CondensedNearestNeighbors(_Sampler):
 
     Parameters
     ----------
+    random_state : int, RandomState or None
+        Seeds the order of the rows.
     metric, p
         As in `kneighbors`, with a Minkowski power of 1, 2 or infinity.
 
     Attributes
     ----------
-    sample_indices_ : the rows kept
+    sample_indices_ : array of int
+        The rows that were kept.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> X, y = [[0], [1], [2], [10], [11], [12]], list("aaabbb")
+    >>> kept_X, kept_y = nn.CondensedNearestNeighbors().fit_resample(X, y)
+    >>> kept_y.tolist()
+    ['a', 'b']
     """
 
     def __init__(self, random_state: Seed = 0, *, metric: str = "euclidean", p: float | None = None) -> None:
@@ -139,10 +162,24 @@ class VectorQuantizer(_Sampler):
         The epoch with the least training error is kept, so refining never does harm there.
     learning_rate : float
         The share of its rows' mean pull by which a prototype moves in the first epoch.
+    random_state : int, RandomState or None
+        Seeds k-means.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
 
     Attributes
     ----------
-    prototypes_, labels_
+    prototypes_ : (n_kept, n_features) array
+        The prototypes of all the classes.
+    labels_ : (n_kept,) array
+        The class of each prototype.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> X, y = [[0], [1], [2], [10], [11], [12]], list("aaabbb")
+    >>> nn.VectorQuantizer(n_prototypes=1).fit(X, y).prototypes_.round(6).tolist()
+    [[1.0], [11.0]]
     """
 
     def __init__(

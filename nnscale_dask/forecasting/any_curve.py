@@ -76,11 +76,28 @@ def forecast(curve: xr.Dataset, n_samples: ArrayLike, confidence: float = CALIBR
     measured size; beyond that the intervals widen. A study, or any result of `fit_power_law`,
     follows its fitted law to its limit, and does not see the sizes above the fit's `max_samples`.
 
+    Parameters
+    ----------
+    curve : xarray.Dataset
+        A result of `assess`, `learning_curve`, `simulate` or `fit_power_law`.
+    n_samples : int or sequence of int
+        The training sizes to forecast.
+    confidence : float
+        The level of the interval, between 0 and 1.
+
     Returns
     -------
     xarray.Dataset
         `error`, `error_low` and `error_high` over rule, n_features and n_samples. For a table they are the loss
         of its score, such as one minus the AUC, and `score_value`, `score_low` and `score_high` are the score itself.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> sizes = [10, 30, 100, 300, 1000, 3000]
+    >>> law = nn.fit_power_law(n_samples=sizes, error=[0.1 + 0.8 * size**-0.5 for size in sizes])
+    >>> round(nn.forecast(law, n_samples=10_000).error.item(), 3)
+    0.108
     """
     curve, sizes = _checked(curve, confidence), np.atleast_1d(np.asarray(n_samples, float))
     if sizes.ndim != 1 or not np.all((sizes >= 1) & (sizes <= 1e18)):
@@ -104,6 +121,17 @@ def samples_needed(
 
     For a table whose score is better when higher, such as the AUC, give the target as `score`.
 
+    Parameters
+    ----------
+    curve : xarray.Dataset
+        A result of `assess`, `learning_curve`, `simulate` or `fit_power_law`.
+    error : float, optional
+        The target: a rate such as 0.05, or an error in the curve's own units.
+    confidence : float
+        The level of the interval, between 0 and 1.
+    score : float, optional
+        The target as a value of the table's score, in place of `error`.
+
     Returns
     -------
     xarray.Dataset
@@ -113,6 +141,14 @@ def samples_needed(
         whole interval gets there within 32 times its data, and may be if part of it does.
         Sizes count groups if the curve has any, and
         are NaN where the measured error is no basis for them.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> sizes = [10, 30, 100, 300, 1000, 3000]
+    >>> law = nn.fit_power_law(n_samples=sizes, error=[0.1 + 0.8 * size**-0.5 for size in sizes])
+    >>> round(nn.samples_needed(law, error=0.108).n_samples.item(), -3)
+    10000.0
     """
     curve = _checked(curve, confidence)
     if (error is None) == (score is None):

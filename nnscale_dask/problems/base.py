@@ -22,6 +22,17 @@ class Problem(ABC):
     ----------
     period : float or None
         If set, every feature lies in [0, period] and distances wrap around.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> class Halves(nn.problems.Problem):
+    ...     def sample(self, rng, n_samples, n_features):
+    ...         points = rng.random((n_samples, n_features))
+    ...         return points, (points[:, 0] > 0.5).astype(int)
+    >>> errors = nn.simulate(Halves(), n_features=1, n_samples=[2, 100], n_trials=400).error.values.ravel()
+    >>> bool(errors[0] > 0.2), bool(errors[1] < 0.03)
+    (True, True)
     """
 
     period: float | None = None
@@ -71,6 +82,17 @@ class RegressionProblem(Problem):
     Only `sample` is required, and it allows plain trials. `target_mean` and `target_variance` together take
     the place of `posterior`: they allow the low-variance estimators and give the limit of the error.
     `density` lowers the variance further, and gives the coefficient.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> class Line(nn.problems.RegressionProblem):
+    ...     def sample(self, rng, n_samples, n_features):
+    ...         points = rng.random((n_samples, n_features))
+    ...         return points, rng.normal(points[:, 0], 0.5)
+    >>> study = nn.simulate(Line(), n_features=1, n_samples=100, n_trials=4000)
+    >>> round(study.error.item(), 1)  # 1-NN has twice the noise's variance.
+    0.5
     """
 
     is_regression = True
@@ -93,12 +115,32 @@ def knows_target(problem: Problem) -> bool:
 class ProductProblem(Problem):
     """A few informative features followed by independent noise, which keeps its integrals small.
 
+    A subclass gives `sample_informative`, `log_joint` and `breakpoints`. Its limits and its coefficient then
+    come from quadrature, and not from draws.
+
     Attributes
     ----------
     noise_scale : float or None
         The standard deviation of normal noise features; None for uniform ones on [0, 1].
     roughness : str or None
         Why the smoothness that the law assumes fails, if it does. Jumps are found without it.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> import numpy as np
+    >>> class Ramp(nn.problems.ProductProblem):
+    ...     def sample_informative(self, rng, n_samples):
+    ...         return rng.random((n_samples, 1))
+    ...
+    ...     def log_joint(self, informative):
+    ...         second = 0.25 + informative[:, 0] / 2
+    ...         return np.log([1 - second, second])
+    ...
+    ...     def breakpoints(self, reach):
+    ...         return [np.linspace(0, 1, 9)]
+    >>> round(nn.theory.bayes_error(Ramp()), 6)
+    0.375
     """
 
     n_informative: int = 1

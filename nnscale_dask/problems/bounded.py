@@ -39,6 +39,21 @@ class Torus(_OnUnitCube):
 
     The density is 1 + ripple cos(4 pi x), and class c of C has the posterior
     (1 + amplitude cos(2 pi (x - c / C))) / C.
+
+    Parameters
+    ----------
+    amplitude : float
+        How far the posteriors swing, from 0 to 1.
+    ripple : float
+        How uneven the density is, between -1 and 1.
+    n_classes : int
+        The number of classes, C.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.bayes_error(nn.problems.Torus(amplitude=1)), 4)
+    0.1817
     """
 
     amplitude: float
@@ -73,7 +88,14 @@ class Torus(_OnUnitCube):
 
 @dataclass(frozen=True)
 class Cube(_OnUnitCube):
-    """The uniform unit cube with posterior x. Its whole coefficient comes from the walls."""
+    """The uniform unit cube with posterior x. Its whole coefficient comes from the walls.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.bayes_error(nn.problems.Cube()), 4)
+    0.25
+    """
 
     def posterior(self, points: Floats) -> Floats:
         return np.array([points[:, 0], 1 - points[:, 0]]).T
@@ -84,7 +106,19 @@ class Cube(_OnUnitCube):
 
 @dataclass(frozen=True)
 class IdenticalClasses(_OnUnitCube):
-    """Two classes with one uniform distribution. More data gains nothing: a = 0."""
+    """Two classes with one uniform distribution. More data gains nothing: a = 0.
+
+    Parameters
+    ----------
+    prior : float
+        The probability of class 0.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.error_limit(nn.problems.IdenticalClasses(prior=0.2)), 4)
+    0.32
+    """
 
     prior: float = 0.5
     period = 1.0
@@ -98,7 +132,19 @@ class IdenticalClasses(_OnUnitCube):
 
 @dataclass(frozen=True)
 class Step(_OnUnitCube):
-    """The uniform torus, whose posterior is (1 + amplitude) / 2 for x < 1/2 and (1 - amplitude) / 2 beyond."""
+    """The uniform torus, whose posterior is (1 + amplitude) / 2 for x < 1/2 and (1 - amplitude) / 2 beyond.
+
+    Parameters
+    ----------
+    amplitude : float
+        The size of the jump, above 0 and at most 1.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.bayes_error(nn.problems.Step(amplitude=0.8)), 4)
+    0.1
+    """
 
     amplitude: float = 0.8
     period = 1.0
@@ -113,7 +159,21 @@ class Step(_OnUnitCube):
 
 @dataclass(frozen=True)
 class UniformTriangle(ProductProblem):
-    """The lecture's mixture: class 0 is uniform with probability `prior`, class 1 a symmetric triangle."""
+    """The lecture's mixture: class 0 is uniform with probability `prior`, class 1 a symmetric triangle.
+
+    Parameters
+    ----------
+    uniform, triangle : (float, float)
+        The (low, high) ends of each class's range.
+    prior : float
+        The probability of class 0.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.bayes_error(nn.problems.UniformTriangle()), 4)
+    0.0625
+    """
 
     uniform: Sequence[float] = (-1.5, 0.5)
     triangle: Sequence[float] = (0.0, 2.0)

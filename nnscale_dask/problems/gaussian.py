@@ -12,7 +12,23 @@ from .base import Floats, Labels, ProductProblem, require
 
 @dataclass(frozen=True)
 class GaussianPair(ProductProblem):
-    """The paper's problem: N(+mu e1, sigma^2 I) with probability `prior`, else N(-mu e1, sigma^2 I)."""
+    """The paper's problem: N(+mu e1, sigma^2 I) with probability `prior`, else N(-mu e1, sigma^2 I).
+
+    Parameters
+    ----------
+    mu : float
+        Half the distance between the classes' centres.
+    sigma : float
+        The standard deviation of every feature within a class.
+    prior : float
+        The probability of class 0.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.bayes_error(nn.problems.GaussianPair(mu=1)), 4)
+    0.1587
+    """
 
     mu: float = 1.0
     sigma: float = 1.0
@@ -51,6 +67,15 @@ class GaussianMixture(ProductProblem):
         Equal by default. They are scaled to sum to one.
     classes : (n_components,), optional
         The class of each component, counted from 0. By default each is its own class.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> problem = nn.problems.GaussianMixture(means=[[-2], [0], [2]], classes=[0, 1, 0])
+    >>> import numpy as np
+    >>> problem.posterior(np.array([[0.0], [3.0]])).round(2)
+    array([[0.21, 0.79],
+           [0.98, 0.02]])
     """
 
     means: ArrayLike

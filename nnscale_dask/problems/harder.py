@@ -11,7 +11,22 @@ from .base import Floats, Labels, Problem, draw_classes, require
 
 @dataclass(frozen=True)
 class LabelNoise(Problem):
-    """`problem`, with a share `rate` of its labels, the queries' too, changed to any other class."""
+    """Another problem, with a share of its labels, the queries' too, changed to any other class.
+
+    Parameters
+    ----------
+    problem : Problem
+        The clean problem. It must have a `posterior`.
+    rate : float
+        The share of labels that are changed, from 0 to 1.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> import numpy as np
+    >>> nn.problems.LabelNoise(nn.problems.Cube(), rate=0.1).posterior(np.array([[1.0]]))
+    array([[0.9, 0.1]])
+    """
 
     problem: Problem
     rate: float = 0.1
@@ -48,6 +63,23 @@ class StudentPair(Problem):
     """A spherical Student t of unit scale, centred at +mu e1 with probability `prior`, and else at -mu e1.
 
     As `freedom` grows, it becomes `GaussianPair`.
+
+    Parameters
+    ----------
+    mu : float
+        Half the distance between the classes' centres.
+    freedom : float
+        The degrees of freedom, at least 1. Fewer give heavier tails.
+    prior : float
+        The probability of class 0.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> import numpy as np
+    >>> nn.problems.StudentPair(mu=1, freedom=3).posterior(np.array([[1.0], [100.0]])).round(2)
+    array([[0.84, 0.16],
+           [0.52, 0.48]])
     """
 
     mu: float = 1.0

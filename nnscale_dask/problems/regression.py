@@ -14,6 +14,21 @@ class RegressionTorus(RegressionProblem):
 
     The target is amplitude * sum(cos(2 pi x_i)) over all features, plus normal noise of variance
     noise^2 (1 + noise_ripple cos(4 pi x_1)). The density is 1 + ripple cos(4 pi x_1).
+
+    Parameters
+    ----------
+    amplitude : float
+        The size of the signal.
+    noise : float
+        The standard deviation of the noise.
+    ripple, noise_ripple : float
+        How uneven the density and the noise's variance are, between -1 and 1.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.bayes_error(nn.problems.RegressionTorus(noise=0.5)), 4)
+    0.25
     """
 
     amplitude: float = 1.0

@@ -57,9 +57,24 @@ class Wrapper(Problem):
 
 @dataclass(frozen=True)
 class NoiseFeatures(Wrapper):
-    """`problem` in `n_informative` dimensions, then useless features up to n_features.
+    """Another problem in a few dimensions, followed by useless features up to `n_features`.
 
-    The noise is normal with standard deviation `scale`, or uniform if the problem is periodic.
+    The noise is normal, or uniform if the problem is periodic. Each such feature slows the law.
+
+    Parameters
+    ----------
+    problem : Problem
+        The problem that decides the target.
+    n_informative : int
+        The number of dimensions that it is given.
+    scale : float
+        The standard deviation of normal noise.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> nn.problems.NoiseFeatures(nn.problems.GaussianPair(), n_informative=2).intrinsic_dimension(10)
+    10
     """
 
     problem: Problem
@@ -88,9 +103,22 @@ class NoiseFeatures(Wrapper):
 
 @dataclass(frozen=True)
 class Embedded(Wrapper):
-    """`problem` in `n_intrinsic` dimensions, on a tilted plane among n_features. Distances are unchanged.
+    """Another problem in a few dimensions, on a tilted plane among `n_features`. Distances are unchanged.
 
     A periodic problem cannot be tilted, so it gains constant features instead.
+
+    Parameters
+    ----------
+    problem : Problem
+        The problem on the plane.
+    n_intrinsic : int
+        The dimension of the plane.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> nn.problems.Embedded(nn.problems.GaussianPair(), n_intrinsic=2).intrinsic_dimension(10)
+    2
     """
 
     problem: Problem

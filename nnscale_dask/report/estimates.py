@@ -54,7 +54,33 @@ def plot_density(
     limits: ArrayLike | None = None,
     resolution: int = 300,
 ) -> Axes:
-    """A fitted density as a line or as contours, around X or within `limits`: (low, high) per feature."""
+    """Draw a fitted density: a line for one feature, and filled contours for two.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted density whose `score_samples` gives log densities, such as `ParzenDensity`.
+    X : (n_rows, n_features) array
+        The points around which to draw.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    limits : (n_features, 2) array, optional
+        The (low, high) ends of each axis. By default, a little beyond X.
+    resolution : int
+        The number of grid points along each axis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> X = [[0.0], [1.0], [1.5], [4.0]]
+    >>> len(nn.plot_density(nn.ParzenDensity(0.5).fit(X), X).lines)
+    1
+    """
     ax, (_, limits) = axes_or_new(ax), _limits(X, limits, (1, 2))
     axes, logs = _on_grid(estimator.score_samples, limits, resolution)
     if len(axes) == 1:
@@ -73,7 +99,36 @@ def plot_decision_regions(
     limits: ArrayLike | None = None,
     resolution: int = 400,
 ) -> Axes:
-    """A fitted classifier's regions in the plane, under the points X with their labels."""
+    """Draw a fitted classifier's regions in the plane, under the points X with their labels.
+
+    Parameters
+    ----------
+    classifier : estimator
+        A fitted classifier with `predict_proba` and `classes_`.
+    X : (n_rows, 2) array
+        The points to show.
+    y : (n_rows,) array
+        Their labels.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    limits : (n_features, 2) array, optional
+        The (low, high) ends of each axis. By default, a little beyond X.
+    resolution : int
+        The number of grid points along each axis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> X, y = [[0, 0], [1, 0], [3, 2], [4, 3]], ["low", "low", "high", "high"]
+    >>> ax = nn.plot_decision_regions(nn.KNeighborsClassifier(1).fit(X, y), X, y, resolution=50)
+    >>> ax.get_legend_handles_labels()[1]
+    ['high', 'low']
+    """
     ax, (points, limits) = axes_or_new(ax), _limits(X, limits, (2,))
     axes, winners = _on_grid(lambda grid: classifier.predict_proba(grid).argmax(axis=1), limits, resolution)
     colours = [COLOURS[number % len(COLOURS)] for number in range(len(classifier.classes_))]

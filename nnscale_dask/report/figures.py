@@ -264,6 +264,26 @@ def plot_curve(curve: xr.Dataset, ax: Axes | None = None) -> Axes:
     Where the limit is known it shows the excess over it, as the paper's Figure 2 does; a hollow
     marker is a negative excess. Any other fit is drawn with its limit, and its forecast.
     Without `ax`, the figure is as wide as a journal's column. Its `savefig` embeds TrueType fonts.
+
+    Parameters
+    ----------
+    curve : xarray.Dataset
+        A result of `simulate`, `learning_curve` or `fit_power_law`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> sizes = [10, 30, 100, 300, 1000, 3000]
+    >>> law = nn.fit_power_law(n_samples=sizes, error=[0.1 + 0.8 * size**-0.5 for size in sizes])
+    >>> nn.plot_curve(law).get_xscale()
+    'log'
     """
     curve, is_new = up_to_date(curve), ax is None
     ax = axes_or_new(ax)

@@ -202,12 +202,28 @@ def find_coefficient(problem: Problem, n_features: int, k: int, p: float, shape:
 
 
 def coefficient(problem: Problem, n_features: int, n_neighbors: int = 1, p: float = 2.0) -> float:
-    """The paper's Theorem 3 for any k, classes and Minkowski power, with the wall term it omits.
+    """The coefficient a in the law P_M = P_inf + a M^(-2/n), for M references in n dimensions.
 
-    For a numeric target it is that theorem's twin for the mean squared error.
+    This is the paper's Theorem 3 for any k, classes and Minkowski power, with the wall term that it omits.
+    For a numeric target it is that theorem's twin for the mean squared error. It is found by quadrature for a
+    built-in problem with up to three informative features, and otherwise by draws from the problem's own methods,
+    to about 1%.
 
-    The result may be zero or negative. It is by quadrature for a built-in problem with up to three informative
-    features. Otherwise it is by draws from the problem's own methods, to about 1%.
+    Parameters
+    ----------
+    problem : Problem
+        A built-in problem, or your own.
+    n_features : int
+        The dimension n.
+    n_neighbors : int
+        The k of the rule.
+    p : float
+        The Minkowski power of the distance.
+
+    Returns
+    -------
+    float
+        The coefficient, which may be zero or negative.
 
     Raises
     ------
@@ -240,7 +256,28 @@ def is_unbiased_at_the_boundary(problem: Problem, n_features: int) -> bool:
 
 
 def sample_size(coefficient: float, excess: float, n_features: int) -> float:
-    """The M at which the leading term falls to `excess`: (|a| / excess)^(n/2)."""
+    """The number of references M at which the law's leading term, a M^(-2/n), falls to `excess`.
+
+    Parameters
+    ----------
+    coefficient : float
+        The law's a. Its sign is ignored.
+    excess : float
+        How far above its limit the error may stay.
+    n_features : int
+        The dimension n.
+
+    Returns
+    -------
+    float
+        (abs(a) / excess)^(n/2), not rounded.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.sample_size(0.2, excess=0.01, n_features=4))
+    400
+    """
     check_counts(n_features=n_features)
     if not excess > 0:
         raise ValueError(f"excess must be above 0, but got {excess}.")

@@ -22,7 +22,17 @@ _LEAST_LOG_DENSITY = -600  # Below it, a density soon loses its digits.
 
 
 class NoCoefficientError(ValueError):
-    """The law's coefficient does not exist for this problem and dimension."""
+    """The law's coefficient does not exist for this problem and dimension.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> try:
+    ...     nn.theory.coefficient(nn.problems.GaussianPair(), n_features=1)
+    ... except nn.theory.NoCoefficientError:
+    ...     print("The tails dominate.")
+    The tails dominate.
+    """
 
 
 def check_convergence(parts: Floats, log_densities: Floats, usual: float, n_features: int) -> None:

@@ -58,11 +58,26 @@ def exact_excess(
 
 
 def exact_error(problem: Problem, n_features: int, n_samples: ArrayLike, n_neighbors: int = 1) -> Floats:
-    """P_M for Euclidean k-NN, to about 1e-10, in the shape of `n_samples`.
+    """The expected error P_M of Euclidean k-NN with M references, by quadrature, to about 1e-10.
 
-    It serves GaussianPair, Torus, IdenticalClasses, the one-dimensional Cube, RegressionTorus without
-    a ripple, and any of them Embedded. On a torus of two or more dimensions, M must be large enough that
-    the neighbours' ball does not wrap.
+    On a torus of two or more dimensions, M must be large enough that the neighbours' ball does not wrap.
+
+    Parameters
+    ----------
+    problem : Problem
+        `GaussianPair`, `Torus`, `IdenticalClasses`, the one-dimensional `Cube`, `RegressionTorus` without a ripple,
+        or any of them `Embedded`.
+    n_features : int
+        The dimension n.
+    n_samples : int or array of int
+        The sizes M.
+    n_neighbors : int
+        The k of the rule.
+
+    Returns
+    -------
+    float or array
+        The error at each size, in the shape of `n_samples`.
 
     Examples
     --------

@@ -80,7 +80,25 @@ def bayes_error(problem: Problem, n_features: int = 1) -> float:
     """The least error that any rule can have: E[1 - max eta] or, for a numeric target, its noise's variance.
 
     It is exact for a problem with one informative feature, and otherwise a Monte Carlo estimate
-    with a standard error of about 1e-4. `n_features` matters only for a user's own problem.
+    with a standard error of about 1e-4.
+
+    Parameters
+    ----------
+    problem : Problem
+        A built-in problem, or your own.
+    n_features : int
+        The dimension. It matters only if the problem's difficulty depends on it, as your own problem's may.
+
+    Returns
+    -------
+    float
+        An error rate, or a mean squared error.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> round(nn.theory.bayes_error(nn.problems.GaussianPair(mu=1)), 6)
+    0.158655
     """
     return find_limit(problem, n_features, None).value
 
@@ -91,6 +109,20 @@ def error_limit(problem: Problem, n_features: int = 1, n_neighbors: int = 1) -> 
     For a numeric target it is the noise's variance times 1 + 1/k. For classes it is found by quadrature for
     up to three informative features, if a coarser grid agrees, and otherwise by Monte Carlo with a standard
     error of about 1e-4.
+
+    Parameters
+    ----------
+    problem : Problem
+        A built-in problem, or your own.
+    n_features : int
+        The dimension. It matters only if the problem's difficulty depends on it, as your own problem's may.
+    n_neighbors : int
+        The k of the rule.
+
+    Returns
+    -------
+    float
+        The error rate, or the mean squared error, that k-NN approaches with unlimited references.
 
     Examples
     --------
@@ -103,7 +135,26 @@ def error_limit(problem: Problem, n_features: int = 1, n_neighbors: int = 1) -> 
 
 
 def cover_hart_bounds(bayes_error: float, n_classes: int = 2) -> tuple[float, float]:
-    """The range of the 1-NN limit: P_B to P_B (2 - C P_B / (C - 1)) (Cover and Hart, 1967)."""
+    """The range of the 1-NN limit: P_B to P_B (2 - C P_B / (C - 1)) (Cover and Hart, 1967).
+
+    Parameters
+    ----------
+    bayes_error : float
+        The least possible error, P_B.
+    n_classes : int
+        The number of classes, C.
+
+    Returns
+    -------
+    low, high : float
+        The least and the greatest error that 1-NN can have with unlimited references.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> nn.theory.cover_hart_bounds(0.25)
+    (0.25, 0.375)
+    """
     if n_classes < 2 or not 0 <= bayes_error <= 1 - 1 / n_classes + 1e-12:
         raise ValueError("n_classes must be 2 or more, and bayes_error from 0 to 1 - 1/n_classes.")
     return bayes_error, bayes_error * (2 - n_classes * bayes_error / (n_classes - 1))

@@ -40,7 +40,23 @@ def _smoothed_overlap(problem: Problem, n_features: int, variance: Floats) -> Fl
 
 
 def parzen_mise(problem: Problem, n_features: int, n_samples: ArrayLike, bandwidth: ArrayLike) -> Floats:
-    """The MISE of the pooled density's estimate; `n_samples` and `bandwidth` broadcast.
+    """The exact mean integrated squared error of a Gaussian Parzen estimate of the pooled density.
+
+    Parameters
+    ----------
+    problem : Problem
+        `GaussianPair`, `GaussianMixture` or `Torus`.
+    n_features : int
+        The dimension n.
+    n_samples : int or array
+        The sizes M.
+    bandwidth : float or array
+        The window's standard deviation.
+
+    Returns
+    -------
+    float or array
+        The error, with `n_samples` and `bandwidth` broadcast against each other.
 
     Examples
     --------
