@@ -7,15 +7,39 @@ import pytest
 from sybil import Sybil
 from sybil.integration.pytest import SybilItem
 from sybil.parsers.doctest import DocTestParser
-from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
+from sybil.parsers.markdown import CodeBlockParser, PythonCodeBlockParser, SkipParser
+from sybil.sybil import SybilCollection
+from transcripts import run_transcript
+
+TUTORIALS = "docs/tutorials/*.md"
 
 os.environ.setdefault("MPLBACKEND", "agg")
 # Started in a shell's background, the tests would hand an ignored Ctrl-C down to the commands that they interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pytest_collect_file = (
-    Sybil([PythonCodeBlockParser(), SkipParser()], patterns=["*.md"], fixtures=["example_folder"])
-    + Sybil([DocTestParser()], patterns=["nnscale_dask/*.py", "nnscale_dask/*/*.py", "nnscale_dask/*/*/*.py"])
+pytest_collect_file = SybilCollection(
+    [
+        Sybil(
+            [PythonCodeBlockParser(), SkipParser()],
+            patterns=["*.md"],
+            excludes=[TUTORIALS],
+            fixtures=["example_folder"],
+        ),
+        Sybil(
+            [PythonCodeBlockParser(), CodeBlockParser("console", run_transcript)],
+            patterns=[TUTORIALS],
+            fixtures=["example_folder", "pytestconfig"],
+        ),
+        Sybil(
+            [DocTestParser()], patterns=["nnscale_dask/*.py", "nnscale_dask/*/*.py", "nnscale_dask/*/*/*.py"]
+        ),
+    ]
 ).pytest()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--refresh-output", action="store_true", help="Write what the tutorials' commands print into them."
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -23,6 +47,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if isinstance(item, SybilItem):  # A file's examples build on each other.
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}/{item.path.name}"))
+        if item.path.match(TUTORIALS):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -54,6 +54,8 @@ def assess(
         Answer for this model: "boosting", "logistic", "ridge", "best-NN", "module:name" or a scikit-learn estimator.
     rules : rule, sequence of rules, or dict of them by name, optional
         As for `learning_curve`. The answer is then for the first, unless there is a `model`.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
     store : path, optional
         A Zarr store to write. Calling again resumes it.
     **options

@@ -51,6 +51,8 @@ def simulate(
         The seed; None draws a fresh one. It is kept in the attribute `seed`.
     store : path, optional
         A Zarr store to write. Calling again resumes it, or adds to it, and returns all that it holds.
+    n_jobs : int, optional
+        The number of local threads.
     **settings
         Other keys of a spec: method, max_units, unit_seconds, min_replicates, max_set_values.
 
