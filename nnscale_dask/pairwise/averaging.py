@@ -12,8 +12,8 @@ from ..kernels.search.topk import NO_ROWS
 from .arrays import Array, Arrays, Layout, Points
 from .checks import finite_values
 from .index import NeighborIndex
-from .neighbors import Neighbors, merge_with_payload
-from .reduction import Queries, References, Searcher
+from .neighbors import Neighbors, Reader, merge_with_payload
+from .reduction import References
 from .ties import Lists, TiedRows
 from .voting import Weighting
 
@@ -161,16 +161,14 @@ class NeighborMeans(Neighbors):
     def prepare_columns(self, columns: Sequence[Array], first_row: int) -> Arrays:
         return tuple(finite_values(column, first_row) for column in columns)
 
-    def searcher(self, references: References, n_threads: int) -> Searcher:
-        index = NeighborIndex(references.points, self.space)
+    @property
+    def list_length(self) -> int:
+        """One more shows whether the last is tied."""
+        return self.k + 1
+
+    def reader(self, references: References, index: NeighborIndex, n_threads: int) -> Reader:
         averager = AveragingIndex(index, np.column_stack(references.columns))
-
-        def search(queries: Queries) -> Arrays:
-            own = references.places_of(queries.own_rows)
-            found = index.search(queries.points, self.k + 1, own, n_threads, queries.bounds)
-            return averager.readings(queries.points, self.k, own, n_threads, found)
-
-        return search
+        return lambda queries, own, found: averager.readings(queries, self.k, own, n_threads, found)
 
     def blank(self, n_queries: int) -> Arrays:
         return (

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from ..kernels.search.distance import Metric
-from ..kernels.search.screens import Screen
+from ..kernels.search.screens import BYTES, Screen
 from ..kernels.search.tiles import IS_PAIRED, PANEL
 
 
@@ -32,7 +32,9 @@ _LEAF_FETCH = (
     0.05  # For each value: leaves are not shared among queries, so they come from farther down the cache.
 )
 _SCREENED_QUERY, _RECHECK = Linear(500, 3), Linear(20, 0.6)
-_CANDIDATE, _SHORTLIST = 30, 1000
+_CANDIDATE, _SHORTLIST = 25, 1000
+_WHOLE_PRODUCT = Linear(10, 0.05)
+_MULTIPLY_ADD, _FACTORING = 0.036, 0.6  # One of a float32 matrix product, and of a QR decomposition.
 _TREE_SETUP, _SCREEN_SETUP = 5e4, 1e6
 _CORE_CACHE_VALUES, _SHARED_CACHE_VALUES = 120_000, 2_500_000  # Doubles in about 1 MB and 20 MB.
 
@@ -82,3 +84,28 @@ def screened_query(
 ) -> float:
     rechecking = _CANDIDATE * n_candidates + _RECHECK.at(n_features) * n_rechecked
     return _SCREENED_QUERY.at(n_features) + screening(screen, n_features) * n_screened + rechecking
+
+
+def typical_rank(k: int) -> int:
+    """Of the distance that a query's reach stands at, on average over a scan."""
+    return 2 * k + 30
+
+
+def _product(n_rows: int, n_features: int, width: int) -> float:
+    return n_rows * n_features * width * _MULTIPLY_ADD * (1 if PANEL == 64 else _NARROW_FACTOR)
+
+
+def leading_trial(n_sampled: int, n_features: int, width: int) -> float:
+    return _SCREEN_SETUP + 3 * _product(n_sampled, n_features, width) + _FACTORING * n_features * width**2
+
+
+def leading_build(n_rows: int, n_features: int, width: int) -> float:
+    return screen_build(n_rows, n_features + 2 * width) + _product(n_rows, n_features, width)
+
+
+def leading_query(
+    width: int, n_features: int, n_screened: float, n_passed: float, n_rechecked: float
+) -> float:
+    bounding = _product(1, n_features, width) + _WHOLE_PRODUCT.at(n_features) * n_passed
+    rest = screened_query(BYTES, n_features, 0, n_passed, n_rechecked)
+    return screening(BYTES, width) * n_screened + bounding + rest

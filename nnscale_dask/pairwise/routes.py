@@ -1,8 +1,6 @@
 """Three routes to the same neighbours, each with a model of its cost in nanoseconds."""
 
-import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +8,20 @@ import numpy as np
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.runtime.threads import in_parts
 from ..kernels.search.cells import Cells, build_panels
+from ..kernels.search.codes import code_visitors
 from ..kernels.search.direct_scan import scan_directly
 from ..kernels.search.distance import Metric
-from ..kernels.search.screened_scan import scan_screened
 from ..kernels.search.screens import Screen
-from ..kernels.search.topk import NO_BOUNDS, NO_ROWS
+from ..kernels.search.shortlist import Exact
 from ..kernels.search.tree import build_tree
 from ..kernels.search.tree_search import leaf_order, leaf_size_for, search_tree
+from ..kernels.search.whole_codes import NO_WHOLE_CODES
 from . import costs
 from .arrays import Points
+from .scans import Coded, Scan, most_visitors
 
 _PROBES = 12
-# Measured on 384 to 1,024 features: a guess costs a twentieth of the scan, and pays from about this k.
-_SAMPLE_STEP, _LEAST_GUESSED_K = 24, 30
+FEWEST_MUTUAL = 2000  # Rows. Fewer do not repay the rounds of meetings.
 
 
 class Request(NamedTuple):
@@ -36,6 +35,12 @@ class Request(NamedTuple):
     def new(cls, queries: Points, excluded: Integers, bounds: Floats, k: int) -> "Request":
         shape = len(queries), k
         return cls(queries, excluded, bounds, np.empty(shape), np.empty(shape, np.int64))
+
+    def is_mutual(self, reference: Points) -> bool:
+        """Whether the queries are the references, so that a pair need be screened only once."""
+        if self.queries is not reference or len(reference) < FEWEST_MUTUAL:
+            return False
+        return not self.excluded.size or np.array_equal(self.excluded, np.arange(len(reference)))
 
     def probe(self, k: int | None = None) -> "Request":
         return self.only(np.arange(_PROBES) * (len(self.queries) - 1) // (_PROBES - 1), k)
@@ -128,48 +133,62 @@ class ScreenedScan(Route):
         self.screen, self.cells = screen, cells
         self.panels = build_panels(reference, cells, cells.assign(reference, n_threads), screen, n_threads)
 
-    @cached_property
-    def _sample(self) -> "ScreenedScan":
-        rows = frozen(self.reference[::_SAMPLE_STEP], self.reference.dtype)
-        return ScreenedScan(rows, self.metric, self.screen, self.cells)
-
     def answer(self, request: Request, n_threads: int, cost: float) -> float:
-        """A long list starts from a guess at its last distance. Where that was too short, the query is repeated."""
-        n_queries, k = request.rows.shape
-        owners = self.cells.assign(request.queries, n_threads)
-        if k < _LEAST_GUESSED_K or len(self.reference) < _SAMPLE_STEP * k or request.bounds.size:
-            return self._scan(request, owners, n_threads, cost)
-        # The sample holds a Poisson number of the k nearest. This is three deviations above its mean.
-        expected = k / _SAMPLE_STEP
-        trial = Request.new(
-            request.queries, NO_ROWS, NO_BOUNDS, int(expected + 3 * math.sqrt(expected) + 1.5)
+        return self._cost_of(self._work(request, n_threads, cost))
+
+    def answer_both(self, request: Request, reverse: Request) -> None:
+        """There is one cell. The reverse asks for our rows' neighbours among the request's queries."""
+        exact = Exact(request.queries, reverse.queries, self.metric, reverse.distances, reverse.rows)
+        lanes = Scan(
+            self, exact, self.panels.rows.ravel(), reverse.excluded, reverse.bounds, is_hopeful=False
         )
-        spent = self._sample._scan(trial, owners, n_threads, cost / _SAMPLE_STEP)
-        guesses = trial.distances[:, -1].copy()
-        spent += self._scan(request._replace(bounds=guesses), owners, n_threads, cost)
-        missed = np.flatnonzero(request.distances[:, -1] > guesses)
+        self._scan(request, np.arange(len(request.queries)), is_hopeful=False).meet_lanes(lanes)
+
+    def cost(self, request: Request) -> float:
+        work = self._work(request.probe(), 1, 0)
+        if request.is_mutual(self.reference):  # A probe screens its own cell in full.
+            work[0] -= min(work[0], self.cells.share * len(self.reference)) / 2
+        return self._cost_of(work)
+
+    def code(self, queries: Points, chosen: Integers, cells: Integers, n_threads: int) -> Coded:
+        centres, units = self.cells.centres, self.cells.units
+        return code_visitors(queries, chosen, cells, centres, units, self.screen, n_threads), NO_WHOLE_CODES
+
+    def _cost_of(self, work: Floats) -> float:
+        return costs.screened_query(self.screen, self.reference.shape[1], *work)
+
+    def _work(self, request: Request, n_threads: int, cost: float) -> Floats:
+        """For each query: the pairs screened, passed and rechecked. Where a guess fell short, it is repeated."""
+        n_queries, seconds = len(request.queries), 1e-9 * cost * len(request.queries)
+        if request.is_mutual(self.reference):
+            scan = self._scan(request, self.panels.rows.ravel(), is_hopeful=True)
+            scan.meet_each_other(n_threads, seconds)
+            work, missed = scan.work, scan.missed()
+        else:
+            work, missed = self._visit(request, np.arange(n_queries), n_threads, seconds, is_hopeful=True)
         if missed.size:
-            again = request.only(missed)
-            spent += self._scan(again, owners[missed], n_threads, cost) * len(missed) / n_queries
-            request.distances[missed], request.rows[missed] = again.distances, again.rows
-        return spent
+            seconds *= len(missed) / n_queries
+            work += self._visit(request, missed, n_threads, seconds, is_hopeful=False)[0]
+        return work / n_queries
 
-    def _scan(self, request: Request, owners: Integers, n_threads: int, cost: float) -> float:
-        n_queries, n_features = request.queries.shape
-        order = np.argsort(owners, kind="stable")
+    def _scan(self, request: Request, chosen: Integers, *, is_hopeful: bool) -> Scan:
+        exact = Exact(self.reference, request.queries, self.metric, request.distances, request.rows)
+        return Scan(self, exact, chosen, request.excluded, request.bounds, is_hopeful=is_hopeful)
 
-        def scan(start: int, stop: int) -> tuple[int, int, int]:
+    def _visit(
+        self, request: Request, chosen: Integers, n_threads: int, seconds: float, *, is_hopeful: bool
+    ) -> tuple[Floats, Integers]:
+        """The work of these queries, and those whose guess fell short."""
+        is_all = len(chosen) == len(request.queries) and is_hopeful
+        homes = self.cells.assign(request.queries if is_all else request.queries[chosen], n_threads)
+        order = np.argsort(homes, kind="stable")
+
+        def visit(start: int, stop: int) -> tuple[Floats, Integers]:
             part = order[start:stop]
-            return scan_screened(
-                self.reference,
-                self.panels,
-                request.queries,
-                part,
-                request.excluded,
-                request.bounds,
-                self.metric,
-                *request[3:],
-            )
+            scan = self._scan(request, chosen[part], is_hopeful=is_hopeful)
+            scan.visit(homes[part])
+            return scan.work, scan.missed()
 
-        work = np.sum(in_parts(scan, n_queries, n_threads, 1e-9 * cost * n_queries), axis=0) / n_queries
-        return costs.screened_query(self.screen, n_features, *work)
+        largest = most_visitors(request.rows.shape[1], self.reference.shape[1])
+        works, misses = zip(*in_parts(visit, len(chosen), n_threads, seconds, largest), strict=True)
+        return np.sum(works, axis=0), np.concatenate(misses)

@@ -14,9 +14,9 @@ from .arrays import Array, Arrays, Layout, Points
 from .checks import class_numbers
 from .index import NeighborIndex
 from .metrics import Space
-from .neighbors import Neighbors, merge_with_payload
+from .neighbors import Neighbors, Reader, merge_with_payload
 from .parzen import Density
-from .reduction import Queries, References, Searcher
+from .reduction import References
 from .ties import Lists, TiedRows
 from .ties import distinct_rows as distinct_rows
 
@@ -137,16 +137,14 @@ class NeighborVotes(Neighbors):
     def prepare_columns(self, columns: Sequence[Array], first_row: int) -> Arrays:
         return (class_numbers(columns[0], self.classes, first_row),)
 
-    def searcher(self, references: References, n_threads: int) -> Searcher:
-        index = NeighborIndex(references.points, self.space)
+    @property
+    def list_length(self) -> int:
+        """One more shows whether the last is tied."""
+        return self.k + 1
+
+    def reader(self, references: References, index: NeighborIndex, n_threads: int) -> Reader:
         voters = VotingIndex(index, references.columns[0], len(self.classes))
-
-        def search(queries: Queries) -> Arrays:
-            own = references.places_of(queries.own_rows)
-            found = index.search(queries.points, self.k + 1, own, n_threads, queries.bounds)
-            return voters.ballots(queries.points, self.k, own, n_threads, found)
-
-        return search
+        return lambda queries, own, found: voters.ballots(queries, self.k, own, n_threads, found)
 
     def blank(self, n_queries: int) -> Arrays:
         distances = np.full((n_queries, self.k), np.inf)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from ..runtime.jit import SPARE, Floats, Integers, aligned, frozen
 from ..runtime.threads import in_parts
+from .codes import ERROR, N_TERMS, NORM, Panels, encode_panels
 from .direct_scan import scan_directly
-from .screened_scan import ERROR, NORM, Panels, encode_panels
 from .screens import MANHATTAN, Screen
 from .tiles import PANEL
 from .topk import NO_BOUNDS, NO_ROWS
@@ -17,13 +17,28 @@ from .tree_search import make_metric
 _SAMPLE = 1024
 _SKETCH_FEATURES = 32
 _MOST_CELLS = 128
+_UNIT_RANGE = 2.0**60  # Either way from the common unit, so that float32 holds their ratios.
 
 
 class Cells(NamedTuple):
     centres: Floats
     units: Floats  # Powers of two near the typical distance to the centre.
     sketch: Integers  # The features that decide membership.
-    share: float  # Of the rows, in a typical query's own cell.
+    shares: Floats  # Of the rows.
+
+    @property
+    def unit(self) -> float:
+        return float(np.sort(self.units)[len(self.units) // 2])
+
+    @property
+    def share(self) -> float:
+        """Of the rows, in a typical query's own cell."""
+        return float(np.sum(self.shares**2))
+
+    def joined(self) -> "Cells":
+        """As one cell."""
+        centre = np.nan_to_num(np.sum(self.centres * self.shares[:, None], axis=0))
+        return self._replace(centres=centre[None], units=np.array([self.unit]), shares=np.ones(1))
 
     def assign(self, points: NDArray[Any], n_threads: int = 1) -> Integers:
         if len(self.centres) == 1:
@@ -75,7 +90,8 @@ def find_cells(reference: NDArray[Any], n_queries: int) -> Cells:
         centres.append(np.nan_to_num(middle + members.mean(axis=0)))
         typical = abs(members[:16] - (centres[-1] - middle)).max() or abs(sample[:64]).max() or 1.0
         units.append(np.ldexp(1.0, np.clip(np.frexp(typical)[1], -900, 900)))
-    return Cells(np.array(centres), np.array(units), sketch, np.sum((np.bincount(owners) / len(owners)) ** 2))
+    cells = Cells(np.array(centres), np.array(units), sketch, np.unique_counts(owners).counts / len(owners))
+    return cells._replace(units=cells.units.clip(cells.unit / _UNIT_RANGE, cells.unit * _UNIT_RANGE))
 
 
 def build_panels(
@@ -85,7 +101,8 @@ def build_panels(
     sizes = np.bincount(owners, minlength=len(cells.units))
     first = np.append(0, np.cumsum(-(-sizes // PANEL)))
     rows = np.full((first[-1], PANEL), -1)
-    order = np.argsort(owners.astype(np.uint8), kind="stable")
+    order = np.random.default_rng(0).permutation(n_rows)  # So that the rows seen so far are a fair sample.
+    order = order[np.argsort(owners.astype(np.uint8)[order], kind="stable")]
     rows.ravel()[np.arange(n_rows) + np.repeat(first[:-1] * PANEL - (np.cumsum(sizes) - sizes), sizes)] = (
         order
     )
@@ -93,7 +110,9 @@ def build_panels(
     codes = aligned(np.empty(n_panels * n_words * PANEL + SPARE, screen.dtype)).reshape(
         n_panels, n_words, PANEL
     )
-    terms = aligned(np.empty(n_panels * 4 * PANEL + SPARE, np.float32)).reshape(n_panels, 4, PANEL)
+    terms = aligned(np.empty(n_panels * N_TERMS * PANEL + SPARE, np.float32)).reshape(
+        n_panels, N_TERMS, PANEL
+    )
     radii = np.zeros(len(sizes))
     panels = Panels(codes, terms, rows, first, cells.centres, cells.units, radii, screen.rounding(n_features))
     in_parts(
@@ -102,7 +121,8 @@ def build_panels(
     if screen is MANHATTAN:  # Its terms give no radius, so no cell is skipped.
         radii[:] = np.inf
         return panels
-    extents = (np.sqrt(terms[:, NORM] * (1 + panels.rounding)) + terms[:, ERROR]).max(axis=1)
+    norms = terms[:, NORM] * ((1 + panels.rounding) / (1 - panels.rounding))
+    extents = np.fmax.reduce(np.sqrt(norms) + terms[:, ERROR], axis=1)
     np.maximum.at(radii, np.repeat(np.arange(len(sizes)), np.diff(first)), extents)
     with np.errstate(over="ignore"):
         radii *= cells.units * 1.0001

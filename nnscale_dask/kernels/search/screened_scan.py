@@ -1,7 +1,6 @@
-"""Exact Euclidean or Manhattan neighbours by a screened scan.
+"""The screened scan: visitors meet panels, and the pairs that their codes cannot rule out are shortlisted.
 
-The rows are grouped into cells, each coded around its own centre. That keeps codes sharp on
-clustered data, and lets a query skip the cells that are too far.
+In a mutual meeting the panels' rows are queries too, with a slot for each lane, so that a pair serves both.
 """
 
 import math
@@ -10,130 +9,293 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.jit import Floats, Integers, inline, kernel, subroutine
-from ..runtime.simd import Lanes, bits, convert, fma, item, lane_sum, load, lowest_bit, splat, store
-from .distance import Metric
-from .screens import BYTE_OFFSET, MANHATTAN_OFFSET, SCRATCH_PADDING, STEP, encode, holds_bytes, is_manhattan
-from .shortlist import Shortlists, admit, capacity_for, new_shortlists, recheck, reset
+from ..runtime.jit import SPARE, Floats, Integers, aligned, inline, kernel, plain_int, subroutine
+from ..runtime.simd import (
+    Lanes,
+    bits,
+    convert,
+    fma,
+    item,
+    lane_sum,
+    larger,
+    load,
+    lowest_bit,
+    splat,
+    store,
+)
+from .codes import ERROR, N_TERMS, NORM, SCALE, SLACK, Panels, Visitors, fetch_row
+from .screens import STEP, is_manhattan
+from .shortlist import (
+    FEWEST_NEW,
+    Exact,
+    Scratch,
+    Shortlists,
+    admit,
+    fetch_list,
+    keep_nearest,
+    new_scratch,
+    reach_of,
+    recheck,
+    tighten,
+)
 from .tiles import PANEL, TILE_MULTIPLE, tile_sums
-from .topk import bound_of, emit
+from .whole_codes import WholeCodes, whole_product
 
-SCALE, NORM, ERROR, BIAS = range(4)  # Rows of `Panels.terms`.
-_LIMIT, _SLOPE = 3, 4  # What a query has in place of BIAS.
-_MOST_SLOTS = 20 * TILE_MULTIPLE
-_SLACK = 1e-5  # Covers float32 rounding of a threshold, and float64 rounding of a distance.
+_MOST_VISITORS = 20 * TILE_MULTIPLE  # That share one reading of a panel.
+_MOST_LINES = 2048 // PANEL  # Their keys leave room for a panel in the first-level cache.
 
 
-class Panels(NamedTuple):
-    """Coded references, PANEL at a time. A cell's last panel is padded with row -1."""
+class _Hits(NamedTuple):
+    """Pairs that passed. Nothing branches on one, since the processor could not predict it.
 
-    codes: NDArray[Any]  # (panel, word, lane)
-    terms: NDArray[np.float32]  # (panel, term, lane), in units of the cell
-    rows: Integers  # (panel, lane)
-    first: Integers  # Each cell's first panel, then the number of panels.
-    centres: Floats
-    units: Floats
-    radii: Floats
-    rounding: float
+    A line is a visitor with a hit in the current panel.
+    """
 
-
-@kernel
-def encode_panels(reference: NDArray[Any], panels: Panels, start: int, stop: int) -> None:
-    n_features, n_words = reference.shape[1], panels.codes.shape[1]
-    scratch, code = (
-        np.zeros(n_features + SCRATCH_PADDING, np.float32),
-        np.zeros(n_words + STEP, panels.codes.dtype),
-    )
-    for panel in range(start, stop):
-        cell = np.searchsorted(panels.first, panel, "right") - 1
-        centre, inverse_unit = panels.centres[cell], 1 / panels.units[cell]
-        codes, terms = panels.codes[panel], panels.terms[panel]
-        for lane in range(PANEL):
-            row = panels.rows[panel, lane]
-            scale, norm, error, bias = 0.0, 0.0, 0.0, np.nan  # NaN passes no test.
-            if row >= 0:
-                scale, norm, error, _ = encode(
-                    reference, row, centre, inverse_unit, scratch, code, np.bool_(False)
-                )
-                bias = norm * (1 - panels.rounding) - error * error * (1 + _SLACK)
-                bias = norm if is_manhattan(code) else bias
-            terms[SCALE, lane], terms[NORM, lane], terms[ERROR, lane], terms[BIAS, lane] = (
-                scale,
-                norm,
-                error,
-                bias,
-            )
-            for word in range(n_words):
-                codes[np.uint64(word), np.uint64(lane)] = item(code, word)
+    visitors: Integers  # Of each line.
+    keys: NDArray[np.float32]  # (line, lane)
+    lines: Integers  # Of each hit.
+    masks: Integers  # Of each hit, whose lane is the lowest bit.
+    lowers: NDArray[np.float32]  # Of each hit: bounds on its distance, in the unit of the shortlists.
+    uppers: NDArray[np.float32]
+    radii: NDArray[np.float32]  # Of each lane in a mutual meeting: its reach plus its error.
 
 
-@inline
-def _set_limit(panels: Panels, terms: Any, index: int, reach: float) -> None:
-    """A row may be within `reach` only if its code is within reach + both errors of the query's."""
-    radius = (reach + terms[index, ERROR]) * (1 + _SLACK)
-    if is_manhattan(panels.codes):
-        terms[index, _LIMIT] = radius - terms[index, NORM]
-        terms[index, _SLOPE] = -(1 + _SLACK)
-    else:
-        terms[index, _LIMIT] = radius * radius - terms[index, NORM] * (1 - panels.rounding)
-        terms[index, _SLOPE] = -2 * radius
+class _Place(NamedTuple):
+    panel: int
+    lanes: int  # A mask of those to screen.
+    is_mutual: bool
+    ratio: np.float32  # The cell's unit over that of the shortlists.
+    share_seen: float
 
 
 @inline
 def _test(
-    sums: Lanes, panels: Panels, panel: int, terms: Any, index: int, products: Any, masks: Integers
-) -> int:
-    at, own = panel * 4 * PANEL, index * terms.shape[1]
+    sums: Lanes, panels: Panels, place: _Place, visitors: Visitors, index: int, reach: float, radii: Any
+) -> tuple[Lanes, int]:
+    """A row may be within reach only if its code is within reach plus both errors of the visitor's."""
+    at, own = place.panel * N_TERMS * PANEL, index * N_TERMS
     scaled = convert(sums, np.float32) * load(panels.terms, at + SCALE * PANEL, PANEL)
-    keys = load(panels.terms, at + BIAS * PANEL, PANEL)
-    keys = fma(load(panels.terms, at + ERROR * PANEL, PANEL), item(terms, own + _SLOPE), keys)
-    mask = bits(fma(scaled, item(terms, own + SCALE), keys) <= item(terms, own + _LIMIT))
-    masks[np.uint64(index)] = mask
-    if mask:
-        store(products, index * PANEL, scaled)
-    return mask
+    keys = fma(scaled, item(visitors.terms, own + SCALE), load(panels.terms, at + NORM * PANEL, PANEL))
+    error, norm = item(visitors.terms, own + ERROR), item(visitors.terms, own + NORM)
+    radius = load(panels.terms, at + ERROR * PANEL, PANEL) + (reach + error)
+    if place.is_mutual:
+        radius = larger(radius, load(radii, 0, PANEL) + error)
+    limits = radius - norm if is_manhattan(panels.codes) else fma(radius, radius, -norm)
+    return keys, bits(keys <= limits) & place.lanes
+
+
+@inline
+def _screen(
+    panels: Panels,
+    place: _Place,
+    visitors: Visitors,
+    slots: Integers,
+    first: int,
+    stop: int,
+    reach: NDArray[np.float32],
+    lane_reach: NDArray[np.float32],
+    hits: _Hits,
+) -> tuple[int, int]:
+    """Screen visitors until the lines are full. Returns the next visitor, and the number of hits."""
+    stretch, n_lines = np.float32(1 + SLACK) / place.ratio, 0
+    if place.is_mutual:
+        errors = load(panels.terms, (place.panel * N_TERMS + ERROR) * PANEL, PANEL)
+        store(hits.radii, 0, fma(load(lane_reach, place.panel * PANEL, PANEL), stretch, errors))
+    while first < stop and n_lines < _MOST_LINES:
+        sums = tile_sums(panels.codes, place.panel, visitors.codes, first, visitors.starts)
+        for step in range(len(sums)):
+            index, line = first + step, np.uint64(n_lines)
+            own_reach = item(reach, item(slots, min(index, stop - 1))) * stretch
+            keys, mask = _test(sums[step], panels, place, visitors, index, own_reach, hits.radii)
+            store(hits.keys, n_lines * PANEL, keys)
+            hits.visitors[line], hits.masks[line] = index, mask
+            n_lines += (mask != 0) & (index < stop)
+        first += len(sums)
+    hit, n_hits = 0, n_lines
+    while hit < n_hits:  # A mask with more bits joins the end of the queue.
+        mask = item(hits.masks, hit)
+        mask &= mask - 1
+        hits.masks[np.uint64(n_hits)] = mask
+        hits.lines[np.uint64(n_hits)] = hit if hit < n_lines else item(hits.lines, hit)
+        hits.lines[np.uint64(hit)] = item(hits.lines, n_hits)
+        n_hits += mask != 0
+        hit += 1
+    return first, n_hits
+
+
+@inline
+def _set_bounds(
+    hits: _Hits, hit: int, least: float, most: float, error: float, ratio: float, caution: float
+) -> None:
+    """From the least and the most that the distance between two codes can be, and the sum of their errors."""
+    hits.lowers[np.uint64(hit)] = (least * np.float32(1 - SLACK) - error) * ratio
+    hits.uppers[np.uint64(hit)] = (most * np.float32(1 + SLACK) + np.float32(caution) * error) * ratio
+
+
+@inline
+def _roots(square: float, norms: float, rounding: float) -> tuple[float, float]:
+    """The least and the most that a distance can be, whose square came from lowered norms."""
+    doubt = np.float32(2 * rounding / (1 - rounding)) * norms
+    return np.sqrt(max(square, np.float32(0))), np.sqrt(square + doubt)
+
+
+@inline
+def _bound(
+    panels: Panels, place: _Place, visitors: Visitors, hits: _Hits, n_hits: int, caution: float
+) -> None:
+    for hit in range(n_hits):
+        line, lane = item(hits.lines, hit), lowest_bit(item(hits.masks, hit))
+        at, own = place.panel * N_TERMS * PANEL + lane, item(hits.visitors, line) * N_TERMS
+        norm = item(visitors.terms, own + NORM)
+        least = most = item(hits.keys, line * PANEL + lane) + norm
+        if not is_manhattan(panels.codes):
+            least, most = _roots(least, norm + item(panels.terms, at + NORM * PANEL), panels.rounding)
+        error = item(visitors.terms, own + ERROR) + item(panels.terms, at + ERROR * PANEL)
+        _set_bounds(hits, hit, least, most, error, place.ratio, caution)
 
 
 @subroutine
-def _screen_panel(
+def _bound_by_whole_rows(whole: WholeCodes, place: _Place, hits: _Hits, n_hits: int, caution: float) -> None:
+    for hit in range(n_hits):
+        index = item(hits.visitors, item(hits.lines, hit))
+        lane = place.panel * PANEL + lowest_bit(item(hits.masks, hit))
+        own, other = whole.visitor_terms[np.uint64(index)], whole.lane_terms[np.uint64(lane)]
+        norms = own[NORM] + other[NORM]
+        # Each scale carries a factor of -2, of which a square needs one.
+        square = norms - np.float32(0.5) * own[SCALE] * (other[SCALE] * whole_product(whole, index, lane))
+        least, most = _roots(square, norms, whole.rounding)
+        _set_bounds(hits, hit, least, most, own[ERROR] + other[ERROR], place.ratio, caution)
+
+
+@inline
+def _shortlist(
     panels: Panels,
-    panel: int,
-    codes: Any,
-    terms: Any,
-    starts: Any,
-    n_active: int,
-    products: Any,
-    masks: Integers,
-) -> None:
-    """Set each active query's mask of the rows that pass, and keep their scaled dot products."""
-    first = 0
-    while first < n_active:
-        sums = tile_sums(panels.codes, panel, codes, first, starts)
-        for query in range(len(sums)):
-            _test(sums[query], panels, panel, terms, first + query, products, masks)
-        first += len(sums)
+    place: _Place,
+    slots: Integers,
+    hits: _Hits,
+    first: int,
+    stop: int,
+    lists: Shortlists,
+    lane_lists: Shortlists,
+) -> tuple[int, int, int]:
+    """Admit hits until a list is crowded. Returns the next hit, and the crowded slot and lane, or -1 for each."""
+    for hit in range(first, stop):
+        slot = item(slots, item(hits.visitors, item(hits.lines, hit)))
+        lane = place.panel * PANEL + lowest_bit(item(hits.masks, hit))
+        row, lower, upper = item(panels.rows, lane), item(hits.lowers, hit), item(hits.uppers, hit)
+        if row == item(lists.excluded, slot):
+            continue
+        is_slot_crowded = admit(lists, slot, row, lower, upper) and tighten(lists, slot, place.share_seen)
+        is_lane_crowded = (
+            place.is_mutual
+            and admit(lane_lists, lane, item(lists.queries, slot), lower, upper)
+            and tighten(lane_lists, lane, place.share_seen)
+        )
+        if is_slot_crowded or is_lane_crowded:
+            return hit + 1, slot if is_slot_crowded else -1, lane if is_lane_crowded else -1
+    return stop, -1, -1
+
+
+@subroutine
+def _meet(
+    panels: Panels,
+    visitors: Visitors,
+    whole: WholeCodes,
+    slots: Integers,
+    meeting: Integers,
+    is_mutual: bool,
+    hits: _Hits,
+    sides: tuple[Shortlists, Exact, Shortlists, Exact],
+    scratch: Scratch,
+) -> tuple[int, int]:
+    cell, first_visitor, stop_visitor, first_panel, stop_panel, n_seen = meeting
+    n_full_panels = max(panels.first[cell + 1] - panels.first[cell] - 1, 1)
+    lists, exact, lane_lists, lane_exact = sides
+    ratio = np.float32(panels.units[cell] / lists.unit)
+    n_groups = -(-(stop_visitor - first_visitor) // _MOST_VISITORS)
+    size = -(-(stop_visitor - first_visitor) // (n_groups * TILE_MULTIPLE)) * TILE_MULTIPLE
+    n_passed, n_read = 0, 0
+    for start in range(first_visitor, stop_visitor, size):
+        stop = min(start + size, stop_visitor)
+        for index in range(start, stop):
+            fetch_list(lists, slots[index])
+            fetch_row(whole.of_visitors, index)
+        # With no reach yet, every lane passes. So a few go first, in a turn of their own.
+        opening = (1 << FEWEST_NEW) - 1 if lists.reach[slots[start]] == np.inf else 0
+        for turn in range(first_panel - (opening != 0), stop_panel):
+            panel = max(turn, first_panel)
+            lanes = opening if turn < panel else ~opening if panel == first_panel else -1
+            if is_mutual and start == first_visitor:
+                for lane in range(panel * PANEL, (panel + 1) * PANEL):
+                    fetch_list(lane_lists, lane)
+                    fetch_row(whole.of_lanes, lane)
+            n_to_come = 0 if is_mutual else stop_panel - 1 - panel
+            place, first = _Place(panel, lanes, is_mutual, ratio, (n_seen - n_to_come) / n_full_panels), start
+            while first < stop:
+                first, n_hits = _screen(
+                    panels, place, visitors, slots, first, stop, lists.reach, lane_lists.reach, hits
+                )
+                if len(whole.of_lanes):
+                    _bound_by_whole_rows(whole, place, hits, n_hits, lists.caution)
+                else:
+                    _bound(panels, place, visitors, hits, n_hits, lists.caution)
+                hit = plain_int(0)
+                while hit < n_hits:
+                    hit, slot, lane = _shortlist(panels, place, slots, hits, hit, n_hits, lists, lane_lists)
+                    if slot >= 0:
+                        n_read += recheck(lists, slot, exact, scratch)
+                        keep_nearest(lists, slot, exact)
+                    if lane >= 0:
+                        n_read += recheck(lane_lists, lane, lane_exact, scratch)
+                        keep_nearest(lane_lists, lane, lane_exact)
+                n_passed += n_hits
+    return n_passed, n_read
+
+
+@kernel
+def hold_meetings(
+    panels: Panels,
+    visitors: Visitors,
+    whole: WholeCodes,
+    slots: Integers,
+    meetings: Integers,
+    is_mutual: bool,
+    sides: tuple[Shortlists, Exact, Shortlists, Exact],
+) -> tuple[int, int, int]:
+    """Visitor i fills the list in slots[i]. Returns how many pairs were screened, passed and rechecked.
+
+    A meeting is a cell, a range of visitors, a range of panels, and how many of the cell's panels they have then seen.
+    The sides are the visitors' lists and results, then the lanes'.
+    """
+    n_lines = _MOST_LINES + TILE_MULTIPLE
+    hits = _Hits(
+        np.empty(n_lines, np.int64),
+        aligned(np.empty(n_lines * PANEL + SPARE, np.float32)),
+        np.empty(n_lines * PANEL, np.int64),
+        np.empty(n_lines * PANEL, np.int64),
+        np.empty(n_lines * PANEL, np.float32),
+        np.empty(n_lines * PANEL, np.float32),
+        aligned(np.empty(PANEL + SPARE, np.float32)),
+    )
+    lists, exact, lane_lists, _ = sides
+    scratch = new_scratch(
+        lists.k, max(lists.candidates.shape[1], lane_lists.candidates.shape[1]), exact.queries.shape[1]
+    )
+    n_screened, n_passed, n_read = 0, 0, 0
+    for meeting in meetings:
+        passed, read = _meet(panels, visitors, whole, slots, meeting, is_mutual, hits, sides, scratch)
+        _, first_visitor, stop_visitor, first_panel, stop_panel, _ = meeting
+        n_screened += (stop_visitor - first_visitor) * (stop_panel - first_panel) * PANEL
+        n_passed, n_read = n_passed + passed, n_read + read
+    return n_screened, n_passed, n_read
 
 
 @inline
-def _bounds(
-    panels: Panels, panel: int, lane: int, terms: Any, index: int, product: float
-) -> tuple[float, float]:
-    """On the true distance, in units of the cell."""
-    norms = np.float64(terms[index, NORM]) + panels.terms[panel, NORM, lane]
-    square, rounding = norms + np.float64(terms[index, SCALE]) * product, panels.rounding * norms
-    error = (np.float64(terms[index, ERROR]) + panels.terms[panel, ERROR, lane]) * (1 + _SLACK)
-    if is_manhattan(panels.codes):
-        return square * (1 - _SLACK) - error, square * (1 + _SLACK) + error
-    lower = math.sqrt(max(square - rounding, 0.0)) * (1 - _SLACK) - error
-    return lower, math.sqrt(square + rounding) * (1 + _SLACK) + error
-
-
-@inline
-def _distance_to_centre(query: Floats, centre: Floats, inverse_unit: float) -> float:
+def _distance_to_centre(query: NDArray[Any], centre: Floats, inverse_unit: float) -> float:
     squares = splat(0.0, STEP)
     whole = len(query) - len(query) % STEP
     for feature in range(0, whole, STEP):
-        gaps = (load(query, feature, STEP) - load(centre, feature, STEP)) * inverse_unit
+        gaps = (convert(load(query, feature, STEP), np.float64) - load(centre, feature, STEP)) * inverse_unit
         squares = fma(gaps, gaps, squares)
     total = lane_sum(squares)
     for feature in range(whole, len(query)):
@@ -141,116 +303,27 @@ def _distance_to_centre(query: Floats, centre: Floats, inverse_unit: float) -> f
     return math.sqrt(total)
 
 
-class _Tile(NamedTuple):
-    """A few queries, and the codes of those that are active in the current cell."""
-
-    queries: Floats
-    excluded: Integers
-    slots: Integers
-    codes: NDArray[Any]
-    terms: NDArray[np.float32]
-    starts: NDArray[Any]
-    products: NDArray[np.float32]
-    masks: Integers
-    scratch: NDArray[np.float32]
-
-
 @subroutine
-def _scan_cell(
-    reference: NDArray[Any],
-    panels: Panels,
-    cell: int,
-    tile: _Tile,
-    n_active: int,
-    lists: Shortlists,
-    metric: Metric,
+def _mark_cells(
+    panels: Panels, queries: NDArray[Any], lists: Shortlists, start: int, are_in_reach: NDArray[np.bool_]
 ) -> None:
-    unit, terms = panels.units[cell], tile.terms
-    for index in range(n_active):
-        slot, code = tile.slots[index], tile.codes[index]
-        scale, norm, error, total = encode(
-            tile.queries, slot, panels.centres[cell], 1 / unit, tile.scratch, code, np.bool_(True)
-        )
-        terms[index, SCALE], terms[index, NORM], terms[index, ERROR] = -2 * scale, norm, error
-        tile.starts[index] = -BYTE_OFFSET * np.int64(total) if holds_bytes(code) else 0
-        if is_manhattan(code):
-            terms[index, SCALE] = 2
-            tile.starts[index] = -4 * MANHATTAN_OFFSET * panels.codes.shape[1]
-        _set_limit(panels, terms, index, lists.reach[slot] / unit)
-    for panel in range(panels.first[cell], panels.first[cell + 1]):
-        _screen_panel(panels, panel, tile.codes, terms, tile.starts, n_active, tile.products, tile.masks)
-        for group in range(0, n_active, 32):
-            passed = ~bits(load(tile.masks, group, 32) == 0) & ((1 << min(n_active - group, 32)) - 1)
-            while passed:
-                index = group + lowest_bit(passed)
-                passed &= passed - 1
-                slot, mask = tile.slots[index], tile.masks[index]
-                while mask:
-                    lane = lowest_bit(mask)
-                    mask &= mask - 1
-                    row = panels.rows[panel, lane]
-                    lower, upper = _bounds(panels, panel, lane, terms, index, tile.products[index, lane])
-                    if row != tile.excluded[slot] and admit(lists, slot, row, lower * unit, upper * unit):
-                        recheck(lists, slot, reference, tile.queries[slot], metric)
-                _set_limit(panels, terms, index, lists.reach[slot] / unit)
+    for slot in range(start, start + are_in_reach.shape[1]):
+        if lists.queries[slot] < 0:
+            continue
+        tighten(lists, slot, 1.0)
+        query, reach = queries[lists.queries[slot]], reach_of(lists, slot)
+        for cell, unit in enumerate(panels.units):
+            distance = _distance_to_centre(query, panels.centres[cell], 1 / unit) * unit
+            are_in_reach[cell, slot - start] = (
+                not reach < distance * (1 - SLACK) - panels.radii[cell] < np.inf
+            )
 
 
 @kernel
-def scan_screened(
-    reference: NDArray[Any],
-    panels: Panels,
-    queries: NDArray[Any],
-    order: Integers,
-    excluded: Integers,
-    bounds: Floats,
-    metric: Metric,
-    distances: Floats,
-    rows: Integers,
-) -> tuple[int, int, int]:
-    """Answer the queries listed in `order`. Returns the rows screened, shortlisted and rechecked."""
-    n_features, k, n_cells = reference.shape[1], distances.shape[1], len(panels.units)
-    n_tiles = -(-len(order) // max(TILE_MULTIPLE, min(_MOST_SLOTS, 2**20 // capacity_for(k))))
-    size = -(-len(order) // n_tiles // TILE_MULTIPLE) * TILE_MULTIPLE
-    tile = _Tile(
-        np.empty((size, n_features)),
-        np.full(size, -1),
-        np.empty(size, np.int64),
-        np.zeros((size, panels.codes.shape[1] + STEP), panels.codes.dtype),
-        np.zeros((size, 5), np.float32),
-        np.zeros(size, panels.codes.dtype),
-        np.empty((size, PANEL), np.float32),
-        np.zeros(size + 32, np.int64),
-        np.zeros(n_features + SCRATCH_PADDING, np.float32),
-    )
-    lists = new_shortlists(size, k, n_features)
-    gaps, homes, n_screened = np.zeros((size, n_cells)), np.zeros(size, np.int64), 0
-    for first in range(0, len(order), size):
-        n_slots = min(size, len(order) - first)
-        for slot in range(n_slots):
-            index, nearest = order[first + slot], np.inf
-            reset(lists, slot, bound_of(bounds, index))
-            for feature in range(n_features):
-                tile.queries[slot, feature] = queries[index, feature]
-            if excluded.size:
-                tile.excluded[slot] = excluded[index]
-            for cell in range(n_cells if n_cells > 1 else 0):
-                unit = panels.units[cell]
-                distance = _distance_to_centre(tile.queries[slot], panels.centres[cell], 1 / unit) * unit
-                gaps[slot, cell] = distance * (1 - _SLACK) - panels.radii[cell] if distance < np.inf else 0
-                if distance < nearest:
-                    nearest, homes[slot] = distance, cell
-        # Every query starts in its nearest cell, which brings its reach down before it meets the rest.
-        for turn in range(2 * n_cells):
-            cell, n_active = turn % n_cells, 0
-            for slot in range(n_slots):
-                tile.slots[n_active] = slot
-                n_active += (homes[slot] == cell) == (turn < n_cells) and not gaps[slot, cell] > lists.reach[
-                    slot
-                ]
-            if n_active:
-                _scan_cell(reference, panels, cell, tile, n_active, lists, metric)
-                n_screened += n_active * PANEL * (panels.first[cell + 1] - panels.first[cell])
-        for slot in range(n_slots):
-            recheck(lists, slot, reference, tile.queries[slot], metric)
-            emit(lists.exact, slot, distances, rows, order[first + slot])
-    return n_screened, lists.work[0], lists.work[1]
+def cells_in_reach(
+    panels: Panels, queries: NDArray[Any], lists: Shortlists, start: int, stop: int
+) -> NDArray[np.bool_]:
+    """By cell, and by slot from `start`."""
+    are_in_reach = np.zeros((len(panels.units), stop - start), np.bool_)
+    _mark_cells(panels, queries, lists, start, are_in_reach)
+    return are_in_reach

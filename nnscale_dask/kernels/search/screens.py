@@ -34,7 +34,7 @@ from .tiles import HAS_BYTES, IS_PAIRED
 STEP = 16
 SCRATCH_PADDING = 2 * STEP
 _LONGEST_BYTE_CODE = 60_000  # Longer sums could overflow 32 bits.
-_WILD = 1e15  # Squares of larger values could overflow float32.
+WILD = 1e15  # Squares of larger values could overflow float32.
 # A reference's levels run this far either way, and are stored with BYTE_OFFSET added.
 _LEVELS, BYTE_OFFSET = (100, 100) if IS_PAIRED else (127, 128)
 # What four of a query's levels of one sign may add up to, before rounding, so that their products fit 16 bits.
@@ -52,6 +52,8 @@ class Screen(NamedTuple):
 
     def rounding(self, n_features: int) -> float:
         """Bounds the error of a squared distance between codes, as a share of their squared norms."""
+        if self is MANHATTAN:  # Its codes' errors allow for rounding.
+            return 0.0
         return (32 + (n_features if self is FLOATS else n_features / STEP)) * 2.0**-23
 
 
@@ -75,7 +77,7 @@ holds_bytes, is_manhattan = _holds(types.int32), _holds(types.uint32)
 
 
 @inline
-def _centre(points: NDArray[Any], row: int, centre: Floats, inverse_unit: float, scratch: Any) -> float:
+def centre_point(points: NDArray[Any], row: int, centre: Floats, inverse_unit: float, scratch: Any) -> float:
     """Fill `scratch` with (point - centre) / unit, and return its largest magnitude."""
     n_features, first = points.shape[1], row * points.shape[1]
     whole = n_features - n_features % STEP
@@ -135,14 +137,14 @@ def encode(
     Returns its scale, its own term of the distance, its error and the sum of its levels. `scratch` and `code`
     are padded. A point too wild for float32 gets an infinite error, and so always passes.
     """
-    n_features, peak = points.shape[1], _centre(points, row, centre, inverse_unit, scratch)
-    if not peak < _WILD:
+    n_features, peak = points.shape[1], centre_point(points, row, centre, inverse_unit, scratch)
+    if not peak < WILD:
         for word in range(len(code)):
             code[word] = 0
         return 0.0, 0.0, np.inf, 0.0
     if is_manhattan(code):
         return _encode_manhattan(scratch, n_features, code)
-    step = max(peak, 1 / _WILD) / _LEVELS
+    step = max(peak, 1 / WILD) / _LEVELS
     if IS_PAIRED and is_query and holds_bytes(code):
         step = max(step * _LEVELS / 127, _paired_peak(scratch, n_features) / _MOST_PAIRED)
     scale = np.float32(step if holds_bytes(code) else 1)
@@ -158,5 +160,5 @@ def encode(
             store(code, feature, values)
         squares = fma(values, values, squares)
     norm = np.float64(lane_sum(squares)) * scale * scale
-    error = 1.001 * math.sqrt(lane_sum(residues)) + 1e-6 * math.sqrt(norm) + 1 / _WILD
+    error = 1.001 * math.sqrt(lane_sum(residues)) + 1e-6 * math.sqrt(norm) + 1 / WILD
     return np.float64(scale), norm, error, np.float64(lane_sum(totals))

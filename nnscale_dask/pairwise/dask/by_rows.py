@@ -40,7 +40,7 @@ def configured_chunk_bytes() -> int:
     return parse_bytes(dask.config.get("array.chunk-size"))
 
 
-def _n_threads() -> int:
+def available_threads() -> int:
     """It decides only how work is shared out, which changes no result."""
     return max(sum(client.nthreads().values()) if (client := active_client()) else 0, thread_count())
 
@@ -150,7 +150,7 @@ class ByRows:
     ) -> tuple[da.Array, ...]:
         """`first_query` is the row number of queries[0]."""
         reduction, name, token = self.reduction, self.reduction.name, uuid.uuid4().hex
-        n_threads = n_threads or _n_threads()
+        n_threads = n_threads or available_threads()
         batches = self._batches(queries, n_threads)
         batched = with_rows(queries, batches)
         asked, (inputs, recipes) = Inputs([batched]), self._grouped

@@ -23,6 +23,7 @@ from .by_rows import ByRows, configured_chunk_bytes, result_arrays, with_rows
 from .by_space import FILE_QUERIES, FILE_REFERENCES, BySpace, Inbox, Post
 from .chunks import joined_chunks, row_chunks, starts_of
 from .cutting import Cut, Sample, count_parts, part_rows, plan_cut
+from .in_pairs import plan_pairs
 from .recipes import Graph, chunk_key
 
 _SAMPLE_ROWS, _FEWEST_SAMPLE_ROWS, _SAMPLE_VALUES = 2**16, 2**10, 2**22
@@ -161,6 +162,8 @@ def reduce_lazily(
         )
     if cut:
         results = _by_space(cut, [reference, *columns], queries, chunk_bytes)
+    elif queries is None and (in_pairs := plan_pairs(reduction, reference, chunk_bytes)):
+        results = in_pairs.answer(reference, columns)
     else:
         results = ByRows(reduction, reference, columns, chunk_bytes).answer(
             asked, leaves_one_out=queries is None
