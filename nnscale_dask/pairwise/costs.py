@@ -23,7 +23,7 @@ PAIR = Linear(0.1, 0.06)  # One exact distance.
 TREE_BUILD = Linear(15, 6)  # For each row.
 SCREEN_BUILD = Linear(50, 0.7)  # For each row.
 SCREENING = Linear(0.1, 0.02)  # Of one row, by the words of its code.
-LISTED = Linear(500, 1)  # Shortlisting and rechecking, for each of a query's k neighbours.
+LISTED = Linear(150, 0.4)  # Shortlisting and rechecking, for each of a query's k neighbours.
 
 # These are rough counts of instructions and cache misses, which no timing isolates.
 _POWER_FACTOR = 14  # A general power needs a logarithm and an exponential.

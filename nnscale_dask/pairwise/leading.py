@@ -52,7 +52,8 @@ class Trial:
         queries, rows = (
             projection.shadows(own).points / projection.unit for own in (probe.queries, self._held_out)
         )
-        limits, passes = (probe.distances[:, -1:] / projection.unit) ** 2, {}
+        reach = np.minimum(probe.distances[:, -1], probe.bounds if probe.bounds.size else np.inf)
+        limits, passes = (reach[:, None] / projection.unit) ** 2, {}
         for width in self.widths:
             first, second = _narrowed(queries, width), _narrowed(rows, width)
             squares = _squares(first)[:, None] + _squares(second) - 2 * np.einsum("ik,jk->ij", first, second)

@@ -13,7 +13,7 @@ from ..kernels.search.cells import Cells
 from ..kernels.search.codes import Panels, Visitors
 from ..kernels.search.screened_scan import cells_in_reach, hold_meetings
 from ..kernels.search.shortlist import CANDIDATE, FEWEST_NEW, Exact, Shortlists, recheck_lists, settle_lists
-from ..kernels.search.tiles import PANEL
+from ..kernels.search.tiles import PANEL, TILE_MULTIPLE
 from ..kernels.search.whole_codes import WholeCodes
 from .arrays import Points
 
@@ -21,8 +21,8 @@ _BATCH_BYTES = 2**22  # Of the shortlists, or the codes, of queries that visit t
 _AMPLE_BYTES = 2**28  # Beyond this, shortlists are as short as they can be.
 _BLOCKS = 32  # Of a cell. Pairs within a block are screened twice, and each block adds a round.
 _FEWEST_BLOCK_ROWS = 256
-_SPARE_RANKS = 2  # With these, about one guess in 300 falls short.
-_DEVIATIONS = 3
+_SPARE_RANKS = 2  # With these, a guess fell short for fewer than one query in 1,000.
+_DEVIATIONS = 3  # Of a code's error along one direction.
 
 
 def _capacity(k: int, n_features: int, n_lists: int = 1) -> int:
@@ -147,6 +147,7 @@ class Scan:
 
     def _meet(self, coded: Coded, slots: Integers, meetings: Integers, lanes: "Scan | None" = None) -> None:
         """With `lanes`, the meetings are mutual."""
+        slots = np.append(slots, np.zeros(TILE_MULTIPLE, np.int64))
         sides = self._lists, self._exact, (lanes or self)._lists, (lanes or self)._exact
         self._works.append(hold_meetings(self._panels, *coded, slots, meetings, lanes is not None, sides))
 

@@ -102,7 +102,8 @@ def build_panels(
     first = np.append(0, np.cumsum(-(-sizes // PANEL)))
     rows = np.full((first[-1], PANEL), -1)
     order = np.random.default_rng(0).permutation(n_rows)  # So that the rows seen so far are a fair sample.
-    order = order[np.argsort(owners.astype(np.uint8)[order], kind="stable")]
+    if len(sizes) > 1:
+        order = order[np.argsort(owners.astype(np.uint8)[order], kind="stable")]
     rows.ravel()[np.arange(n_rows) + np.repeat(first[:-1] * PANEL - (np.cumsum(sizes) - sizes), sizes)] = (
         order
     )

@@ -52,6 +52,12 @@ class Visitors(NamedTuple):
 
 
 @inline
+def _rows_ahead(points: NDArray[Any]) -> int:
+    """Coding that many takes about as long as memory takes to answer."""
+    return 2 + 256 // points.shape[1]
+
+
+@inline
 def fetch_row(points: NDArray[Any], row: int) -> None:
     """Rows are taken in no order that the processor could foresee."""
     for feature in range(0, points.shape[1], 64 // points.itemsize):
@@ -68,7 +74,10 @@ def encode_panels(reference: NDArray[Any], panels: Panels, start: int, stop: int
         centre, inverse_unit = panels.centres[cell], 1 / panels.units[cell]
         codes, terms = panels.codes[panel], panels.terms[panel]
         for lane in range(PANEL):
-            fetch_row(reference, item(panels.rows, min(panel * PANEL + lane + 2, panels.rows.size - 1)))
+            fetch_row(
+                reference,
+                item(panels.rows, min(panel * PANEL + lane + _rows_ahead(reference), panels.rows.size - 1)),
+            )
             row = panels.rows[panel, lane]
             scale, norm, error = 0.0, np.nan, 0.0
             if row >= 0:
@@ -98,7 +107,7 @@ def _encode_visitors(
     for index in range(start, stop):
         if chosen[index] < 0:
             continue
-        fetch_row(queries, chosen[min(index + 2, stop - 1)])
+        fetch_row(queries, chosen[min(index + _rows_ahead(queries), stop - 1)])
         code, terms, cell = visitors.codes[index], visitors.terms[index], cells[index]
         scale, norm, error, total = encode(
             queries, chosen[index], centres[cell], 1 / units[cell], scratch, code, np.bool_(True)

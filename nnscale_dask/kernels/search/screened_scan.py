@@ -30,6 +30,7 @@ from .shortlist import (
     Exact,
     Scratch,
     Shortlists,
+    Single,
     admit,
     fetch_list,
     keep_nearest,
@@ -42,13 +43,13 @@ from .tiles import PANEL, TILE_MULTIPLE, tile_sums
 from .whole_codes import WholeCodes, whole_product
 
 _MOST_VISITORS = 20 * TILE_MULTIPLE  # That share one reading of a panel.
-_MOST_LINES = 2048 // PANEL  # Their keys leave room for a panel in the first-level cache.
+_MOST_LINES = 3072 // PANEL  # Their keys leave room for a panel in the first-level cache.
 
 
 class _Hits(NamedTuple):
     """Pairs that passed. Nothing branches on one, since the processor could not predict it.
 
-    A line is a visitor with a hit in the current panel.
+    A line is a visitor against the current panel. A tile's lines are kept if any of them has a hit.
     """
 
     visitors: Integers  # Of each line.
@@ -64,13 +65,19 @@ class _Place(NamedTuple):
     panel: int
     lanes: int  # A mask of those to screen.
     is_mutual: bool
-    ratio: np.float32  # The cell's unit over that of the shortlists.
+    ratio: Single  # The cell's unit over that of the shortlists.
     share_seen: float
 
 
 @inline
 def _test(
-    sums: Lanes, panels: Panels, place: _Place, visitors: Visitors, index: int, reach: float, radii: Any
+    sums: Lanes,
+    panels: Panels,
+    place: _Place,
+    visitors: Visitors,
+    index: int,
+    reach: Single,
+    radii: NDArray[Single],
 ) -> tuple[Lanes, int]:
     """A row may be within reach only if its code is within reach plus both errors of the visitor's."""
     at, own = place.panel * N_TERMS * PANEL, index * N_TERMS
@@ -81,7 +88,7 @@ def _test(
     if place.is_mutual:
         radius = larger(radius, load(radii, 0, PANEL) + error)
     limits = radius - norm if is_manhattan(panels.codes) else fma(radius, radius, -norm)
-    return keys, bits(keys <= limits) & place.lanes
+    return keys, bits(keys <= limits)
 
 
 @inline
@@ -103,21 +110,26 @@ def _screen(
         store(hits.radii, 0, fma(load(lane_reach, place.panel * PANEL, PANEL), stretch, errors))
     while first < stop and n_lines < _MOST_LINES:
         sums = tile_sums(panels.codes, place.panel, visitors.codes, first, visitors.starts)
+        passed = 0
         for step in range(len(sums)):
-            index, line = first + step, np.uint64(n_lines)
-            own_reach = item(reach, item(slots, min(index, stop - 1))) * stretch
+            index, line = first + step, n_lines + step
+            own_reach = item(reach, item(slots, index)) * stretch
             keys, mask = _test(sums[step], panels, place, visitors, index, own_reach, hits.radii)
-            store(hits.keys, n_lines * PANEL, keys)
-            hits.visitors[line], hits.masks[line] = index, mask
-            n_lines += (mask != 0) & (index < stop)
+            store(hits.keys, line * PANEL, keys)
+            hits.visitors[np.uint64(line)], hits.masks[np.uint64(line)] = index, mask
+            passed |= mask
+        n_lines += len(sums) if passed else 0
         first += len(sums)
-    hit, n_hits = 0, n_lines
+    n_hits = 0
+    for line in range(n_lines):
+        mask = item(hits.masks, line) & place.lanes
+        hits.masks[np.uint64(n_hits)], hits.lines[np.uint64(n_hits)] = mask, line
+        n_hits += (mask != 0) & (item(hits.visitors, line) < stop)
+    hit = 0
     while hit < n_hits:  # A mask with more bits joins the end of the queue.
         mask = item(hits.masks, hit)
         mask &= mask - 1
-        hits.masks[np.uint64(n_hits)] = mask
-        hits.lines[np.uint64(n_hits)] = hit if hit < n_lines else item(hits.lines, hit)
-        hits.lines[np.uint64(hit)] = item(hits.lines, n_hits)
+        hits.masks[np.uint64(n_hits)], hits.lines[np.uint64(n_hits)] = mask, item(hits.lines, hit)
         n_hits += mask != 0
         hit += 1
     return first, n_hits
@@ -125,7 +137,7 @@ def _screen(
 
 @inline
 def _set_bounds(
-    hits: _Hits, hit: int, least: float, most: float, error: float, ratio: float, caution: float
+    hits: _Hits, hit: int, least: Single, most: Single, error: Single, ratio: Single, caution: float
 ) -> None:
     """From the least and the most that the distance between two codes can be, and the sum of their errors."""
     hits.lowers[np.uint64(hit)] = (least * np.float32(1 - SLACK) - error) * ratio
@@ -133,10 +145,10 @@ def _set_bounds(
 
 
 @inline
-def _roots(square: float, norms: float, rounding: float) -> tuple[float, float]:
+def _roots(square: Single, norms: Single, rounding: float) -> tuple[Single, Single]:
     """The least and the most that a distance can be, whose square came from lowered norms."""
     doubt = np.float32(2 * rounding / (1 - rounding)) * norms
-    return np.sqrt(max(square, np.float32(0))), np.sqrt(square + doubt)
+    return np.sqrt(square if square > 0 else np.float32(0)), np.sqrt(square + doubt)
 
 
 @inline
@@ -265,7 +277,7 @@ def hold_meetings(
     """Visitor i fills the list in slots[i]. Returns how many pairs were screened, passed and rechecked.
 
     A meeting is a cell, a range of visitors, a range of panels, and how many of the cell's panels they have then seen.
-    The sides are the visitors' lists and results, then the lanes'.
+    The slots are padded as the visitors are. The sides are the visitors' lists and results, then the lanes'.
     """
     n_lines = _MOST_LINES + TILE_MULTIPLE
     hits = _Hits(

@@ -30,6 +30,7 @@ from .direct_scan import new_columns, offer_rows
 from .distance import BLOCK, Columns, Metric, key_limit
 from .topk import NO_ROW, TopK, clear, emit, new_lists, prune
 
+Single = np.float32
 CANDIDATE = np.dtype([("lower", np.float32), ("upper", np.float32), ("row", np.uint32)])
 _LINE_CANDIDATES = 64 // CANDIDATE.itemsize
 MOST_ROWS = 2**32
@@ -98,7 +99,7 @@ def fetch_list(lists: Shortlists, slot: int) -> None:
 
 
 @inline
-def admit(lists: Shortlists, slot: int, row: int, lower: float, upper: float) -> bool:
+def admit(lists: Shortlists, slot: int, row: int, lower: Single, upper: Single) -> bool:
     """Add a candidate, if it is within reach. True means that the list must be tightened."""
     count = item(lists.counts, slot)
     candidate = lists.candidates[np.uint64(slot), np.uint64(count)]
@@ -117,7 +118,7 @@ def _rank(lists: Shortlists, share_seen: float) -> int:
 
 
 @inline
-def _covering(candidates: NDArray[Any], count: int, rank: int, reach: float) -> float:
+def _covering(candidates: NDArray[Any], count: int, rank: int, reach: Single) -> Single:
     """The lowest of some marks below `reach` that covers `rank` upper bounds, or else `reach`."""
     top = reach
     if not reach < np.inf:
@@ -213,7 +214,7 @@ def _settle(lists: Shortlists, start: int, lowest: Integers) -> None:
             tighten(lists, slot, 1.0)
         row = MOST_ROWS
         for index in range(lists.counts[slot]):
-            row = min(row, np.int64(lists.candidates[slot, index].row))
+            row = min(row, plain_int(lists.candidates[slot, index].row))
         lowest[slot - start] = row
 
 
@@ -237,7 +238,7 @@ def _recheck_in_turn(lists: Shortlists, slots: Integers, exact: Exact, scratch: 
             prefetch(lists.candidates, later * lists.candidates.shape[1] + index)
         fetch_row(exact.queries, lists.queries[following])
         for index in range(min(lists.counts[following], 8)):  # A recheck looks ahead for the rest.
-            fetch_row(exact.reference, np.int64(lists.candidates[following, index].row))
+            fetch_row(exact.reference, plain_int(lists.candidates[following, index].row))
         n_read += recheck(lists, slot, exact, scratch)
     return n_read
 

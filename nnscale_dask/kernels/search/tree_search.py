@@ -11,6 +11,7 @@ from .tree import AXIS, BOX_WIDTH, CHILD, COPIES, START, STOP, Tree
 
 _LOOK_AHEAD = 6
 _PLACE_POINTS = 32
+_DESCENDING = 32
 _NODE_COST = 16  # Reaching a leaf costs about as much as this many points in it.
 
 
@@ -54,7 +55,8 @@ def _search(
 ) -> int:
     """Fill the first list of `top`, which is clear, and return the work done, counted in points."""
     nodes = tree.nodes
-    limit, height, work = key_limit(item(top.bounds, 0), metric.power), 0, 0
+    bound, height, work = item(top.bounds, 0), 0, 0
+    limit = key_limit(bound, metric.power) if bound < np.inf else np.inf
     while True:
         child = nodes[np.uint64(node), CHILD]
         while child > 0:
@@ -130,8 +132,23 @@ def home_leaf(tree: Tree, node: int, queries: Floats, index: int) -> int:
 
 @kernel
 def _locate(tree: Tree, queries: Floats, places: Integers, start: int, stop: int) -> None:
-    for index in range(start, stop):
-        places[index] = tree.nodes[home_leaf(tree, plain_int(0), queries, index), START] // _PLACE_POINTS
+    """Many queries descend in step, so that none waits for its own next node to arrive."""
+    for first in range(start, stop, _DESCENDING):
+        batch, has_moved = range(first, min(first + _DESCENDING, stop)), True
+        for index in batch:
+            places[np.uint64(index)] = 0
+        while has_moved:
+            has_moved = False
+            for index in batch:
+                node = np.uint64(item(places, index))
+                value = item(queries, index * queries.shape[1] + tree.nodes[node, AXIS])
+                child = tree.nodes[node, CHILD]
+                places[np.uint64(index)] = (
+                    child + (value >= tree.splits[node]) if child > 0 else np.int64(node)
+                )
+                has_moved |= child > 0
+        for index in batch:
+            places[np.uint64(index)] = tree.nodes[np.uint64(item(places, index)), START] // _PLACE_POINTS
 
 
 @kernel
