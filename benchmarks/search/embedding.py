@@ -1,16 +1,17 @@
-"""Real embeddings for the search benchmark: MiniLM on the sentences of the installed packages' docstrings.
+"""Real rows for the search benchmark: two models' embeddings of sentences, and photographs of clothes.
 
-It needs onnxruntime, tokenizers 1.0 and huggingface-hub, and downloads the model.
+The sentences come from the installed packages' docstrings. It needs sentence-transformers, and downloads the models.
 """
 
+import gzip
 import re
 import sysconfig
 from pathlib import Path
 
 import numpy as np
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
-BATCH = 64
+MODELS = {"MiniLM": "sentence-transformers/all-MiniLM-L6-v2", "E5": "intfloat/e5-small-v2"}
+_IMAGE_HEADER, _PIXELS = 16, 28 * 28
 
 
 def sentences(count):
@@ -21,23 +22,24 @@ def sentences(count):
         )
         if len(found) >= count:
             break
-    return sorted(list(found)[:count], key=len)
+    return list(found)[:count]
 
 
-def main(out: Path, count: int = 24_000):
-    """Write them as a .npy file."""
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+def main(folder: Path, images: Path | None = None, count: int = 22_048):
+    """Write each as FOLDER/NAME.npy, in random order.
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
-    session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
-    texts, means = sentences(count), []
-    for start in range(0, len(texts), BATCH):
-        ids = np.array([encoded.ids for encoded in tokenizer.encode_batch(texts[start : start + BATCH])])
-        ids = ids[:, ids.any(axis=0)]  # The model's file pads to 128 tokens.
-        mask = (ids > 0).astype(np.int64)
-        tokens = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
-        means.append(np.einsum("bt,btf->bf", mask.astype(np.float32), tokens))
-    vectors = np.random.default_rng(0).permutation(np.concatenate(means))
-    np.save(out, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    Parameters
+    ----------
+    images
+        Fashion-MNIST's train-images-idx3-ubyte.gz.
+    """
+    from sentence_transformers import SentenceTransformer
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if images:
+        pixels = np.frombuffer(gzip.decompress(images.read_bytes()), np.uint8, offset=_IMAGE_HEADER)
+        np.save(folder / "Fashion-MNIST.npy", pixels.reshape(-1, _PIXELS)[:count].astype(np.float32))
+    texts = np.random.default_rng(0).permutation(sentences(count)).tolist()
+    for name, model in MODELS.items():
+        vectors = SentenceTransformer(model).encode(texts, batch_size=128, normalize_embeddings=True)
+        np.save(folder / f"{name}.npy", vectors)

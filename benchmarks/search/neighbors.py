@@ -1,9 +1,11 @@
-"""nn.kneighbors, build plus query, against the fastest peer."""
+"""nn.kneighbors, build plus query, against FAISS and the fastest peer, with everyone's answers checked."""
 
 import importlib
 import multiprocessing
 import os
 import re
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Literal, NamedTuple
@@ -20,10 +22,15 @@ from ..harness import best_time, make_points, print_header, print_row, real_tabl
 from .searchers import searchers
 
 RESULTS = Path(__file__).parents[2] / "docs/speed-search.csv"
+OWN = 0  # As a number of queries: each row leaves itself out.
+N_CHECKED = 24  # Queries.
+PEER_TOLERANCE = (
+    1e-3  # Of the k-th distance. Peers that expand the square in float32 swap closer rows than this.
+)
 
 
 class Case(NamedTuple):
-    kind: str
+    kind: str  # One of `make_points`, or in capitals a file that the part `embed` wrote.
     n_rows: int
     n_queries: int
     n_features: int
@@ -32,6 +39,15 @@ class Case(NamedTuple):
 
 
 CASES = [
+    Case("embedded", 20_000, OWN, 64, 30),
+    Case("gaussian", 40_000, OWN, 64, 10),
+    Case("gaussian", 20_000, OWN, 128, 1),
+    Case("embedded", 30_000, OWN, 256, 10),
+    Case("embedded", 20_000, OWN, 1024, 10),
+    Case("MiniLM", 22_048, OWN, 384, 1),
+    Case("MiniLM", 22_048, OWN, 384, 30),
+    Case("E5", 22_048, OWN, 384, 10),
+    Case("Fashion-MNIST", 22_048, OWN, 784, 10),
     Case("gaussian", 1_000_000, 200_000, 2, 1),
     Case("clustered", 200_000, 50_000, 2, 100),
     Case("gaussian", 500_000, 100_000, 3, 10),
@@ -50,81 +66,126 @@ CASES = [
     Case("embedded", 20_000, 500, 256, 10, "manhattan"),
     Case("gaussian", 20_000, 500, 256, 10, "manhattan"),
     Case("gaussian", 200_000, 50_000, 3, 10, "chebyshev"),
+    Case("MiniLM", 20_000, 2048, 384, 10),
+    Case("MiniLM", 20_000, 2048, 384, 100),
+    Case("E5", 20_000, 2048, 384, 10, "cosine"),
+    Case("Fashion-MNIST", 20_000, 2048, 784, 40),
 ]
 
+SUMMARIES = {
+    "Leaving one out, over FAISS": ("queries == 0", "faiss_ratio"),
+    "Leaving one out, over the fastest peer": ("queries == 0", "ratio"),
+    "Separate queries": ("queries > 0", "ratio"),
+    "Of those, under 64 features": ("queries > 0 and features < 64", "ratio"),
+    "64 to 1,024 features, k up to 10": ("queries > 0 and features >= 64 and k <= 10", "ratio"),
+    "The same, k of 40 to 100": ("queries > 0 and features >= 64 and k > 10", "ratio"),
+}
 
-def fastest_peer(reference, queries, k, metric, threads):
-    """Only peers that a trial on a few queries puts within 3x of the best are timed in full."""
-    builders, guesses = searchers(reference, k, metric, threads), {}
-    trial = queries[: max(64, len(queries) // 32)]
+
+class Truth:
+    """Some queries' distances to every row, by SciPy."""
+
+    def __init__(self, reference, queries, metric):
+        self.chosen = np.linspace(0, len(queries) - 1, N_CHECKED).astype(int)
+        self.distances = cdist(queries[self.chosen], reference, metric.replace("manhattan", "cityblock"))
+        self.ranked = np.sort(self.distances)
+
+    def check_ours(self, distances, rows, n_skipped):
+        expected = self.ranked[:, n_skipped : n_skipped + rows.shape[1]]
+        for found in (distances[self.chosen], np.take_along_axis(self.distances, rows[self.chosen], axis=1)):
+            np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-14)
+
+    def accepts(self, rows, k):
+        """Whether a peer's rows are k different ones, and as near as the true ones."""
+        rows = np.sort(rows.reshape(-1, k)[self.chosen].astype(int))
+        excess = np.sort(np.take_along_axis(self.distances, rows, axis=1)) - self.ranked[:, :k]
+        return (np.diff(rows) > 0).all() and (excess <= PEER_TOLERANCE * self.ranked[:, [k - 1]]).all()
+
+
+def peer_times(reference, queries, k, metric, threads, truth):
+    """Of FAISS, and of the others that a trial shows could win. A peer with wrong answers is left out."""
+    builders, guesses, times = searchers(reference, k, metric, threads), {}, {}
+    trial = queries[: max(256, len(queries) // 32)]
     for name, build in builders.items():
         building, query = best_time(build, repeats=1)
         guesses[name] = building + best_time(lambda q=query: q(trial), 0.05, 2)[0] * len(queries) / len(trial)
-    close = [name for name, guess in guesses.items() if guess < 3 * min(guesses.values()) or name == "FAISS"]
-    return min((best_time(lambda name=name: builders[name]()(queries), 0.5)[0], name) for name in close)
+    for name in sorted(guesses, key=guesses.get):
+        if guesses[name] < 1.5 * min((guesses[timed] for timed in times), default=np.inf) or name == "FAISS":
+            seconds, (_, rows) = best_time(lambda name=name: builders[name]()(queries), 0.4)
+            if truth.accepts(rows, k):
+                times[name] = seconds
+            else:
+                print(f"{name} gave wrong neighbours, and is left out.")
+    return times
 
 
-def compare(kind, points, n_queries, k, metric, threads):
-    reference, queries = points[n_queries:], points[:n_queries]
-    nn.kneighbors(reference, queries, k, metric, n_jobs=threads)
-    ours, (distances, _) = best_time(
-        lambda: nn.kneighbors(reference, queries, k, metric, n_jobs=threads), 0.5
+def compare(case, points, threads):
+    reference, is_own = points[case.n_queries :], case.n_queries == OWN
+    queries = reference if is_own else points[: case.n_queries]
+    truth = Truth(reference, queries, case.metric)
+    search = partial(
+        nn.kneighbors, reference, None if is_own else queries, case.k, case.metric, n_jobs=threads
     )
-    truth = cdist(queries[:4], reference, metric.replace("manhattan", "cityblock"))
-    np.testing.assert_allclose(distances[:4], np.sort(truth)[:, :k], rtol=1e-9, atol=1e-14)
+    truth.check_ours(*search(), is_own)
+    ours, _ = best_time(search, 0.4)
     with threadpool_limits(threads):
-        theirs, peer = fastest_peer(reference, queries, k, metric, threads)
+        times = peer_times(reference, queries, case.k + is_own, case.metric, threads, truth)
+    peer = min(times, key=times.get)
     row = {
-        "data": kind,
-        "references": len(reference),
-        "features": points.shape[1],
-        "queries": n_queries,
-        "k": k,
+        "data": case.kind,
+        "references": case.n_rows,
+        "features": case.n_features,
+        "queries": case.n_queries,
     }
-    row |= {"metric": metric, "dtype": points.dtype.name, "threads": threads, "peer": peer}
-    row |= {"peer_seconds": theirs, "seconds": ours, "ratio": theirs / ours}
+    row |= {"k": case.k, "metric": case.metric, "dtype": points.dtype.name, "threads": threads, "peer": peer}
+    row |= {"peer_seconds": times[peer], "seconds": ours, "ratio": times[peer] / ours}
+    row |= {"faiss_ratio": times.get("FAISS", np.nan) / ours}
     print_row(*row.values())
     return row
 
 
-def _inputs(tables, embeddings):
-    for kind, n_rows, n_queries, n_features, k, metric in CASES:
-        dtype = np.float64 if kind == "gaussian" and k <= 10 else np.float32
-        yield kind, make_points(kind, n_rows + n_queries, n_features, dtype), n_queries, k, metric
-    for k, metric in ((10, "euclidean"), (100, "euclidean"), (10, "cosine")) if embeddings else ():
-        yield "MiniLM", np.load(embeddings), 2048, k, metric
+def _points(case, inputs):
+    if case.kind[0].isupper():
+        return np.load(inputs / f"{case.kind}.npy")[: case.n_rows + case.n_queries]
+    is_double = case.kind == "gaussian" and case.k <= 10 and case.n_queries != OWN
+    size = case.n_rows + case.n_queries
+    return make_points(case.kind, size, case.n_features, np.float64 if is_double else np.float32)
+
+
+def _cases(tables, inputs):
+    """Each with a function that gives its rows, the queries first."""
+    for case in CASES:
+        if inputs or not case.kind[0].isupper():
+            yield case, partial(_points, case, inputs)
     for at, (name, points, _) in enumerate(real_tables(tables)):
-        yield (
-            name,
-            np.random.default_rng(0).permutation(points),
-            len(points) // 3,
-            (10, 100, 1)[at % 3],
-            "euclidean",
-        )
+        n_queries = len(points) // 3
+        case = Case(name, len(points) - n_queries, n_queries, points.shape[1], (10, 100, 1)[at % 3])
+        yield case, partial(np.random.default_rng(0).permutation, points)
 
 
-def _measure(processor, tables, embeddings, only, out):
-    for name in (
-        "faiss",
-        "pykdtree.kdtree",
-        "sklearn.neighbors",
-    ):  # threadpool_limits reaches only loaded libraries.
+def _measure(processor, tables, inputs, only):
+    # threadpool_limits reaches only loaded libraries.
+    for name in ("faiss", "pykdtree.kdtree", "sklearn.neighbors"):
         importlib.import_module(name)
-    rows = [
-        {"processor": processor} | compare(*case, threads)
-        for case in _inputs(tables, embeddings)
-        if re.search(only, f"{case[0]} {case[1].shape[1]} {case[3]} {case[4]}")
-        and (processor == "native" or case[1].shape[1] >= 64)
-        for threads in (1, 2)
-    ]
-    frame = pd.DataFrame(rows)
+    rows = []
+    for case, load in _cases(tables, inputs):
+        label = f"{'own' if case.n_queries == OWN else 'separate'} {case.kind} {case.n_features} {case.k} {case.metric}"
+        if re.search(only, label) and (processor == "native" or case.n_queries == OWN):
+            points = load()
+            rows += [{"processor": processor} | compare(case, points, threads) for threads in (1, 2)]
+    return rows
+
+
+def _summary(ratios):
+    return f"{geometric_mean(ratios):.1f} ({min(ratios):.1f})" if len(ratios) else "Not run"
+
+
+def _print_summaries(frame):
     print()
-    print_header("metric", "cases of 10 ms or more", "lowest ratio", "geometric mean")
-    for metric, own in frame[frame.seconds >= 0.01].groupby("metric"):
-        print_row(metric, len(own), own.ratio.min(), geometric_mean(own.ratio))
-    if not only:
-        kept = [pd.read_csv(out).query("processor != @processor")] if out.exists() else []
-        pd.concat([*kept, frame]).to_csv(out, index=False, float_format="%.3g")
+    print_header("Cases", "Native", "Both sides held to AVX2, without intelex")
+    for title, (condition, column) in SUMMARIES.items():
+        own = frame[frame.seconds >= 0.01].query(condition).dropna(subset=column)
+        print_row(title, *(_summary(own[column][own.processor == name]) for name in ("native", "avx2")))
 
 
 def _settings(processor):
@@ -143,9 +204,9 @@ def _settings(processor):
 
 
 def main(
-    processor: Literal["native", "avx2"] = "native",
+    processor: Literal["both", "native", "avx2"] = "both",
     tables: str | None = None,
-    embeddings: Path | None = None,
+    inputs: Path | None = None,
     only: str = "",
     out: Path = RESULTS,
 ):
@@ -154,18 +215,22 @@ def main(
     Parameters
     ----------
     processor
-        avx2 holds both sides to AVX2, on the cases of 64 features and more.
+        avx2 holds both sides to AVX2, on the cases that leave one out.
     tables
         A folder of NAME.csv.gz, each with its label last.
-    embeddings
-        The file that the part `embed` wrote.
+    inputs
+        The folder that the part `embed` wrote.
     only
-        A regular expression for "DATA FEATURES K METRIC". With it, nothing is saved.
+        A regular expression for "own DATA FEATURES K METRIC", or "separate ...". With it, nothing is saved.
     """
     os.environ.pop("OPENBLAS_L2_SIZE", None)
-    os.environ |= _settings(processor)
-    given = processor, tables, embeddings, only, out
-    child = multiprocessing.get_context("spawn").Process(target=_measure, args=given)
-    child.start()
-    child.join()
-    return child.exitcode
+    names, rows = ("native", "avx2") if processor == "both" else (processor,), []
+    for name in names:  # In a fresh process, since libraries read these settings as they load.
+        os.environ |= _settings(name)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            rows += pool.submit(_measure, name, tables, inputs, only).result()
+    frame = pd.DataFrame(rows)
+    _print_summaries(frame)
+    if not only:
+        kept = [pd.read_csv(out).query("processor not in @names")] if out.exists() else []
+        pd.concat([*kept, frame]).to_csv(out, index=False, float_format="%.3g")

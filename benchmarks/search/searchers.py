@@ -1,6 +1,7 @@
 """Other libraries' exact neighbour searches. Each imports its own, so a fresh process pays for one only."""
 
 import os
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -43,10 +44,9 @@ def searchers(reference, k, metric, threads):
             prepared(queries).astype(np.float32, copy=False), points, k, kinds[p], p
         )
 
-    def intelex():
+    def intelex(algorithm):
         from sklearnex.neighbors import NearestNeighbors
 
-        algorithm = "kd_tree" if n_features <= 8 else "brute"
         model = NearestNeighbors(n_neighbors=k, p=p, algorithm=algorithm, n_jobs=threads).fit(
             prepared(reference)
         )
@@ -60,13 +60,14 @@ def searchers(reference, k, metric, threads):
         return lambda queries: tree.kneighbors(prepared(queries), n_jobs=threads)
 
     is_narrow = n_features < 64
+    has_intelex = "HELD_TO_AVX2" not in os.environ and find_spec("sklearnex")  # It cannot be held to AVX2.
     offered = {
         "cKDTree": is_narrow and scipy_tree,
         "pykdtree": is_narrow and p == 2 and find_spec("pykdtree") and pykdtree,
         "nanoflann": is_narrow and p <= 2 and find_spec("pynanoflann") and nanoflann,
         "scikit-learn": n_features > 3 and sklearn_brute,
         "FAISS": n_features > 3 and find_spec("faiss") and faiss_flat,
-        # It cannot be held to AVX2.
-        "intelex": p == 2 and "HELD_TO_AVX2" not in os.environ and find_spec("sklearnex") and intelex,
+        "intelex tree": is_narrow and p == 2 and has_intelex and partial(intelex, "kd_tree"),
+        "intelex": n_features > 3 and has_intelex and partial(intelex, "brute"),
     }
     return {name: build for name, build in offered.items() if build}
