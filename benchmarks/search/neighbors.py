@@ -105,13 +105,15 @@ class Truth:
 def peer_times(reference, queries, k, metric, threads, truth):
     """Of FAISS, and of the others that a trial shows could win. A peer with wrong answers is left out."""
     builders, guesses, times = searchers(reference, k, metric, threads), {}, {}
+    if "HELD_TO_AVX2" in os.environ:  # intelex cannot be held, and scikit-learn is slower than FAISS.
+        builders = {"FAISS": builders["FAISS"]}
     trial = queries[: max(256, len(queries) // 32)]
     for name, build in builders.items():
         building, query = best_time(build, repeats=1)
         guesses[name] = building + best_time(lambda q=query: q(trial), 0.05, 2)[0] * len(queries) / len(trial)
     for name in sorted(guesses, key=guesses.get):
         if guesses[name] < 1.5 * min((guesses[timed] for timed in times), default=np.inf) or name == "FAISS":
-            seconds, (_, rows) = best_time(lambda name=name: builders[name]()(queries), 0.4)
+            seconds, (_, rows) = best_time(lambda name=name: builders[name]()(queries), 0.25)
             if truth.accepts(rows, k):
                 times[name] = seconds
             else:
@@ -119,15 +121,20 @@ def peer_times(reference, queries, k, metric, threads, truth):
     return times
 
 
-def compare(case, points, threads):
-    reference, is_own = points[case.n_queries :], case.n_queries == OWN
-    queries = reference if is_own else points[: case.n_queries]
+def compare(case, points):
+    reference = points[case.n_queries :]
+    queries = reference if case.n_queries == OWN else points[: case.n_queries]
     truth = Truth(reference, queries, case.metric)
+    return [_race(case, reference, queries, truth, threads) for threads in (1, 2)]
+
+
+def _race(case, reference, queries, truth, threads):
+    is_own = case.n_queries == OWN
     search = partial(
         nn.kneighbors, reference, None if is_own else queries, case.k, case.metric, n_jobs=threads
     )
     truth.check_ours(*search(), is_own)
-    ours, _ = best_time(search, 0.4)
+    ours, _ = best_time(search, 0.25)
     with threadpool_limits(threads):
         times = peer_times(reference, queries, case.k + is_own, case.metric, threads, truth)
     peer = min(times, key=times.get)
@@ -137,7 +144,13 @@ def compare(case, points, threads):
         "features": case.n_features,
         "queries": case.n_queries,
     }
-    row |= {"k": case.k, "metric": case.metric, "dtype": points.dtype.name, "threads": threads, "peer": peer}
+    row |= {
+        "k": case.k,
+        "metric": case.metric,
+        "dtype": reference.dtype.name,
+        "threads": threads,
+        "peer": peer,
+    }
     row |= {"peer_seconds": times[peer], "seconds": ours, "ratio": times[peer] / ours}
     row |= {"faiss_ratio": times.get("FAISS", np.nan) / ours}
     print_row(*row.values())
@@ -171,8 +184,7 @@ def _measure(processor, tables, inputs, only):
     for case, load in _cases(tables, inputs):
         label = f"{'own' if case.n_queries == OWN else 'separate'} {case.kind} {case.n_features} {case.k} {case.metric}"
         if re.search(only, label) and (processor == "native" or case.n_queries == OWN):
-            points = load()
-            rows += [{"processor": processor} | compare(case, points, threads) for threads in (1, 2)]
+            rows += [{"processor": processor} | row for row in compare(case, load())]
     return rows
 
 
@@ -182,7 +194,7 @@ def _summary(ratios):
 
 def _print_summaries(frame):
     print()
-    print_header("Cases", "Native", "Both sides held to AVX2, without intelex")
+    print_header("Cases", "Native", "Both sides held to AVX2, against FAISS")
     for title, (condition, column) in SUMMARIES.items():
         own = frame[frame.seconds >= 0.01].query(condition).dropna(subset=column)
         print_row(title, *(_summary(own[column][own.processor == name]) for name in ("native", "avx2")))

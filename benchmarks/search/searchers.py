@@ -1,6 +1,5 @@
 """Other libraries' exact neighbour searches. Each imports its own, so a fresh process pays for one only."""
 
-import os
 from functools import partial
 from importlib.util import find_spec
 
@@ -60,7 +59,7 @@ def searchers(reference, k, metric, threads):
         return lambda queries: tree.kneighbors(prepared(queries), n_jobs=threads)
 
     is_narrow = n_features < 64
-    has_intelex = "HELD_TO_AVX2" not in os.environ and find_spec("sklearnex")  # It cannot be held to AVX2.
+    has_intelex = find_spec("sklearnex")
     offered = {
         "cKDTree": is_narrow and scipy_tree,
         "pykdtree": is_narrow and p == 2 and find_spec("pykdtree") and pykdtree,
