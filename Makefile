@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 PYTEST = $(VENV)/bin/pytest --numprocesses 2 --dist loadgroup -q -rsf
 
-.PHONY: paper test quick lint docs tutorials
+.PHONY: paper test test-arm quick lint docs tutorials
 
 paper: $(VENV)/compiled
 	$(VENV)/bin/nnscale simulate paper -o paper.zarr
 
 test: $(VENV)/compiled
 	$(PYTEST)
+
+test-arm: $(VENV)/installed
+	tests/kernels/emulate_arm.sh $(VENV)/bin/python $(VENV)/arm
 
 quick: $(VENV)/compiled
 	$(PYTEST) -m "not slow"

@@ -5,7 +5,7 @@ from cyclopts import App
 PARTS = {
     "features": ("features.run:main", "Every feature through every interface, beside its fastest peer."),
     "search": ("search.neighbors:main", "Exact neighbours, natively or held to AVX2."),
-    "embed": ("search.embedding:main", "Make real embeddings for the search."),
+    "embed": ("search.embedding:main", "Make real embeddings and images for the search."),
     "costs": ("search.costs:main", "Refit the planner's cost constants."),
     "first-call": ("features.first_call:main", "Compiling, and starting a command."),
     "large": ("scale.large:main", "Commands on tables beyond memory."),
@@ -15,6 +15,7 @@ PARTS = {
     "answers": ("tables.answers:main", "How often a table's answer holds the truth."),
     "advice": ("tables.advice:main", "Whether the first advice gains what it says."),
     "rows": ("tables.rows:main", "Suspect labels and Shapley values, beside cleanlab and pyDVL."),
+    "text": ("tables.text:main", "Raw text, beside a tuned TF-IDF and logistic pipeline."),
     "estimators": ("tables.estimators:main", "The estimators, beside scikit-learn and imbalanced-learn."),
     "forecast": ("forecasting.scoring:main", "Rebuild and score the weights of the votes' forecast."),
     "models": ("tables.models:main", "The answer and forecast for the best model, against held-out rows."),

@@ -16,6 +16,7 @@ from .kernels.search.screens import Screen, usable_screens
 from .kernels.search.topk import NO_BOUNDS, NO_ROWS, merge_lists
 from .kernels.search.tree_search import make_metric
 from .pairwise.dask.cutting import Sample, plan_cut
+from .pairwise.leading import Trial
 from .pairwise.metrics import Space
 from .pairwise.neighbors import Neighbors
 from .pairwise.routes import DirectScan, Request, ScreenedScan, TreeSearch
@@ -43,6 +44,7 @@ def other_searches(dtype: type) -> None:
     for route in (DirectScan(points, metric), TreeSearch(points, metric)):
         for queries in (points, frozen(points.copy(), dtype)):
             route.answer(Request.new(queries, NO_ROWS, NO_BOUNDS, 1), 1, 0)
+    Trial(points, find_cells(points, 1), [_N_FEATURES])
     found = nn.kneighbors(points, None, 2, "cosine")
     merge_lists(2, *(frozen(array, array.dtype) for array in (*found, *found)))
     plan_cut(Neighbors(1, Space()), Sample(points, (), 10**6), None, 4)
@@ -55,6 +57,7 @@ def _table_for(score: str, n_rows: int = 600) -> tuple[np.ndarray, np.ndarray]:
 
 def curves(score: str) -> None:
     nn.learning_curve(*_table_for(score), ["1-NN", "3-NN"], score=score)
+    nn.learning_curve(*_table_for(score, 50), "3-NN", score=score)  # So few rows are summed exactly.
 
 
 def curves_of_groups(score: str) -> None:

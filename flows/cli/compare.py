@@ -56,7 +56,7 @@ def compare(
     table
         Any table that curve takes.
     sets
-        A name, then = and its columns with commas between them. Give it at least twice.
+        A name, then = and its columns with commas between them. Give it at least twice. COLUMN@MODEL embeds prose.
     output
         A folder for each set's store and for the page and its figure. By default it is named after the table.
     rule

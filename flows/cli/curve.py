@@ -46,7 +46,7 @@ def curve(
     json
         Print one JSON object.
     verbose
-        Also print the other models, the exact curve of 1-NN, the back-test and the floor.
+        Also print the whole data check, other options and models, the exact curve of 1-NN, the back-test and the floor.
     """
     from nnscale_dask.diagnostics.row_table import row_table
     from nnscale_dask.forecasting.conclusion import answer_of, stored_findings
@@ -61,11 +61,13 @@ def curve(
     sys.path.append(os.getcwd())  # As for a script, a model's module may lie here.
     job, assessment = assessment_job(spec.table, spec, whole=bool(rows))
     store = job.use_store(output, PurePath(table).name.partition(".")[0] + "-curve")
-    show = note if json else say
-    show("Data check")
-    for finding in stored_findings(job.attributes):
-        if json or not is_in_the_answer(finding):
-            show(f"- {in_words(finding)}")
+    if json or verbose:
+        show = note if json else say
+        show("Data check")
+        for finding in stored_findings(job.attributes):
+            if json or not is_in_the_answer(finding):
+                show(f"- {in_words(finding)}")
+        show("")
     result = run(job, "curve:curve", spec, options)
     paths = write_beside(store, result)
     if scores_file:
@@ -78,5 +80,5 @@ def curve(
         print_json(summary(answer, stored_check(result.attrs)) | paths)
         return
     wording = Wording(answer)
-    say("\n".join(["", *wording.sentences(), *(wording.details() if verbose else ())]))
+    say("\n".join([*wording.sentences(), *(wording.details() if verbose else ())]))
     show_paths(paths)

@@ -58,6 +58,14 @@ def learning_curve(
         Seeds the jackknife's folds, the blocks of the small sizes, and any drawn subsets.
     store : path, optional
         A Zarr store to write. Calling again resumes it.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
+
+    Returns
+    -------
+    xarray.Dataset
+        `error` and `error_se` over `rule`, `n_features` and `n_samples`. `forecast`, `samples_needed` and `plot_curve`
+        take it.
 
     Examples
     --------

@@ -12,7 +12,8 @@ from ..specs.curve import NAMED_MODELS, CurveSpec, is_own_model
 from .exact.plan import fixed_vote
 from .fits import Entrant
 from .learners import FAMILIES, families_for
-from .learners.base import Features, Learner
+from .learners.base import Features, Learner, calls_for_logistic
+from .learners.linear import Logistic
 from .learners.neighbors import NeighborMean, NeighborVote
 from .rows import LabelledPoints
 from .scores.base import Score
@@ -85,6 +86,8 @@ def line_up(
                 of_families = np.array([largest])
                 entrants[name] = Entrant(learner, of_families, shares_fits=True)
     families = families_for(table.target) if spec.tries_families else {}
+    if families and calls_for_logistic(features, table.target):
+        families = {Logistic.name: Logistic()} | families
     for name, learner in families.items():
         if spec.definitions.get(name, name) != name:
             raise ValueError(f"The name {name} is that of a built-in model. Give your rule another.")

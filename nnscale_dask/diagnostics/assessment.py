@@ -35,6 +35,7 @@ from .contrast import first_that_matters
 from .fewer_features import LARGEST_K, fewer_features
 from .probe import Probe
 from .scaling import choose_scale
+from .text_columns import terms_of
 from .view import View
 
 
@@ -139,8 +140,9 @@ def _with_gaps(view: View, rows: Integers) -> Floats:
 def _reading(scaled: Scaled, spec: AssessSpec) -> Reading:
     view, raw = scaled.view, scaled.view.labelled(spec.seed)
     table = raw._replace(points=frozen(scaled.scale.apply(raw.points)))
+    terms = terms_of(view, table.rows)
     if not spec.has_own_models:
-        return Reading(table, Features(table.points))
+        return Reading(table, Features(table.points, terms=terms))
     from ..io.tables.user_frame import user_frame  # It imports pandas.
 
     rows, frame = view.kept[table.rows], user_frame(view.whole)
@@ -154,7 +156,7 @@ def _reading(scaled: Scaled, spec: AssessSpec) -> Reading:
         frame.isetitem(
             position, frame.iloc[np.full(len(rows), frame.iloc[:, position].notna().argmax()), position].array
         )
-    return Reading(table, Features(table.points, _with_gaps(view, rows), frame))
+    return Reading(table, Features(table.points, _with_gaps(view, rows), frame, terms))
 
 
 def _check_later_rows(table: LabelledPoints) -> None:
@@ -240,15 +242,20 @@ def _only(view: View, name: str, columns: Sequence[Column]) -> View:
 
 
 def assess_sets(
-    whole: WholeTable, spec: AssessSpec, sets: Mapping[str, Sequence[Column]]
+    whole: WholeTable, spec: AssessSpec, sets: Mapping[str, tuple[Sequence[Column], WholeTable]]
 ) -> dict[str, Assessment]:
-    """The rows, their groups and their order are settled once, on all the sets' columns together."""
+    """The rows, their groups and their order are settled once, on all the sets' columns together.
+
+    Each set has its columns, and the same rows as it encodes them.
+    """
     of_rows = [check for check in _checks_for(spec) if check is not leaks.propose]
     view = _checked(Scaled.of(_as_asked(view_of(whole, spec), spec), spec), spec, of_rows).view
     view = replace(view, shared=view.labelled(spec.seed))
     return {
         name: _assessment(
-            _checked(Scaled.of(_only(view, name, columns), spec), spec, [leaks.propose]), spec, advises=False
+            _checked(Scaled.of(_only(replace(view, whole=own), name, columns), spec), spec, [leaks.propose]),
+            spec,
+            advises=False,
         )
-        for name, columns in sets.items()
+        for name, (columns, own) in sets.items()
     }

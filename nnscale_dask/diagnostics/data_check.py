@@ -22,6 +22,8 @@ def of_the_reader(view: View) -> Iterator[Finding]:
         if isinstance(finding, reading.CategoryColumns | reading.DateColumns):
             if columns := [name for name in finding.columns if name not in view.dropped]:
                 yield replace(finding, columns=columns)
+        elif isinstance(finding, reading.ProseColumn) and finding.column in view.dropped:
+            continue
         elif not (isinstance(finding, reading.Id | reading.FreeText) and finding.column in in_use):
             yield finding
 

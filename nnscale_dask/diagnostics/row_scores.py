@@ -94,6 +94,8 @@ def row_scores(
         By default, the values of `y` decide.
     values : bool
         Whether to find the values, whose time grows with the square of the rows up to 50,000.
+    n_jobs : int, optional
+        The number of threads. By default, all cores.
 
     Returns
     -------

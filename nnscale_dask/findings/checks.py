@@ -96,7 +96,6 @@ class Sampled(Assumption):
 class ScatteredCopies(Assumption):
     kind = "scattered-copies"
     share: float
-    error: float
 
 
 @dataclass(frozen=True, kw_only=True)

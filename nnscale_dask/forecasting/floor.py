@@ -96,6 +96,24 @@ def bayes_error_bounds(curve: xr.Dataset) -> Bounds:
     holds for one distance only, so a curve from `assess` also keeps it well below the best model's error. For other
     scores it continues the best model's fall, and is zero unless the curve is from `assess`. It is never above
     what the forecast of a fitted model thinks possible with 64 times the data.
+
+    Parameters
+    ----------
+    curve : xarray.Dataset
+        A result of `assess` or `learning_curve`.
+
+    Returns
+    -------
+    low, high : float
+        The lower and the upper estimate, as a named tuple.
+
+    Examples
+    --------
+    >>> import nnscale_dask as nn
+    >>> from sklearn.datasets import load_iris
+    >>> low, high = nn.bayes_error_bounds(nn.learning_curve(*load_iris(return_X_y=True)))
+    >>> bool(0 <= low < high < 0.1)
+    True
     """
     if not isinstance(curve, xr.Dataset) or "best_vote_error" not in curve:
         raise ValueError("curve must come from learning_curve or assess. A study has bayes_error itself.")

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from ..diagnostics.assessment import Assessment, assess_sets
 from ..diagnostics.large_input import assess_any
 from ..interface import setting
-from ..io.tables.whole import open_labelled, read_whole
+from ..io.tables.whole import open_labelled
 from ..specs.base import validated
 from ..specs.curve import AssessSpec
 from ..specs.reading import Column, FileOptions
 from .table_curve import TableCurve
+from .text_sets import FeatureSet, read_sets
 
 Sets = Mapping[str, Sequence[Column]]
 
@@ -37,11 +38,10 @@ def comparison_jobs(
         raise ValueError(f"Give at least two sets, each with some columns, with {setting('set')}.")
     if spec.features or len(spec.rules or ()) + bool(spec.model) > 1:
         raise ValueError("A comparison takes one rule, and its features from its sets. Drop the others.")
-    union = spec.model_copy(
-        update={"features": list(dict.fromkeys(own for each in sets.values() for own in each))}
+    source = open_labelled(data, spec, spec.labels)
+    parsed = {name: FeatureSet.parsed(name, columns, source, spec) for name, columns in sets.items()}
+    whole = read_sets(data, spec, source, parsed.values())
+    assessed = assess_sets(
+        whole, spec, {name: (own.columns, own.table_from(whole)) for name, own in parsed.items()}
     )
-    whole = read_whole(data, union, open_labelled(data, spec, spec.labels))
-    return {
-        name: _job(own, spec.model_copy(update={"features": list(sets[name])}), estimators)
-        for name, own in assess_sets(whole, spec, sets).items()
-    }
+    return {name: _job(own, parsed[name].spec_from(spec), estimators) for name, own in assessed.items()}

@@ -4,7 +4,6 @@ Small sizes come from a uniform sample in memory, as for any table. Larger ones 
 queries, which are added until the standard error is small enough.
 """
 
-import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -283,7 +282,7 @@ class SampledPlan(Plan):
         ]
         if self._has_copies(batches):
             n_twins = int(self._total(batches[:, 0], "twins").counts.sum())
-            found.append(ScatteredCopies(share=n_twins / (n_twins + n_scored), error=math.nan))
+            found.append(ScatteredCopies(share=n_twins / (n_twins + n_scored)))
         return found
 
     def _summary_at(self, anchors: Integers, losses: list[Losses]) -> xr.Dataset:

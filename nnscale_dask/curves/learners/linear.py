@@ -50,7 +50,7 @@ class Logistic(Linear):
     def predict(self, lesson: Lesson) -> Iterator[Output]:
         from sklearn.linear_model import LogisticRegression
 
-        points, queries = self.standardised(lesson)
+        points, queries = lesson.with_sparse_prose(self.standardised)
         model = LogisticRegression(max_iter=_MOST_STEPS, tol=_TOLERANCE, warm_start=True)
         for strength in self.strengths:
             model.set_params(C=strength).fit(points, lesson.target.values)
@@ -92,7 +92,7 @@ class Ridge(Linear):
     def predict(self, lesson: Lesson) -> Iterator[Output]:
         from sklearn.linear_model import ridge_regression
 
-        points, queries = self.standardised(lesson)
+        points, queries = lesson.with_sparse_prose(self.standardised)
         mean = lesson.target.values.mean()
         for strength in self.strengths:
             yield Output(mean + queries @ ridge_regression(points, lesson.target.values - mean, strength))

@@ -83,7 +83,7 @@ class OwnModel(Learner):
         if self.takes_frame and features.frame is not None:
             return features.frame.iloc[lesson.trained], features.frame.iloc[lesson.tested]
         points = features.points if features.with_gaps is None else features.with_gaps
-        return _filled(points[lesson.trained], points[lesson.tested])
+        return _filled(*lesson.rows_of(points))
 
     def predict(self, lesson: Lesson) -> Iterator[Output]:
         training, queries = self._inputs(lesson)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...curves.rows import sample_size
+from ...curves.target import Target
 from ...findings.checks import Copies
 from ...kernels.losses.table_traits import point_hashes
 from ...kernels.runtime.jit import Floats, Integers
@@ -80,6 +81,11 @@ def repeats_among(view: View, sets: Integers) -> Mask:
     return owners != owners[firsts[sets]]
 
 
+def are_many(is_repeat: Mask, target: Target) -> bool:
+    shares = np.bincount(target.strata, is_repeat, target.n_strata) / target.counts.clip(1)
+    return bool(shares.max() >= _SMALLEST_SHARE)
+
+
 def without_repeats(view: View, is_repeat: Mask, *, are_exact: bool) -> View:
     count, n_rows = int(is_repeat.sum()), len(is_repeat)
     finding = Copies(count=count, n_rows=n_rows, are_exact=are_exact, can_overrule=view.is_independent)
@@ -93,10 +99,7 @@ def propose(view: View, probe: Probe) -> Iterator[Candidate]:
     is_natural = np.bincount(sets, target.mismatch(some_row[sets], np.arange(len(sets)))) > 0
     is_natural |= sizes > _HEAP * max(2, np.sort(np.append(sizes, 0))[-2])
     is_repeat = repeats_among(view, sets) & ~is_natural[sets]
-    if (
-        np.max(np.bincount(target.strata, is_repeat, target.n_strata) / target.counts.clip(1))
-        < _SMALLEST_SHARE
-    ):
+    if not are_many(is_repeat, target):
         return
     # Repeats within a group leave with it anyway.
     rows = np.arange(len(sets))

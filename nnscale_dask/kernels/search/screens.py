@@ -29,14 +29,14 @@ from ..runtime.simd import (
     splat,
     store,
 )
-from .tiles import HAS_BYTES, IS_PAIRED
+from .tiles import HAS_BYTES, IS_PAIRED, IS_SIGNED
 
 STEP = 16
 SCRATCH_PADDING = 2 * STEP
 _LONGEST_BYTE_CODE = 60_000  # Longer sums could overflow 32 bits.
 WILD = 1e15  # Squares of larger values could overflow float32.
 # A reference's levels run this far either way, and are stored with BYTE_OFFSET added.
-_LEVELS, BYTE_OFFSET = (100, 100) if IS_PAIRED else (127, 128)
+_LEVELS, BYTE_OFFSET = (100, 100) if IS_PAIRED else (127, 0 if IS_SIGNED else 128)
 # What four of a query's levels of one sign may add up to, before rounding, so that their products fit 16 bits.
 _MOST_PAIRED = 2**15 // (2 * _LEVELS) - 3
 MANHATTAN_OFFSET = 128

@@ -17,7 +17,7 @@ _IS_WIDE = "+avx512bw" in FEATURES
 _HAS_VNNI = ("+avx512vnni" if _IS_WIDE else "+avxvnni") in FEATURES
 # x86 multiplies a reference's unsigned bytes by a query's signed ones. ARM needs both to be signed.
 IS_SIGNED = has_arm_dot_product()
-HAS_BYTES = _HAS_VNNI or "+avx2" in FEATURES
+HAS_BYTES = _HAS_VNNI or "+avx2" in FEATURES or IS_SIGNED
 # Without VNNI, four products are added in 16 bits before they are widened, so codes must be narrower.
 IS_PAIRED = "+avx2" in FEATURES and not _HAS_VNNI
 PANEL = 64 if _IS_WIDE else 16  # Six queries' sums of this many rows fill the registers.
