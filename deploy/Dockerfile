@@ -1,5 +1,5 @@
 # One image for every role, because Dask needs the same packages in every process.
-# Build from the repository's root: docker build -f deploy/Dockerfile -t nnscale-dask:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t nnscale-dask:0.3.0 .
 FROM python:3.11.14-slim-bookworm
 
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

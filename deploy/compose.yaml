@@ -2,7 +2,7 @@
 name: nnscale
 
 x-service: &service
-  image: nnscale-dask:0.1.0
+  image: nnscale-dask:0.3.0
   pull_policy: never # Built once, by prefect-server.
   init: true
   restart: unless-stopped

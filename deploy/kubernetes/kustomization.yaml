@@ -5,7 +5,7 @@ namespace: nnscale
 images:
   - name: nnscale-dask
     newName: registry.example.com/nnscale-dask # Where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.3.0
 resources:
   - namespace.yaml
   - network.yaml

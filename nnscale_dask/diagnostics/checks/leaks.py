@@ -18,7 +18,7 @@ _MOST_ROWS = 8000
 # Of the disagreement that chance gives. A restated label may have slips, where a measurement must be all but exact.
 _WITH_SLIPS, _ALL_BUT_EXACT = 0.2, 0.03
 # A table is simply easy if, without the columns, it leaves less than this share of the constant answer's loss.
-_EASY = 0.25
+_EASY = 0.2
 _WORSE = 3  # Without them the loss is this many times theirs. Otherwise they are just the best features.
 _MOST_LEVELS, _MOST_TERMS = 50, 8
 
