@@ -32,9 +32,19 @@ _OTHER_SCORES = ("balanced", "log-loss", "f1", "average-precision")
 _N_GENERATED, _N_WEAKER = 25, 7
 # To save time. Most have very many classes or features.
 _LEFT_OUT = ["MplsStops", "countymurders", "hiva", "mnist5k", "fashion_pca50", "photo_pixels", "tate_medium"]
-_MADE_RARE = (
-    ["letter", "diamonds", "bikeshare", "storms", "adult", "grid_stability", "casp", "pendigits", "nlswork", "TV16", "NOxEmissions"]
-)
+_MADE_RARE = [
+    "letter",
+    "diamonds",
+    "bikeshare",
+    "storms",
+    "adult",
+    "grid_stability",
+    "casp",
+    "pendigits",
+    "nlswork",
+    "TV16",
+    "NOxEmissions",
+]
 
 
 class Sample(NamedTuple):

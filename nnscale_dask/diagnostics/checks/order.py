@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...curves.scores.base import Estimate
+from ...curves.scores.base import Z_95, Estimate
 from ...findings.checks import Blocks, Drift
 from ...kernels.runtime.jit import Floats, Integers
 from ..contrast import Candidate, Contrast, shuffled_within
@@ -101,9 +101,12 @@ def _candidates(
         _as_far_as_labels_conflict(one, near.loss, probe.baseline)
         for one, near in zip(drift, by_block, strict=True)
     ]
-    drift += [_of_the_latest(estimate, own) for estimate in by_block]
+    latest = [_of_the_latest(estimate, own) for estimate in by_block]
+    # The next case is most like the latest. If those are surely easier than the rest, it has nothing to fear.
+    is_easing = any(one.rise.loss < -Z_95 * one.standard_error for one in latest)
     in_time = times if name else places
-    yield Candidate(drift, lambda: view.timed(in_time, name).noting(Drift(name)))
+    if not is_easing:
+        yield Candidate([*drift, *latest], lambda: view.timed(in_time, name).noting(Drift(name)))
     at_random = shuffled_within(blocks, strata * view.target.n_strata + view.target.strata)
     finding = Blocks(name, count=len(np.unique(blocks)))
     yield Candidate(
