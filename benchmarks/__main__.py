@@ -16,6 +16,7 @@ PARTS = {
     "advice": ("tables.advice:main", "Whether the first advice gains what it says."),
     "rows": ("tables.rows:main", "Suspect labels and Shapley values, beside cleanlab and pyDVL."),
     "text": ("tables.text:main", "Raw text, beside a tuned TF-IDF and logistic pipeline."),
+    "picks": ("tables.picks:main", "Picked rows, beside random ones and margin sampling."),
     "estimators": ("tables.estimators:main", "The estimators, beside scikit-learn and imbalanced-learn."),
     "forecast": ("forecasting.scoring:main", "Rebuild and score the weights of the votes' forecast."),
     "models": ("tables.models:main", "The answer and forecast for the best model, against held-out rows."),

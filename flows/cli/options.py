@@ -18,7 +18,7 @@ else:
     Place = Annotated[str | Path, Parameter(metavar="PATH")]
 Output = Annotated[Place | None, Parameter(name=["--output", "-o"], metavar="PATH")]
 
-_PATHS = {"labels", "tls_ca_file", "tls_cert", "tls_key"}
+_PATHS = {"labels", "picks", "tls_ca_file", "tls_cert", "tls_key"}
 _TYPED_AS: Mapping[str, object] = {
     "rules": list[str],
     "bandwidth": list[str],

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import xarray as xr
 
-    from nnscale_dask.diagnostics.assessment import Assessment
     from nnscale_dask.io.store.zarr_store import Store
 
 _drawing = threading.Lock()  # Flows may run side by side, and Matplotlib's settings are the whole process's.
@@ -104,14 +103,6 @@ def rows_path(location: str, inputs: Iterable[str | None]) -> Path:
     from nnscale_dask.report.export import holds_row_scores
 
     return _free_path(location, "--rows", [".csv"], inputs, holds_row_scores)
-
-
-def write_rows(path: Path, assessment: "Assessment") -> str:
-    from nnscale_dask.diagnostics.row_table import row_table
-    from nnscale_dask.report.export import to_csv
-
-    write_file(path, [to_csv(row_table(assessment))])
-    return str(path)
 
 
 def write_answers(path: Path, store: "Store", answers: "xr.Dataset") -> None:

@@ -50,6 +50,8 @@ def table_spec(
         rules, estimators = first | rules, its_estimator | estimators
     if rules or "rules" in given:
         given["rules"] = rules
+    if isinstance(given.get("picks"), PathLike):
+        given["picks"] = str(given["picks"])
     if isinstance(labels := given.pop("labels", None), str | PathLike):
         given["labels"] = str(labels)
     elif labels is not None:

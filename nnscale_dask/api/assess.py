@@ -59,7 +59,8 @@ def assess(
     store : path, optional
         A Zarr store to write. Calling again resumes it.
     **options
-        Those of `read_table`, and labels, task, positive, label_cost, scale, drop_duplicates, n_samples and seed.
+        Those of `read_table`, and labels, task, positive, label_cost, scale, drop_duplicates, n_samples,
+        seed, pick, picks and train_only.
 
     Returns
     -------

@@ -110,6 +110,7 @@ class Fits:
         n_folds = splits.n_tested_folds(score.effective_rows(table.target.counts))
         tested, weights = zip(*(_tested_rows(table, fold) for fold in range(n_folds)), strict=True)
         self.rows, self._weights = np.concatenate(tested), np.concatenate(weights)
+        self._weights = self._weights * splits.emphasis(self.rows)
         self.owners = splits.owners[self.rows]
         self._truth = table.target.take(self.rows)
         room = Classroom(table, features, score, seed, list(tested), train_only)
@@ -156,8 +157,11 @@ class Fits:
         """Widened where owners are few. In time it is that of the next period, which may differ from the mean."""
         n_owners, error = len(np.unique(self.owners)), estimate.standard_error(self.owners)
         if self.table.splits.is_ordered:
-            by_chance = estimate.standard_error(np.arange(len(self.rows)))
-            error = np.sqrt(max(error, by_chance) ** 2 + n_owners * max(0, error**2 - by_chance**2))
+            shares = np.bincount(self.owners, self._weights) / self._weights.sum()
+            n_owners, by_chance = 1 / (shares @ shares), estimate.standard_error(np.arange(len(self.rows)))
+            # So few periods cannot rule out a difference between them, and this is its mean where none shows.
+            unseen = by_chance**2 / np.sqrt(np.pi * max(1, n_owners - 1))
+            error = np.sqrt(max(error, by_chance) ** 2 + n_owners * max(unseen, error**2 - by_chance**2))
         return float(error * special.stdtrit(max(1, n_owners - 1), special.ndtr(Z_95)) / Z_95)
 
     def without_each_fold(self, estimate: Estimate) -> Floats:

@@ -18,6 +18,7 @@ from .exact.levels import SubsetPlan
 from .exact.plan import Plan, fixed_vote
 from .fits import Entrant, Fits, Receipts
 from .learners.base import Features
+from .learners.neighbors import Neighbors
 from .lineup import Lineup, line_up
 from .model import Model
 from .model_curves import ModelCurves
@@ -92,12 +93,16 @@ class Measurement:
         )
 
     def _naive_fits(self, reading: Reading, score: Score, estimators: Mapping[str, object]) -> Fits:
-        """For every rule that may come first. Only those of the one that does are computed."""
+        """For every rule that may come first. Only those that prove to be needed are computed."""
         full = np.array([reading.table.splits.largest])
         entrants = reading.line_up(self.spec, score, full, estimators).entrants
         names = [self.spec.lead] if self.spec.lead else self._lineup.families
         at_full = {name: Entrant(entrants[name].learner, full, shares_fits=False) for name in names}
         return reading.fits(score, at_full, self.spec.seed)
+
+    def _naive_names(self, lead: str) -> set[str]:
+        """One who chose a model on a naive split would also have tried neighbours, which gain most from it."""
+        return {lead} if self.spec.lead else {lead, Neighbors.name}
 
     def fingerprints(self, *, of_own_models: bool) -> dict[str, str]:
         return {
@@ -148,8 +153,8 @@ class Measurement:
         fitting = range(self._n_exact, self._n_main)
         due = [*fitting, *self.plan.due(self._sums(receipts)).tolist()]
         if self._naive and all(receipts[number] is not None for number in fitting):
-            lead = self.spec.lead or str(self._model_curves(receipts).best)
-            due += [self._n_main + number for number in self._naive.numbers_of(lead)]
+            for name in self._naive_names(self.spec.lead or str(self._model_curves(receipts).best)):
+                due += [self._n_main + number for number in self._naive.numbers_of(name)]
         return due
 
     def findings(self, receipts: Receipts) -> list[Finding]:
@@ -213,8 +218,12 @@ class Measurement:
             "constant_loss": score.baseline(target.take(self._judged)),
         }
         about |= {"target_spread": target.take(self._judged).spread}
-        if self._naive and (naive := self._naive.result(rules[0], receipts[self._n_main :])):
-            about["naive_loss"] = naive.loss
+        if self._naive:
+            results = [
+                self._naive.result(name, receipts[self._n_main :]) for name in self._naive_names(rules[0])
+            ]
+            if losses := [result.loss for result in results if result]:
+                about["naive_loss"] = min(losses)
         curve = curve.assign(schema.dataset_of(about, schema.OF_THE_SCORE))
         if self._lineup.families:
             curve = curve.merge(models.of_families(rules[0]))

@@ -61,7 +61,9 @@ class ModelCurves:
             row[variable].values[0] = np.nan
             row[variable].values[0, ::2] = values.values[0, -4:]
         row.fold_error.values[0] = fits.without_each_fold(estimate) - estimate.loss + self.loss(name)
-        row.sign_of_learning.values[0] = fits.score.sign_of_learning(self.full(name).held_out, fits.owners)
+        held_out = self.full(name).held_out
+        evenly = held_out._replace(weights=held_out.weights / fits.table.splits.emphasis(fits.rows))
+        row.sign_of_learning.values[0] = fits.score.sign_of_learning(evenly, fits.owners)
         row.is_fitted.values[0] = True
 
     def _exact_losses(self, name: str, size: int) -> list[Estimate]:
@@ -94,7 +96,8 @@ class ModelCurves:
     def enter_details(self, row: xr.Dataset, name: str) -> None:
         """What only predictions show. For an exact rule, the skew is scaled to its own standard error."""
         fits, result = self._fits, self.full(name)
-        if error := result.estimate.standard_error(fits.owners):
+        # Ten periods are too few to show a skew.
+        if not fits.table.splits.is_ordered and (error := result.estimate.standard_error(fits.owners)):
             skewness = result.estimate.skew(fits.owners) / error
             if row.is_fitted.item() or not fits.score.grain(fits.table.target.counts):
                 row.score_skew.values[0] = np.nan_to_num(skewness * row.anchor_error_se.values[0, -1])

@@ -86,6 +86,10 @@ class Splits(ABC):
         """Each row's, or -1 if it is never tested."""
         return self.owners % N_MODEL_FOLDS
 
+    def emphasis(self, rows: Integers) -> Floats:
+        """How much each tested row counts towards the score of a fitted model."""
+        return np.ones(len(rows))
+
     def n_tested_folds(self, effective_rows: float) -> int:
         wanted = math.ceil(N_MODEL_FOLDS * _ENOUGH_TESTED / effective_rows)
         return min(max(wanted, _FEWEST_FOLDS), int(self.folds.max()) + 1)
@@ -201,6 +205,10 @@ class ByTime(Splits):
     @cached_property
     def folds(self) -> Integers:
         return self.owners
+
+    def emphasis(self, rows: Integers) -> Floats:
+        """Later periods count more, since their models have nearly as long a history as the next one will."""
+        return (self.owners[rows] + 1.0) ** 2
 
     def n_tested_folds(self, effective_rows: float) -> int:
         return self.n_owners

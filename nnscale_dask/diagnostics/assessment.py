@@ -33,6 +33,7 @@ from .checks import CHECKS, Check, copies, leaks
 from .column_check import check_columns
 from .contrast import first_that_matters
 from .fewer_features import LARGEST_K, fewer_features
+from .marks import with_marks
 from .probe import Probe
 from .scaling import choose_scale
 from .text_columns import terms_of
@@ -53,7 +54,7 @@ class Assessment(NamedTuple):
     @property
     def source_rows(self) -> Integers:
         """Where each row of the reading stands in the user's table."""
-        return self.view.whole.table.survey.used.in_table(self.view.kept[self.reading.table.rows])
+        return self.view.whole.table.survey.used.in_table(self.view.kept[self.reading.whole.rows])
 
     def measurement(self, spec: AssessSpec, estimators: Mapping[str, object] | None = None) -> Measurement:
         return Measurement(self.reading, spec, self.score, estimators, large=self.large, naive=self.naive)
@@ -91,7 +92,8 @@ def view_of(whole: WholeTable, spec: AssessSpec) -> View:
         task = "numbers" if holds_quantities(whole.points, whole.labels) else "classes"
         if (n_values := len(np.unique(whole.labels))) > 2:
             findings.append(TaskGuessed(_target_name(whole), task=task, n_values=n_values))
-    return replace(View.of(whole, TASKS[task or "classes"].of(whole.labels)), findings=tuple(findings))
+    view = replace(View.of(whole, TASKS[task or "classes"].of(whole.labels)), findings=tuple(findings))
+    return with_marks(view, spec)
 
 
 def _target_name(whole: WholeTable) -> str:
@@ -137,15 +139,14 @@ def _with_gaps(view: View, rows: Integers) -> Floats:
     ]
 
 
-def _reading(scaled: Scaled, spec: AssessSpec) -> Reading:
-    view, raw = scaled.view, scaled.view.labelled(spec.seed)
-    table = raw._replace(points=frozen(scaled.scale.apply(raw.points)))
-    terms = terms_of(view, table.rows)
+def features_of(view: View, rows: Integers, points: Floats, spec: AssessSpec) -> Features:
+    """`rows` count among those that are kept, and `points` are theirs, scaled."""
+    terms = terms_of(view, rows)
     if not spec.has_own_models:
-        return Reading(table, Features(table.points, terms=terms))
+        return Features(points, terms=terms)
     from ..io.tables.user_frame import user_frame  # It imports pandas.
 
-    rows, frame = view.kept[table.rows], user_frame(view.whole)
+    rows, frame = view.kept[rows], user_frame(view.whole)
     is_dropped = [
         name in view.dropped or name.partition("[")[0] in view.dropped for name in map(str, frame.columns)
     ]
@@ -156,7 +157,14 @@ def _reading(scaled: Scaled, spec: AssessSpec) -> Reading:
         frame.isetitem(
             position, frame.iloc[np.full(len(rows), frame.iloc[:, position].notna().argmax()), position].array
         )
-    return Reading(table, Features(table.points, _with_gaps(view, rows), frame, terms))
+    return Features(points, _with_gaps(view, rows), frame, terms)
+
+
+def _reading(scaled: Scaled, spec: AssessSpec) -> Reading:
+    view, raw = scaled.view, scaled.view.labelled(spec.seed)
+    table = raw._replace(points=frozen(scaled.scale.apply(raw.points)))
+    is_train_only = np.isin(view.kept[table.rows], view.train_only)
+    return Reading.of(table, features_of(view, table.rows, table.points, spec), is_train_only)
 
 
 def _check_later_rows(table: LabelledPoints) -> None:

@@ -1,6 +1,5 @@
 """From a large file to its lazy points, and to the samples on which it is checked and its models are fitted."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +9,17 @@ from ..curves.target import Target
 from ..findings import checks
 from ..interface import setting
 from ..io.formats.opener import title_of
-from ..io.formats.sampled import SampledSource
 from ..io.formats.source import MOST_VALUES
-from ..io.tables.columns import Columns
 from ..io.tables.encoding import fit_encoding
-from ..io.tables.table import Table, open_table, survey_table
+from ..io.tables.table import Table, open_table
 from ..io.tables.whole import WholeTable, encoded, open_labelled, read_whole
 from ..kernels.runtime.jit import Integers
 from ..pairwise.arrays import MaybeLazy, is_lazy
 from ..specs.curve import AssessSpec
 from .assessment import Assessment, asked_task, assess_table, view_of
 from .data_check import check_classes
+from .marks import ready_for_marks
+from .parts import part_of_table
 from .side_columns import has_repeating_ids
 
 _RUN_ROWS = 200
@@ -75,9 +74,7 @@ def _assess_large(table: Table, spec: AssessSpec) -> Assessment | None:
     used = table.survey.used
 
     def part(rows: Integers) -> WholeTable:
-        columns = Columns(SampledSource(table.columns.source, used.in_table(rows)), spec)
-        own = survey_table(table.title, columns, table.chosen, needs_labels=True, whole=True)
-        return encoded(replace(own, findings=table.findings), encoding, findings)
+        return encoded(part_of_table(table, used.in_table(rows)), encoding, findings)
 
     uniform = sampled_rows(table.survey.n_rows, len(encoding.names), spec.seed)
     rows = _with_rare_labels(table, uniform, spec)
@@ -110,15 +107,19 @@ def _assess_large(table: Table, spec: AssessSpec) -> Assessment | None:
 
 def assess_any(data: object, spec: AssessSpec, *, whole: bool = False) -> Assessment:
     """Of a path or a data frame. `whole` holds it in memory, however large."""
-    source = open_labelled(data, spec, spec.labels)
+    source, spec = ready_for_marks(open_labelled(data, spec, spec.labels), spec, title_of(data))
     needs_all = (
         whole or spec.drop_duplicates or spec.has_own_models or (spec.group, spec.time) != (None, None)
     )
     n_values = sum(column.row_bytes for column in source.columns) // 4  # At most, for floats of either width.
-    if not needs_all and is_large(source.n_rows, int(n_values)):
+    needs_all |= spec.train_only is not None
+    if (spec.pick or not needs_all) and is_large(source.n_rows, int(n_values)):
         table = open_table(source, spec, title_of(data), needs_labels=True)
         n_features = sum(field.width for field in table.choice.features)
-        if is_large(table.survey.n_rows, n_features):
+        if not is_large(table.survey.n_rows, n_features) and len(table.survey.unlabelled_rows):
+            part = part_of_table(table, table.survey.used.in_table(np.arange(table.survey.n_rows)))
+            return assess_table(encoded(part, *fit_encoding(part.choice, part.survey)), spec)
+        if not needs_all and is_large(table.survey.n_rows, n_features):
             if found := _assess_large(table, spec):
                 return found
             if table.n_rows * n_features > MOST_VALUES:

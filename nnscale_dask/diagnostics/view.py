@@ -31,6 +31,7 @@ class View:
     times: Floats | None = None
     findings: tuple[Finding, ...] = ()
     shared: LabelledPoints | None = None  # Its order and splits, if they must be those of other views.
+    train_only: tuple[int, ...] = ()  # Among the whole table's rows.
 
     @classmethod
     def of(cls, whole: WholeTable, target: Target) -> Self:

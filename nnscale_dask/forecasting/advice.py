@@ -10,6 +10,7 @@ import xarray as xr
 from .. import schema
 from ..curves.scores.base import Z_95
 from ..findings.actions import Action, FewerFeatures, LargerK, MoreRows, OtherModel
+from ..findings.picks import PickedRows
 from .stored import today
 from .verdict import HELPS, NO_ERROR, Judgement, Reason
 
@@ -73,7 +74,7 @@ def ranked_actions(row: xr.Dataset, judgement: Judgement, label_cost: float | No
     actions = [action for adviser in ADVISERS for action in adviser(row, judgement) if action.gain > 0]
     if label_cost is not None:
         actions = [
-            replace(own, price=label_cost * own.n_labels if isinstance(own, MoreRows) else 0)
+            replace(own, price=label_cost * own.n_labels if isinstance(own, MoreRows | PickedRows) else 0)
             for own in actions
         ]
     return sorted(actions, key=lambda action: -action.gain)

@@ -9,6 +9,7 @@ from ..io.tables.whole import open_labelled
 from ..specs.base import validated
 from ..specs.curve import AssessSpec
 from ..specs.reading import Column, FileOptions
+from .picks import PickJob
 from .table_curve import TableCurve
 from .text_sets import FeatureSet, read_sets
 
@@ -17,7 +18,8 @@ Sets = Mapping[str, Sequence[Column]]
 
 def _job(assessment: Assessment, spec: AssessSpec, estimators: Mapping[str, object] | None) -> TableCurve:
     measurement = assessment.measurement(spec, estimators)
-    return TableCurve(measurement, assessment.about, assessment.findings, assessment.actions)
+    picks = PickJob(assessment, spec) if spec.pick else None
+    return TableCurve(measurement, assessment.about, assessment.findings, assessment.actions, picks)
 
 
 def assessment_job(
@@ -36,6 +38,8 @@ def comparison_jobs(
     sets = {name: validated(FileOptions, {"features": columns}).features for name, columns in sets.items()}
     if len(sets) < 2 or not all(sets.values()):
         raise ValueError(f"Give at least two sets, each with some columns, with {setting('set')}.")
+    if spec.pick or spec.picks:
+        raise ValueError(f"A comparison picks no rows. Drop {setting('pick')} and {setting('picks')}.")
     if spec.features or len(spec.rules or ()) + bool(spec.model) > 1:
         raise ValueError("A comparison takes one rule, and its features from its sets. Drop the others.")
     source = open_labelled(data, spec, spec.labels)

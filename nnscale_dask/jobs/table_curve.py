@@ -22,6 +22,7 @@ from ..paths import Location, at_once
 from ..report.table.plain_data import data_check
 from ..specs.curve import Question
 from .job import Job, Unit, Work
+from .picks import PickJob
 from .runner import run_units
 
 _METHOD_VERSION = 4  # Raise it when a unit's receipt changes. Units of another version are computed again.
@@ -35,10 +36,12 @@ class TableCurve(Job[xr.Dataset]):
         about: Mapping[str, object] | None = None,
         findings: Sequence[Finding] = (),
         actions: Sequence[Action] = (),
+        picks: PickJob | None = None,
     ) -> None:
         """`about` and `findings` are the table's data check. The `actions` have been tried on it."""
         self.measurement, spec = measurement, measurement.spec
         self._about, self._findings = about or {}, [*findings, *measurement.assumptions()]
+        self._actions, self._picks = actions, picks
         self._question = spec if isinstance(spec, Question) else Question()
         target_of(self._question, type(measurement.score))  # A bad one is refused before the work starts.
         self.attributes = schema.provenance("curve", spec.model_dump(exclude=set(Question.model_fields))) | {
@@ -159,7 +162,13 @@ class TableCurve(Job[xr.Dataset]):
     def finish(self) -> xr.Dataset:
         curve, smaller = self.measurement.measured(self._receipts)
         curve = curve.assign_attrs(self.attributes)
-        if later := self.measurement.findings(self._receipts):
+        later = self.measurement.findings(self._receipts)
+        if self._picks:
+            path, finding, actions = self._picks.run(curve, self.measurement.model_of(curve))
+            records = [action.record() for action in (*self._actions, *actions)]
+            curve.attrs |= {"actions": json.dumps(records), "picks_file": str(path)}
+            later = [*later, finding]
+        if later:
             checked = data_check(self._about, [*self._findings, *later])
             if self._about:
                 curve.attrs["data_check"] = json.dumps(checked)

@@ -25,3 +25,7 @@ def significant(value: float, digits: int = 3) -> str:
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def money(amount: float) -> str:
+    return significant(amount) if amount >= 100 else f"{amount:,.2f}"

@@ -118,7 +118,7 @@ COMPARED = {
 ROW_SCORES = {
     "label": Variable(("row",), "the label as given"),
     "suspicion": Variable(("row",), "from 0 to 1; higher where the label is likelier wrong"),
-    "suggested": Variable(("row",), "the label that the row's neighbours vote for"),
+    "suggested": Variable(("row",), "the label that neighbours and a model expect"),
     "value": Variable(("row",), "Shapley value of the row for k-NN"),
 }
 LOSSES = Variable(

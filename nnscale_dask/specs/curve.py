@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..interface import setting
+from ..paths import as_path
 from ..rules import OwnRule, parse_rule
 from .base import Settings, Sizes
 from .reading import Column, InputPath, LabelledOptions, ScaleName
@@ -105,6 +106,12 @@ def as_target(given: object) -> float | None:
     )
 
 
+def _csv_path(location: str) -> str:
+    if not location.lower().endswith(".csv"):
+        raise ValueError(f"Picks are written to a .csv file, but got {location}.")
+    return str(as_path(location))
+
+
 class Question(Settings):
     """What is asked of a finished curve. It changes no measurement."""
 
@@ -117,6 +124,16 @@ class Question(Settings):
         None, description="Say how much data reaches this value of the score, such as an AUC of 0.9."
     )
     label_cost: float | None = Field(None, gt=0, description="The price of one label, to put on the advice.")
+    pick: int | None = Field(None, ge=1, description="Choose this many of the unlabelled rows to label next.")
+    picks: Annotated[str, AfterValidator(_csv_path)] | None = Field(
+        None, description="The CSV file for those rows. Labels that are typed into it count in the next run."
+    )
+
+    @model_validator(mode="after")
+    def _picks_have_a_file(self) -> Self:
+        if self.pick and not self.picks:
+            raise ValueError(f"Name a file for the rows, as in {setting('picks', 'picks.csv')}.")
+        return self
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
@@ -139,6 +156,9 @@ class AssessSpec(Question, CurveSpec, LabelledOptions):
     )
     time: Column | None = Field(
         None, description="Test only on rows that are later in this column, or in file-order."
+    )
+    train_only: Column | None = Field(
+        None, description="Rows with a 1 in this column train but are never tested. By default, train_only."
     )
     independent: bool = Field(
         False, description="Take the rows as independent: look for no groups, copies or order."

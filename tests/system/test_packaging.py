@@ -53,7 +53,7 @@ def test_every_option_has_help_and_paths_complete(tmp_path):
 def test_the_manual_names_every_variable():
     from nnscale_dask import schema
 
-    manual = (ROOT / "docs/store.md").read_text() + (ROOT / "docs/advice.md").read_text()
+    manual = "".join((ROOT / "docs" / name).read_text() for name in ("store.md", "advice.md", "rows.md"))
     named = set(re.findall(r"`(\w+)`", manual))
     named |= {f"{name}_se" for name in re.findall(r"`(\w+)` ±", manual)}
     named |= {f"{name}_{end}" for name in re.findall(r"`(\w+)` ↔", manual) for end in ("low", "high")}

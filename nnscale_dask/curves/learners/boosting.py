@@ -121,7 +121,7 @@ def _by_scikit_learn(
                 .staged_decision_function(queries)
             )
         kept = [stage for count, stage in enumerate(stages, 1) if count in shape.stops]
-    return (stage[:, 0] if objective == "binary" else stage for stage in kept)
+    return (stage.ravel() if objective == "binary" else stage for stage in kept)
 
 
 class Boosting(Learner):

@@ -6,6 +6,7 @@ from functools import partial
 from ...specs.reading import ReadOptions
 from ..formats.opener import open_source, reading, title_of
 from ..formats.source import Column, Kind, Raw, Reader, Role, Source
+from ..formats.wrapped import Wrapped
 from .columns import Columns
 
 _NAME = "the labels file"
@@ -18,11 +19,11 @@ def _read(own: Reader, labels: Reader, place: int) -> list[Raw]:
     return raws
 
 
-class WithLabels(Source):
+class WithLabels(Wrapped):
     """The labels are the file's declared ones, or else its last column."""
 
     def __init__(self, source: Source, location: object, title: str) -> None:
-        self._source = source
+        super().__init__(source)
         self._labels = open_source(location, ReadOptions(encoding=source.encoding))
         with reading(title_of(location)):
             columns = Columns(self._labels, ReadOptions())
@@ -41,20 +42,6 @@ class WithLabels(Source):
             *(own._replace(role=Role.NOTE) if own.role is Role.TARGET else own for own in source.columns),
             Column(_NAME, kind, Role.TARGET, n_classes=column.n_classes, is_spelt=column.is_spelt),
         ]
-        self.n_rows = source.n_rows
-        self.findings = source.findings
-        self.has_header = source.has_header
-        self.integer_labels = source.integer_labels
-        self.is_lazy = source.is_lazy
-
-    def edges(self, most_rows: int) -> list[int]:
-        return self._source.edges(most_rows)
-
-    def can_seek(self, row: int) -> bool:
-        return self._source.can_seek(row)
-
-    def decimal_mark(self) -> str | None:
-        return self._source.decimal_mark()
 
     def reader(
         self, start: int, stop: int, positions: Sequence[int], as_text: Collection[int] = ()

@@ -3,10 +3,11 @@
 from functools import singledispatch
 
 from ...findings.actions import Action, FewerFeatures, LargerK, MoreRows, OtherModel
+from ...findings.picks import PickedRows
 from ...forecasting.answer import Answer
 from ...interface import setting
 from ...io.formats.names import grouped
-from ..numbers import counted, significant
+from ..numbers import counted, money
 from .spelling import change, title_of, unit_of, with_unit
 
 
@@ -19,6 +20,11 @@ def _what(action: Action, answer: Answer) -> str:
 def _more_rows(action: MoreRows, answer: Answer) -> str:
     how = "of history" if answer.left_out == "periods" else "at random"
     return f"Label {counted(action.count, f'more {unit_of(answer)}')} {how}, which doubles the data"
+
+
+@_what.register
+def _picked_rows(action: PickedRows, answer: Answer) -> str:
+    return f"Label the {counted(action.n_labels, 'picked row')} in place of as many random ones"
 
 
 @_what.register
@@ -36,10 +42,6 @@ def _fewer_features(action: FewerFeatures, answer: Answer) -> str:
     return (
         f"Keep {len(action.columns)} of the {action.n_columns} columns ({', '.join(grouped(action.columns))})"
     )
-
-
-def money(amount: float) -> str:
-    return significant(amount) if amount >= 100 else f"{amount:,.2f}"
 
 
 def action_sentence(action: Action, answer: Answer) -> str:

@@ -12,9 +12,9 @@ from ...forecasting.verdict import GUESSING, Reason
 from ...schema import FORECAST_FACTORS
 from ..findings.brief import changes
 from ..findings.words import in_words
-from ..numbers import counted, percent, rounded
+from ..numbers import counted, money, percent, rounded
 from . import decision
-from .advice import action_sentence, money
+from .advice import action_sentence
 from .plain_words import in_plain_words
 from .spelling import an, spelt, title_of, unit_of, with_range
 
