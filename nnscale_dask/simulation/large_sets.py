@@ -67,9 +67,8 @@ class _WindowMoments(Density):
         (moments,) = references.columns
 
         def search(queries: Queries) -> Arrays:
-            logs = window_means.log_window_sums(
-                self.cell, references.points, moments, queries.points, NO_ROWS, 1
-            )
+            points, asked = (own.points.astype(np.float64, copy=False) for own in (references, queries))
+            logs = window_means.log_window_sums(self.cell, points, moments, asked, NO_ROWS, 1)
             return logs, np.tile(moments.sum(axis=0), (len(logs), 1))
 
         return search

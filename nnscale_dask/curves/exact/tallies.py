@@ -188,7 +188,8 @@ class NumberTally(Tally):
 
     def traits(self, counts: Integers, judged: Integers) -> dict[str, float]:
         """Rates of mistakes mean nothing here."""
-        return dict.fromkeys(("twin_error", "nearest_error", "distinct_error", "best_vote_error"), np.nan)
+        rates = "twin_error", "nearest_error", "distinct_error", "best_vote_error"
+        return {"n_classes": 0, **dict.fromkeys(rates, np.nan)}
 
 
 TALLIES: dict[str, type[Tally]] = {tally.task: tally for tally in (ClassTally, NumberTally)}

@@ -95,9 +95,8 @@ def _fellows(groups: Integers, queries: Integers) -> Integers:
     sizes = np.bincount(groups)[groups[queries], None]
     starts = np.searchsorted(groups[order], groups[queries])[:, None]
     steps = np.arange(1, VOTES[-1] + 1)
-    return np.where(
-        steps < sizes, order[starts + (np.argsort(order)[queries][:, None] - starts + steps) % sizes], -1
-    )
+    places = (starts + (np.argsort(order)[queries][:, None] - starts + steps) % sizes).astype(np.int64)
+    return np.where(steps < sizes, order[places], -1)
 
 
 def _tightened(view: View, grouping: _Grouping) -> View:

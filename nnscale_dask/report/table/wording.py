@@ -107,6 +107,8 @@ class Wording:
             " and ".join(reason for kind, reason in reasons.items() if kind in kinds) or "counts every repeat"
         )
         naive = spelt(self._score, self.answer.naive)
+        if self._lead.score.low <= self.answer.naive <= self._lead.score.high:
+            return [f"A plain random split would show {an(self._score)} of {naive}, which is about the same."]
         return [f"A plain random split would show {an(self._score)} of {naive}, which misleads: it {why}."]
 
     def assumptions(self) -> list[str]:
