@@ -250,3 +250,24 @@ def test_a_users_regressor_gets_the_pool_as_a_frame(tmp_path, monkeypatch):
     assert picks.pick_reason.str.contains("say from").all()
     # A line is least sure far from the centre, whose squared distance has a mean and a deviation of 2.
     assert np.mean(np.sum(X[picks.row] ** 2, axis=1)) > 2 + 3 * 2 / 30**0.5
+
+
+@pytest.mark.slow
+def test_sentences_are_picked_and_their_typed_labels_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(of_table, "replay", lambda *_: Worth(0.2, 0.1, 0.3))
+    rng = np.random.default_rng(0)
+    words = np.array(["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(60)])
+    drawn = rng.integers(60, size=(900, 9))
+    leads = 2 * np.sum(drawn < 30, axis=1) - 9
+    labels, texts = np.where(leads > 0, "good", "bad"), [f"= {' '.join(own)}" for own in words[drawn]]
+    frame = pd.DataFrame({"text": texts, "y": pd.Series(labels).mask(np.arange(900) >= 200)})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    options = {"model": "logistic", "pick": 100, "picks": tmp_path / "p.csv"}
+    nn.assess(tmp_path / "t.csv", "y", **options)
+    picks = pd.read_csv(tmp_path / "p.csv")
+    assert picks.text.tolist() == [f"'{texts[row]}" for row in picks.row]
+    assert abs(leads[picks.row]).mean() < abs(leads).mean() - 3 * abs(leads).std() / 10
+    picks.assign(y=labels[picks.row]).to_csv(tmp_path / "p.csv", index=False)
+    second = nn.assess(tmp_path / "t.csv", "y", **options)
+    assert second.n_rows == 200
+    assert "given here: 100 rows" in json.dumps(second.summary())
