@@ -18,6 +18,7 @@ from .metrics import Space
 from .routes import DirectScan, Request, Route, ScreenedScan, TreeSearch
 
 _FEW_FEATURES, MANY_FEATURES = 6, 24
+_LEAST_WORK_FOR_CELLS = 1e9  # Values times queries. Less work does not repay a look for clusters.
 _ORDINARY_EXPONENT = 300  # Squares of numbers beyond 2 to this power may need the slow, careful distance.
 
 _Choice = tuple[Route, float]  # With a query's cost.
@@ -159,7 +160,7 @@ class NeighborIndex:
         hopes = self._hopeful_screen_costs(request, n_queries, self._cells)
         if (
             n_features > MANY_FEATURES
-            and self.reference.size > 1e6
+            and self.reference.size * max(n_queries, 1000) > _LEAST_WORK_FOR_CELLS
             and min(hopes.values(), default=np.inf) < best_cost
         ):
             self._cells = self._cells or find_cells(self.reference, n_queries)

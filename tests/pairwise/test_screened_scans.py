@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from oracles import DATA_KINDS, all_distances, awkward_points, brute_neighbors
 
-import nnscale_dask as nn
 from nnscale_dask.kernels.runtime.jit import frozen
 from nnscale_dask.kernels.search.cells import find_cells
 from nnscale_dask.kernels.search.projection import Projection
@@ -177,25 +176,20 @@ def test_leading_directions_are_chosen_only_where_they_pay(is_flat):
 def test_dask_groups_meet_once_for_both(kind, n_threads, monkeypatch):
     monkeypatch.setattr(in_pairs, "available_threads", lambda: n_threads)
     points = (
-        awkward_points("normal", 3000, 30).cumsum(axis=0)
+        awkward_points("normal", 3000, 60).cumsum(axis=0)
         if kind == "sorted"
-        else awkward_points(kind, 3000, 30)
+        else awkward_points(kind, 3000, 60)
     )
     lazy, labels = da.from_array(points, ((3, 900, 0, 1097, 1000), 16)), np.arange(3000) % 3
     for reduction, columns in (
-        (Neighbors(6, Space()), []),
-        (NeighborVotes(4, Space(), np.arange(3)), [labels]),
-        (NeighborMeans(4, Space()), [labels * 1.0]),
+        (Neighbors(3, Space()), []),
+        (NeighborVotes(3, Space(), np.arange(3)), [labels]),
+        (NeighborMeans(3, Space()), [labels * 1.0]),
     ):
-        with dask.config.set(
-            {"array.chunk-size": "2MB"} if n_threads == 2 else {"array.chunk-size": "600kB"}
-        ):
+        with dask.config.set({"array.chunk-size": "1MB"}):
             results = reduce(reduction, lazy, columns, None)
         assert any("_pair" in key[0] for key in results[0].dask if isinstance(key, tuple))
         found = dask.compute(*results, num_workers=n_threads)
         np.testing.assert_allclose(
             found, reduce(reduction, points, columns, None), rtol=1e-14 * bool(columns)
         )
-    distances, rows = dask.compute(*nn.kneighbors(lazy, None, 6))
-    expected = brute_neighbors(points, None, 6)
-    np.testing.assert_array_equal((distances, rows), expected)

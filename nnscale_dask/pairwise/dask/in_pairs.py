@@ -91,20 +91,18 @@ class InPairs(NamedTuple):
 
 
 def plan_pairs(reduction: Reduction, reference: Matrix, chunk_bytes: int) -> InPairs | None:
-    """None unless a screen is likely to do the search, and there are rows enough for every thread."""
+    """None unless a screen is likely to do the search, and large groups can keep every thread busy."""
     n_rows, n_features = reference.shape
     if not isinstance(reduction, Neighbors) or reduction.space.period is not None:
         return None
     if n_features <= MANY_FEATURES or not usable_screens(n_features, reduction.space.power):
         return None
-    n_threads = available_threads()
-    most_rows = min(
-        group_rows(reference, chunk_bytes),
-        batch_rows(reduction, 0, chunk_bytes // 16),  # A task holds two groups' states, and their shortlists.
-        n_rows if n_threads == 1 else n_rows // (2 * n_threads),
-    )
-    return (
-        InPairs(reduction, joined_chunks(row_chunks(reference), most_rows))
-        if most_rows >= FEWEST_MUTUAL
-        else None
-    )
+    usual_rows, n_threads = group_rows(reference, chunk_bytes), available_threads()
+    # A task holds two groups' states and shortlists.
+    most_rows = min(usual_rows, batch_rows(reduction, 0, chunk_bytes // 8))
+    if n_threads > 1:
+        most_rows = min(most_rows, n_rows // (2 * n_threads))
+    # Where clusters or a tree rule out most pairs, the work grows with the number of groups.
+    if most_rows < max(FEWEST_MUTUAL, min(usual_rows, n_rows) // 2):
+        return None
+    return InPairs(reduction, joined_chunks(row_chunks(reference), most_rows))
