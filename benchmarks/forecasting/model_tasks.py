@@ -61,15 +61,22 @@ def weaker_embedding(rng, task):
     )
 
 
-def clusters(rng):
-    """Many classes in topics, each with a few modes, on the unit sphere."""
+def clusters(rng, twin_share=0.0):
+    """Many classes in topics, each with a few modes, on the unit sphere. Some may have a twin that nearly coincides."""
     n_rows, width = int(_log_uniform(rng, 4000, 12_000)), int(_log_uniform(rng, 24, 96))
     n_classes, n_modes = int(_log_uniform(rng, 12, 140)), rng.integers(1, 8)
     labels = rng.choice(n_classes, n_rows, p=rng.dirichlet(np.full(n_classes, rng.choice([2, 30]))))
     topics = rng.normal(size=(n_classes, width))[rng.integers(n_classes // 4, size=n_classes)]
     centres = topics + np.exp(0.4 * rng.normal(size=(n_classes, 1))) * rng.normal(size=(n_classes, width))
     modes = centres[:, None] + rng.uniform(0.2, 1) * rng.normal(size=(n_classes, n_modes, width))
-    spreads = rng.uniform(0.9, 2) * (width / 50) ** 0.4 * np.exp(0.25 * rng.normal(size=(n_rows, 1)))
+    twins = np.arange(1, int(twin_share * n_classes), 2)
+    modes[twins] += 0.85 * (modes[twins - 1] - modes[twins])
+    spreads = (
+        rng.uniform(0.9, 2)
+        * (width / 50) ** 0.4
+        * (1 - twin_share)
+        * np.exp(0.25 * rng.normal(size=(n_rows, 1)))
+    )
     points = modes[labels, rng.integers(n_modes, size=n_rows)] + spreads * rng.normal(size=(n_rows, width))
     points *= (np.arange(width) + 5) ** -rng.uniform(0, 0.6)
     is_wrong = rng.random(n_rows) < rng.choice([0, 0.02, 0.06])

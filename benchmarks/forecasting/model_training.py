@@ -91,5 +91,9 @@ def targets_of(trials):
 
 def calibrated(targets, recipe=RECIPE):
     """The model, and by fold one that has not seen it."""
-    model, folds = training.calibrated(targets, targets.take(targets.source == "real"), recipe)
+    # Real tables of many classes are too few to scale their bands alone.
+    has_many_classes = (targets.evidence.kind == MODEL_KINDS.index("many classes")) & (targets.fold > 0)
+    model, folds = training.calibrated(
+        targets, targets.take((targets.source == "real") | has_many_classes), recipe
+    )
     return model, {fold: fit for fold, (_, fit) in enumerate(folds, 1)}

@@ -29,11 +29,21 @@ BEST, OWN = "best", "own:model"
 _MOST_TRAINED, _MOST_HELD_OUT, _HELD_OUT_SHARE = 12_000, 5000, 0.3
 _FEWEST_ROWS, _FEWEST_GROUPS, _FEWEST_RARE, _MOST_SAMPLED = 80, 20, 6, 4000
 _OTHER_SCORES = ("balanced", "log-loss", "f1", "average-precision")
-_N_GENERATED, _N_WEAKER = 25, 7
+_N_GENERATED, _N_WEAKER, _N_TWINS = 25, 7, 24
 # To save time. Most have very many classes or features.
 _LEFT_OUT = ["MplsStops", "countymurders", "hiva", "mnist5k", "fashion_pca50", "photo_pixels", "tate_medium"]
 _MADE_RARE = (
-    ["letter", "diamonds", "bikeshare", "storms", "adult", "grid_stability", "casp", "pendigits", "nlswork", "TV16", "NOxEmissions"]
+    "letter",
+    "diamonds",
+    "bikeshare",
+    "storms",
+    "adult",
+    "grid_stability",
+    "casp",
+    "pendigits",
+    "nlswork",
+    "TV16",
+    "NOxEmissions",
 )
 
 
@@ -198,6 +208,7 @@ def all_keys():
         *(("rare", name, 0) for name in _MADE_RARE),
         *(("intents", name, number) for name in intents.NAMES for number in range(4)),
         *(("weaker", "clinc150", number) for number in range(_N_WEAKER)),
+        *(("twins", f"twins {number}", 0) for number in range(_N_TWINS)),
         *(("generated", "", number) for number in range(_N_GENERATED)),
         *(("generated-numbers", "", number) for number in range(_N_GENERATED // 2)),
     ]
@@ -207,6 +218,8 @@ def _task(rng, kind, name, number, intents_folder):
     """Its source, and itself."""
     if kind.startswith("generated"):
         return "generated", model_tasks.generated(rng, kind == "generated-numbers")
+    if kind == "twins":
+        return "generated", model_tasks.clusters(rng, rng.uniform(0.05, 0.45))
     if kind == "numbers":
         return "real", Task(*corpus.load_numbers(name))
     if kind in ("intents", "weaker"):
@@ -233,9 +246,12 @@ def of_key(key, intents_folder=None):
         growths = [8, 8, 32]
     # Among embeddings of many classes trees are far behind, and they would take nearly all the time.
     treeless = mock.patch.object(BoostedClasses, "suits", return_value=False)
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        with treeless if task.is_embedding else nullcontext():
-            return record_of(rng, source, name, task, growths)
+    with (
+        threadpool_limits(1),
+        warnings.catch_warnings(action="ignore"),
+        treeless if task.is_embedding else nullcontext(),
+    ):
+        return record_of(rng, source, name, task, growths)
 
 
 def _kept(folder, intents_folder, key):

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from nnscale_dask.api.neighbors import kneighbors
 from nnscale_dask.curves.arrays import measurement_of_arrays
-from nnscale_dask.curves.exact import levels
+from nnscale_dask.curves.exact import levels, tallies
 from nnscale_dask.forecasting.bands import top_of
 from nnscale_dask.forecasting.signals import Curve
 from nnscale_dask.pairwise.metrics import Space
@@ -55,7 +55,10 @@ def _tops(points, labels, groups, ks, score):
     n_owners = len(labels) if groups is None else len(np.unique(groups))
     spec = CurveSpec(rules=[f"{k}-NN" for k in ks], n_samples=[n_owners - 1], score=score)
     # Drawn votes are quicker than exact ones, and the back-test is of no use here.
-    with mock.patch.multiple(levels, _MOST_EXACT_STEPS=0, _SMALLEST_BACK_TEST=np.inf):
+    with (
+        mock.patch.object(tallies, "_MOST_EXACT_STEPS", 0),
+        mock.patch.object(levels, "_SMALLEST_BACK_TEST", np.inf),
+    ):
         measurement = measurement_of_arrays(points, labels, groups, spec, {})
     curve, _ = measurement.measured([task.measure(*task.inputs) for task in measurement.tasks])
     return [top_of(curve.isel(rule=at, n_features=0)) for at in range(len(ks))]

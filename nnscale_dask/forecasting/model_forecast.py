@@ -23,6 +23,7 @@ SORT_OF = {
     "best-NN": NEIGHBORS,
     "boosting": TREES,
 }
+_SURE_Z = 3.3  # Today's loss is above that end of its interval once in two thousand times.
 _TOP, _EIGHTH = slice(-4, None), slice(4)  # Of the halvings.
 
 
@@ -92,6 +93,8 @@ def with_todays_doubt(band: Floats, row: xr.Dataset, confidence: float) -> Float
     centre = np.minimum(band[0], loss)
     share_left = centre / loss if loss else np.ones_like(centre)
     lows = np.minimum(band[1], share_left * low)
+    if np.isfinite(score_of(row).worst):  # More rows do no harm, unless they bring heavier tails.
+        band = np.minimum(band, interval_of(row, _SURE_Z)[1])
     floor = min(float(row.get("bayes_error_low", 0)), low)  # It will raise the lower end.
     highs = np.max(
         [band[2], centre + share_left * (high - loss), np.maximum(lows, floor) + high - low], axis=0

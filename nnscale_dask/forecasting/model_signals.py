@@ -149,6 +149,8 @@ def read_model(curve: ModelCurve) -> Evidence:
         agreed_ahead,
         np.sqrt(so_far * fall),
         agreed if has_numbers else 0,
+        # A curve is steep for a while as classes get their first rows.
+        agreed * np.sqrt(neighbors.n_classes / (curve.size * neighbors.rows_per_group)),
         fall,
         values[-2] - today,
         *(agreed_ahead if named == sort else 0 for sort in (LINEAR, TREES, "own")),

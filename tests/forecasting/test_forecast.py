@@ -40,7 +40,7 @@ def test_samples_needed_inverts_the_forecast_and_admits_its_limits():
     flat = curve_of(GaussianPair(), 3000, 1)
     assert [nn.samples_needed(flat, error).verdict for error in (0.02, 0.19)] == [
         "probably unreachable",
-        "cannot tell",
+        "may be reachable",
     ]
     with pytest.raises(ValueError, match="rate from 0 up to 1"):
         nn.samples_needed(curve, error=5)
