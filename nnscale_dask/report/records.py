@@ -10,5 +10,7 @@ if TYPE_CHECKING:
 
 def records(dataset: xr.Dataset, dims: tuple[str, ...]) -> list[dict[str, Any]]:
     """The variables over exactly `dims`, a row each, with None for NaN."""
-    frame = dataset[[name for name in dataset if dataset[name].dims == dims]].to_dataframe(dims).reset_index()
+    names = [name for name in dataset if dataset[name].dims == dims]
+    # A store lists its variables in no fixed order.
+    frame = dataset[names].to_dataframe(dims).sort_index(axis="columns").reset_index()
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
