@@ -139,7 +139,8 @@ def test_a_deployed_curve_says_what_the_command_says_and_writes_the_report(stack
     assert_same_stores("plain.zarr", "deployed.zarr")
     answer = {artifact["key"]: artifact["data"] for artifact in of_run(api, "artifacts", run)}["answer"]
     shown = re.sub(r"\\(.)", r"\1", answer)  # Without Markdown's escapes.
-    assert [sentence for sentence in json.loads(out)["summary"] if sentence not in shown] == []
+    for sentence in json.loads(out)["summary"]:
+        assert sentence.replace("--keep", "the Keep field") in shown
     assert all(
         text in answer for text in ("120 unlabelled rows", r"\<b\>id", "the Keep field", "deployed.zarr.html")
     )
