@@ -10,7 +10,7 @@ from ..kernels.runtime.jit import Floats
 from .floor import bayes_error_bounds
 from .model_forecast import model_back_test, model_band
 from .network import CALIBRATED_GROWTHS, CALIBRATED_LEVEL, extrapolate
-from .signals import Curve, read
+from .signals import Curve, read, signals_of
 from .stored import as_current, interval_of, score_of, today
 from .verdict import CANNOT_TELL, GUESSING, Reason, has_missed_back_test, judge
 
@@ -48,11 +48,7 @@ def top_of(row: xr.Dataset) -> Curve:
     if "anchor_samples" not in row:
         return Curve(sizes, errors, standard_errors[-1], sizes[-1], _K_OF_OTHER_MODELS)
     is_top, k = np.isin(sizes, row.anchor_samples), row.n_neighbors.item()
-    signals = None
-    if np.isfinite(k) and "row_signal" in row and np.isfinite(row.row_signal.values).all():
-        signals = np.append(
-            row.row_signal.values, [row.intrinsic_dimension.item(), row.best_vote_error.item()]
-        )
+    signals = signals_of(row) if np.isfinite(k) else None
     has_groups = row.attrs["left_out"] == "groups"
     return Curve(
         sizes[is_top],

@@ -138,7 +138,14 @@ class Boosting(Learner):
     def stages(self, lesson: Lesson, values: Floats, objective: str, n_outputs: int) -> Iterator[Floats]:
         """The trees' sums for the tested rows, after each stage."""
         points, queries = lesson.with_narrow_prose()
-        job = points, values, queries, objective, Shape.of(len(points), points.shape[1], n_outputs), lesson.seed
+        job = (
+            points,
+            values,
+            queries,
+            objective,
+            Shape.of(len(points), points.shape[1], n_outputs),
+            lesson.seed,
+        )
         return _by_lightgbm(library, *job) if (library := _lightgbm()) else _by_scikit_learn(*job)
 
 

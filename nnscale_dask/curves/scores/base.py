@@ -82,6 +82,7 @@ class Score(ABC):
     # Neighbour ranks give two losses exactly. This is the one that is this score, or that goes best with it.
     exact_loss: ClassVar[int] = 0
     is_exact: ClassVar[bool] = False
+    tail_reach: ClassVar[float] = 1  # The loss's true skew over that which a sample shows.
     for_checks: ClassVar[str]  # A score like it that no single row can sway.
     constant_title: ClassVar[str] = "Always naming the largest class"
 
@@ -120,7 +121,10 @@ class Score(ABC):
             return 0, cls.worst
         shift = z**2 * skew / 2
         margin = float(np.hypot(z * standard_error, shift))
-        above = max(margin + max(shift, 0), UNSEEN_MISTAKES * grain * z / Z_95)
+        reach = cls.tail_reach * shift
+        above = max(
+            float(np.hypot(z * standard_error, reach)) + max(reach, 0), UNSEEN_MISTAKES * grain * z / Z_95
+        )
         below = max(margin - shift, z * standard_error)
         return max(0, loss - below), min(cls.worst, loss + above)
 

@@ -45,6 +45,7 @@ class Residual(Score):
 class Rmse(Residual):
     name = "rmse"
     title = "RMSE"
+    tail_reach = 2  # A sample seldom has the largest misses. docs/forecast.md gives the coverage.
     constant_title = "Always predicting the mean"
 
     def estimate(self, held_out: HeldOut) -> Estimate:
