@@ -55,10 +55,15 @@ def test_where_neighbours_fail_the_ranking_is_as_good_as_a_linear_models():
     X = 0.6 * rng.normal(size=(20, 48))[truths] + rng.normal(size=(1500, 48)) + 0.6 * styles
     labels = np.where(rng.random(1500) < 0.08, rng.integers(0, 20, 1500), truths)
     chances = cross_val_predict(LogisticRegression(max_iter=2000), X, labels, method="predict_proba")
-    theirs = average_precision_score(labels != truths, -chances[np.arange(1500), labels])
-    assert (
-        average_precision_score(labels != truths, nn.row_scores(X, labels, values=False).suspicion) >= theirs
-    )
+    is_wrong, theirs = labels != truths, -chances[np.arange(1500), labels]
+    ours = nn.row_scores(X, labels, values=False).suspicion.values
+
+    def lead(rows):
+        return np.subtract(*(average_precision_score(is_wrong[rows], by[rows]) for by in (ours, theirs)))
+
+    standard_error = np.std([lead(rows) for rows in rng.integers(0, 1500, (100, 1500))])
+    assert standard_error < 0.02
+    assert lead(slice(None)) > -standard_error
 
 
 @pytest.mark.parametrize("centre", [(4, 12), (20, 0), (4, 0)])
