@@ -2,6 +2,7 @@
 
 from ...curves.splits import FEWEST
 from ...findings.actions import Action, FewerFeatures, LargerK, OtherModel
+from ...findings.picks import PickedRows
 from ...forecasting.answer import Answer, Need
 from ...forecasting.bands import LIKELY, REACHED, UNLIKELY
 from ...forecasting.verdict import HELPS, Reason
@@ -101,5 +102,7 @@ def first_step(answer: Answer) -> str:
     if need and need.verdict == UNLIKELY:
         return f"{_BETTER_COLUMNS} Otherwise, ease the target."
     if answer.verdict == HELPS and answer.actions:
-        return action_sentence(answer.actions[0], answer)
+        # Picks are an action only if they beat random rows, and their count is the user's budget.
+        picks = [action for action in answer.actions if isinstance(action, PickedRows)]
+        return action_sentence((picks or answer.actions)[0], answer)
     return _BETTER_COLUMNS
