@@ -243,6 +243,9 @@ def _plot(curve: xr.Dataset, ax: Axes) -> float:
     ax.set(xscale="log")
     for row, look in rows:
         _draw(ax, row, look, _held_limit(row) if shows_excess else None)
+    smallest, largest = ax.dataLim.intervalx
+    if np.isclose(smallest, largest):  # Matplotlib cannot put margins around one size on a log axis.
+        ax.update_datalim([(smallest / 2, 1), (largest * 2, 1)], updatey=False)
     ax.autoscale_view()
     _label_heights(ax, curve, shows_excess=shows_excess)
     if score:

@@ -14,7 +14,7 @@ done
 
 version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')
 pins=$("$python" -c 'import sys, importlib.metadata as m; print(*(f"{p}=={m.version(p)}" for p in sys.argv[1:]))' \
-    lazy-loader llvmlite numba numpy pytest scipy)
+    lazy-loader llvmlite locket numba numpy pytest scipy)
 if [[ ! -f $folder/installed || $(<"$folder/installed") != "$version $pins" ]]; then
     rm -rf "$folder/python" "$folder/packages"
     CONDA_OVERRIDE_GLIBC=2.28 micromamba create --quiet --yes --no-pyc --prefix "$folder/python" \

@@ -203,7 +203,7 @@ def test_too_small_a_disk_is_refused_before_any_work(nnscale, small_parts, monke
 KILLED = """
 import os, sys
 from nnscale_dask.jobs import exchange, queries
-from nnscale_dask.pairwise import cutting
+from nnscale_dask.pairwise.dask import cutting
 from nnscale_flows.cli import main
 
 queries._CHUNK_BYTES, cutting.FEWEST_ROWS = 60_000, 0
