@@ -99,6 +99,8 @@ def saved_units(store):
 def assert_nothing_wrong(store, undisturbed):
     partial, whole = Store(store).load(), Store(undisturbed).load()
     name = "distance" if "distance" in whole else "error"
+    if "rule" in whole.dims:  # The best model joins the rules only at the end.
+        whole = whole.sel(rule=partial.rule)
     is_known = partial[name].notnull().values
     np.testing.assert_array_equal(partial[name].values[is_known], whole[name].values[is_known])
 

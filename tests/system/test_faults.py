@@ -74,7 +74,7 @@ def test_a_newer_format_is_refused_by_name(nnscale, commands):
     Store("a.zarr").set_attributes({"format_version": 7})
     before = snapshot(".")
     for arguments in (("status", "a.zarr"), (*commands["neighbors"], "-o", "a.zarr")):
-        assert "has store format 7, and this release knows format 2" in nnscale(*arguments)[2]
+        assert "has store format 7, and this release knows format 3" in nnscale(*arguments)[2]
     assert snapshot(".") == before
 
 
@@ -145,7 +145,7 @@ def test_a_writer_on_another_host_is_refused_until_it_falls_silent(tmp_path, mon
     store = Store(tmp_path / "a.zarr")
     with ExitStack() as resources:
         with monkeypatch.context() as patch:
-            patch.setattr(lease, "_this_host", lambda: "elsewhere")
+            patch.setattr(lease, "_this_host", lambda: "0ff")
             theirs = store.lock(resources)
         with pytest.raises(ValueError, match="Another run"):
             store.lock(resources)

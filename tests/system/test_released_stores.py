@@ -112,7 +112,7 @@ def test_answers_of_an_earlier_reader_are_computed_again(nnscale, command_stores
 
 def test_a_released_study_still_has_its_report(nnscale, stores):
     assert nnscale("report", stores / "study.zarr", "-o", "page.html")[0] == 0
-    assert "More data helps 1-NN" in Path("page.html").read_text()
+    assert "More data helps all 4 cases" in Path("page.html").read_text()
 
 
 FORMAT_2 = {
@@ -131,7 +131,7 @@ def test_a_curve_of_format_2_opens_whole_and_keeps_its_answer(nnscale, tmp_path,
     released, answer = json.loads(Path(f"{name}.json").read_text()), answer_of(curve)
     assert curve.attrs["format_version"] == 2
     assert answer.verdict == released["verdict"]
-    assert answer.lead.score[1:] == pytest.approx((released["score_low"], released["score_high"]))
+    assert answer.lead.score_95[1:] == pytest.approx((released["score_low"], released["score_high"]))
     assert nn.bayes_error_bounds(curve).high >= released["bayes_error_high"] - 1e-9
     if answer.has_forecast:
         eightfold = released["forecast"][6]

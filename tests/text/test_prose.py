@@ -83,7 +83,7 @@ def test_a_fit_learns_nothing_from_the_texts_that_it_is_not_trained_on():
     products = []
     for own in (frame, changed):
         assessment = assess_any(own, AssessSpec(target="mood", independent=True))
-        (table, features), places = assessment.reading, np.argsort(assessment.source_rows)
+        (table, features, _), places = assessment.reading, np.argsort(assessment.source_rows)
         lesson = Lesson(
             features, places[:60], places[60:70], table.target.take(places[:60]), assessment.score, 0
         )
