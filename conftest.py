@@ -14,7 +14,7 @@ from transcripts import run_transcript
 TUTORIALS = "docs/tutorials/*.md"
 
 os.environ.setdefault("MPLBACKEND", "agg")
-# Started in a shell's background or by nohup, the tests would hand ignored signals down to the commands that they interrupt.
+# Started in the background or by nohup, the tests would hand ignored signals down to the commands that they interrupt.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest_collect_file = SybilCollection(

@@ -235,7 +235,8 @@ def test_the_curve_has_the_variables_of_numbers_and_none_of_classes():
         0.2,
     )
     assert curve.intrinsic_dimension.item() == pytest.approx(2, abs=0.2)
-    for name in ("n_classes", "majority_error", "twin_error", "best_vote_error", "row_signal"):
+    assert curve.n_classes == 0
+    for name in ("majority_error", "twin_error", "best_vote_error", "row_signal"):
         assert curve[name].isnull().all()
     assert curve.full_error == curve.error[0, 0, -1] == curve.anchor_error[0, -1]
     assert curve.full_absolute_error == curve.absolute_error[0, 0, -1]
