@@ -9,6 +9,7 @@ import numpy as np
 
 import nnscale_dask as nn
 
+from .diagnostics.probe import Neighborhoods
 from .kernels.runtime.jit import frozen
 from .kernels.runtime.teamwork import FOLDER_VARIABLE
 from .kernels.search.cells import find_cells
@@ -76,6 +77,11 @@ def assessment(score: str) -> None:
     nn.assess(pd.DataFrame(points).add_prefix("x").assign(y=target), "y")
 
 
+def neighbors_outside_groups() -> None:
+    points, labels = _table()
+    Neighborhoods(points, np.arange(100), length=1).apart(labels.astype(np.int64), 1)
+
+
 def row_scores() -> None:
     nn.row_scores(*_table())
 
@@ -114,6 +120,7 @@ STEPS: list[Callable[[], None]] = [
         for dtype in _DTYPES
     ),
     row_scores,
+    neighbors_outside_groups,
 ]
 
 
