@@ -302,8 +302,6 @@ def save_curves(curve: xr.Dataset, file: BinaryIO, kind: str) -> None:
     if curve.sizes["n_features"] > 1:  # Otherwise the sweep's curves share a panel.
         curve = sweep_as_rules(curve)
     panels = [curve.isel(rule=[index]) for index in range(min(curve.sizes["rule"], _MOST_PANELS))]
-    if "times_the_rows" in curve:  # Sets of features share a panel.
-        panels = [curve]
     n_columns = min(len(panels), 2)
     n_rows = -(-len(panels) // n_columns)
     with journal_style():
