@@ -19,19 +19,9 @@ def test_compare_pairs_the_sets_and_says_how_many_more_rows(nnscale):
     frame = pd.DataFrame({"all": list(X), "most": list(X[:, 8:]), "top": list(X[:, :32]), "y": y})
     frame.to_parquet("t.parquet")
     sets = "--set", "top=top", "--set", "whole=all", "--set", "$most=most"
-    code, out, err = nnscale(
-        "compare",
-        "t.parquet",
-        "--target",
-        "y",
-        "--scale",
-        "none",
-        "--independent",
-        "--rule",
-        "1-NN",
-        *sets,
-        "--json",
-    )
+    options = "--target", "y", "--scale", "none", "--independent", "--rule", "1-NN"
+    command = "compare", "t.parquet", *options, *sets, "--json"
+    code, out, err = nnscale(*command)
     assert code == 0, err
     answer = json.loads(out)
     by_name = {own["name"]: own for own in answer["sets"]}
@@ -50,24 +40,7 @@ def test_compare_pairs_the_sets_and_says_how_many_more_rows(nnscale):
     assert (twins.difference_se < 0.01 * twins.score_se).all()
     assert answer["headline"] in html.unescape(Path(answer["report"]).read_text())
     assert Path(answer["figure"]).read_bytes().startswith(b"\x89PNG")
-    assert (
-        json.loads(
-            nnscale(
-                "compare",
-                "t.parquet",
-                "--target",
-                "y",
-                "--scale",
-                "none",
-                "--independent",
-                "--rule",
-                "1-NN",
-                *sets,
-                "--json",
-            )[1]
-        )
-        == answer
-    )
+    assert json.loads(nnscale(*command)[1]) == answer
     assert nn.compare(
         frame, "y", sets={"a": ["top"], "b": ["all"]}, scale="none", rules="1-NN"
     ).rule.values.tolist() == [
