@@ -7,15 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..kernels.runtime.jit import Integers
-from ..pairwise.arrays import Matrix, MaybeLazy
-from ..pairwise.checks import (
-    as_column,
-    as_table,
-    class_numbers,
-    find_classes,
-    finite_points,
-    is_lazy,
-)
+from ..pairwise.arrays import Matrix, MaybeLazy, is_lazy
+from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, finite_points
 from ..pairwise.reduction import as_block
 from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows

@@ -14,16 +14,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from ..kernels.runtime.jit import Floats, Integers
-from ..pairwise.arrays import Array, Matrix, MaybeLazy, TableLike
-from ..pairwise.checks import (
-    as_column,
-    as_table,
-    class_numbers,
-    find_classes,
-    finite_values,
-    is_lazy,
-    unmasked,
-)
+from ..pairwise.arrays import Array, Matrix, MaybeLazy, TableLike, is_lazy
+from ..pairwise.checks import as_column, as_table, class_numbers, find_classes, finite_values, unmasked
 from ..pairwise.row_order import in_one_order
 from ..pairwise.sparse_rows import SparseRows
 

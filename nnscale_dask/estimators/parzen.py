@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..cores import thread_count
 from ..kernels.runtime.jit import Floats, Integers
-from ..pairwise.arrays import Array, Matrix, MaybeLazy, TableLike
-from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points, is_lazy
+from ..pairwise.arrays import Array, Matrix, MaybeLazy, TableLike, is_lazy
+from ..pairwise.checks import as_column, checked_weights, class_numbers, finite_points
 from ..pairwise.dispatch import reduce
 from ..pairwise.metrics import unit_rows
 from ..pairwise.own_window import WindowFunction, check_integral

@@ -13,8 +13,8 @@ from ..cores import thread_count
 from ..kernels.runtime.jit import Floats, Integers
 from ..kernels.search.topk import NO_ROWS
 from ..metric_names import name_of_power
-from ..pairwise.arrays import Matrix, MaybeLazy, Points, Sparse, TableLike
-from ..pairwise.checks import check_n_neighbors, is_lazy
+from ..pairwise.arrays import Matrix, MaybeLazy, Points, Sparse, TableLike, is_lazy
+from ..pairwise.checks import check_n_neighbors
 from ..pairwise.dispatch import reduce
 from ..pairwise.index import NeighborIndex
 from ..pairwise.metrics import Space

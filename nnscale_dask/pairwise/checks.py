@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..kernels.runtime.jit import frozen
 from ..kernels.search.distance import all_finite
-from .arrays import Array, MaybeLazy, Points
-from .arrays import is_lazy as is_lazy
+from .arrays import Array, MaybeLazy, Points, is_lazy
 from .row_order import in_one_order
 from .sparse_rows import expandable
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .arrays import Matrix, MaybeLazy
-from .checks import is_lazy
+from .arrays import Matrix, MaybeLazy, is_lazy
 from .reduction import Reduction
 
 

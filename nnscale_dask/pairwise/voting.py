@@ -18,7 +18,6 @@ from .neighbors import Neighbors, Reader, merge_with_payload
 from .parzen import Density
 from .reduction import References
 from .ties import Lists, TiedRows
-from .ties import distinct_rows as distinct_rows
 
 if TYPE_CHECKING:
     from scipy import sparse

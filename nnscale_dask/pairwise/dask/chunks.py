@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Matrix
-from ..checks import is_lazy
+from ..arrays import Matrix, is_lazy
 from ..reduction import Reduction
 
 
