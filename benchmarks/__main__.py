@@ -5,6 +5,7 @@ from cyclopts import App
 PARTS = {
     "features": ("features.run:main", "Every feature through every interface, beside its fastest peer."),
     "search": ("search.neighbors:main", "Exact neighbours, natively or held to AVX2."),
+    "curves": ("search.curves:main", "The exact 1-NN curve, beside plain folds."),
     "embed": ("search.embedding:main", "Make real embeddings and images for the search."),
     "costs": ("search.costs:main", "Refit the planner's cost constants."),
     "first-call": ("features.first_call:main", "Compiling, and starting a command."),

@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 from scipy import special
 
-from ..kernels.losses.rank_losses import N_FOLDS
+from ..kernels.losses.folds import N_FOLDS
 from ..kernels.runtime.jit import Floats, Integers
 from .choice import best_of
 from .learners.base import Features, Learner, Lesson

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from ...kernels.losses.rank_losses import N_FOLDS
+from ...kernels.losses.folds import N_FOLDS
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...pairwise.reduction import Queries
 from ...rules import NeighborRule

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...kernels.losses.rank_losses import N_FOLDS
+from ...kernels.losses.folds import N_FOLDS
 from ...kernels.losses.table_traits import N_TRAITS
 from ...kernels.runtime.jit import Floats, Integers
 from ...rules import NeighborRule

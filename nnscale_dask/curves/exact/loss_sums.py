@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.losses.rank_losses import N_FOLDS
+from ...kernels.losses.folds import N_FOLDS
 from ...kernels.losses.sampled_votes import SampledSums
 from ...kernels.runtime.jit import Floats, Integers
 

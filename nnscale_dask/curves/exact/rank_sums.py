@@ -2,30 +2,34 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ...kernels.losses.rank_losses import N_FOLDS
+from ...kernels.losses.folds import N_FOLDS
+from ...kernels.losses.mistakes import new_mistakes
 from ...kernels.losses.rank_residuals import MOMENT_ROWS, N_MOMENTS
 from ...kernels.losses.sampled_votes import SampledSums
-from ...kernels.runtime.jit import Floats, Integers
-from .loss_sums import FIRST_LOSS, N_LOSSES
+from ...kernels.runtime.jit import Floats, Integers, frozen
+from .loss_sums import FIRST_LOSS
 
 _DROPPED_WEIGHT = 5e-7
+_KEPT_WEIGHTS = 32  # Every block and part of a level needs the same three sets for each rule.
 
 
-def rank_weights(n_others: int, sizes: Integers, k: int, n_ranks: int) -> Floats:
+@lru_cache(_KEPT_WEIGHTS)
+def _rank_weights(n_others: int, subset_sizes: tuple[int, ...], k: int, n_ranks: int) -> Floats:
     """(size, rank): the chance that the k-th nearest of a random subset has this rank among all the others."""
-    ranks, sizes = np.arange(k, min(n_ranks, n_others) + 1), np.asarray(sizes)[:, None]
+    ranks, sizes = np.arange(k, min(n_ranks, n_others) + 1), np.array(subset_sizes)[:, None]
     steps = ranks / (ranks - k + 1) * (n_others - ranks - sizes + k).clip(0) / (n_others - ranks).clip(1)
     with np.errstate(divide="ignore"):
         log_first = np.log((sizes - np.arange(k)) / (n_others - np.arange(k))).sum(axis=1, keepdims=True)
         logs = np.cumsum(np.hstack([log_first, np.log(steps[:, :-1])]), axis=1)
     weights = np.zeros((len(sizes), n_ranks))
     weights[:, ranks - 1] = np.exp(logs)
-    return weights
+    return frozen(weights)
 
 
 def ranks_needed(n_rows: int, smallest_size: int, k: int, chance: float = _DROPPED_WEIGHT) -> int:
@@ -55,33 +59,27 @@ class RankSums(ABC):
     def _weighted(self) -> Floats:
         """(loss; fold left out or, last, none; rank of the k-th voter)"""
 
+    def _chances(self, n_groups: int) -> Floats:
+        sizes = tuple(np.minimum(self.vote.sizes, n_groups - 1).tolist())
+        return _rank_weights(n_groups - 1, sizes, self.vote.k, self.n_ranks)
+
     def finish(self) -> None:
         """Without a fold, the sizes are drawn from fewer groups."""
-        k, sizes, _, sums = self.vote
+        k, _, _, sums = self.vote
         totals = self._weighted()
         kept = self._n_groups - np.bincount(np.arange(self._n_groups) % N_FOLDS, minlength=N_FOLDS + 1)
         for count in np.unique(kept[kept > k]).tolist():
-            chances = rank_weights(count - 1, np.minimum(sizes, count - 1), k, self.n_ranks)
+            chances = self._chances(count)
             sums.errors[:, kept == count] += np.einsum("sr,mfr->mfs", chances, totals[:, kept == count])
 
 
 class MistakeSums(RankSums):
-    """They are taken one class at a time."""
-
     def __init__(self, vote: Vote, n_groups: int) -> None:
         super().__init__(vote, n_groups)
-        self._chances = rank_weights(n_groups - 1, vote.sizes, vote.k, self.n_ranks)
-        self._totals = np.zeros((N_LOSSES, N_FOLDS + 1, self.n_ranks))
-        self.of_class = np.zeros((N_FOLDS + 1, self.n_ranks))
-
-    def end_class(self, label: int) -> None:
-        sums = self.vote.sums
-        self._totals += sums.weights[:, :, label, None] * self.of_class
-        sums.by_class[label] += np.einsum("sr,r->s", self._chances, self.of_class[-1])
-        self.of_class[:] = 0
+        self.mistakes = new_mistakes(vote.sums.weights, self._chances(n_groups), vote.sums.by_class)
 
     def _weighted(self) -> Floats:
-        return self._totals
+        return self.mistakes.totals
 
 
 def _sums_before(values: Floats) -> Floats:

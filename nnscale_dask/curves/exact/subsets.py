@@ -9,13 +9,14 @@ from typing import ClassVar, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ...kernels.losses.folds import N_FOLDS
 from ...kernels.losses.group_ranks import (
     RankedGroups,
     add_group_losses,
     nearest_in_groups,
     rank_listed_groups,
 )
-from ...kernels.losses.rank_losses import N_FOLDS, Entries, Lists, add_rank_losses
+from ...kernels.losses.rank_losses import Entries, Lists, add_nearest_losses, add_vote_losses
 from ...kernels.losses.rank_residuals import EntryValues, add_group_moments, add_rank_moments
 from ...kernels.losses.row_signals import add_signals
 from ...kernels.losses.sampled_votes import Draws, Voters, add_sampled_losses, new_walk
@@ -30,12 +31,6 @@ _CYCLE_VALUES, _MOST_CYCLES = 2**17, 512
 _SCANNED_SHARE = 16  # Scanning for each group's nearest row beats a list of this share of the rows.
 _RANKED_VALUES = 2**19
 Sums = TypeVar("Sums", bound=RankSums)
-
-
-def _by_class(classes: Integers) -> list[tuple[int, Integers]]:
-    order = np.argsort(classes, kind="stable")
-    labels, starts = np.unique(classes[order], return_index=True)
-    return list(zip(labels.tolist(), np.split(order, starts[1:]), strict=False))
 
 
 def _share(count: int, part: int, n_parts: int) -> Integers:
@@ -233,11 +228,14 @@ class ClassBlock(Block[MistakeSums]):
         return np.zeros(0)
 
     def _read_exactly(self, sums: MistakeSums, listed: Listed) -> NDArray[np.bool_]:
-        is_short = np.empty(len(listed.items), bool)
-        for label, chosen in _by_class(self._entries.classes[listed.items]):
-            own = Lists(listed.items[chosen], listed.numbers[chosen], listed.distances, listed.points)
-            is_short[chosen] = add_rank_losses(self._entries, own, sums.vote.k, sums.of_class)
-            sums.end_class(label)
+        order = np.argsort(self._entries.classes[listed.items], kind="stable")
+        lists = Lists(listed.items[order], listed.numbers[order], listed.distances, listed.points)
+        is_short = np.empty(len(order), bool)
+        if sums.vote.k == 1:
+            add_nearest_losses(self._entries, lists, sums.mistakes, is_short)
+        else:
+            add_vote_losses(self._entries, lists, sums.vote.k, sums.mistakes, is_short)
+        is_short[order] = is_short.copy()
         return is_short
 
     def _exact_reader(self, sums: MistakeSums, queries: Integers) -> tuple[Reader, Integers, Integers]:
@@ -246,9 +244,9 @@ class ClassBlock(Block[MistakeSums]):
     def _add_ranked(
         self, ranked: RankedGroups, queries: Integers, places: Integers, sums: MistakeSums
     ) -> None:
-        for label, chosen in _by_class(self._strata[queries[places]]):
-            add_group_losses(ranked, places[chosen], self._groups[queries] % N_FOLDS, sums.of_class)
-            sums.end_class(label)
+        classes = self._strata[queries]
+        chosen = places[np.argsort(classes[places], kind="stable")]
+        add_group_losses(ranked, chosen, self._groups[queries] % N_FOLDS, classes, sums.mistakes)
 
     def _add_signals(self, listed: Listed, weights: Floats, signals: Floats) -> None:
         add_signals(self._entries, listed.items, listed.distances, listed.points, weights, signals)

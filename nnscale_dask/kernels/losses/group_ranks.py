@@ -9,7 +9,9 @@ import numpy as np
 
 from ..runtime.jit import Floats, Integers, inline, kernel
 from ..runtime.simd import item
-from .rank_losses import TIE_TOLERANCE, add_tie, is_tied
+from .folds import N_FOLDS
+from .mistakes import Mistakes, add_single, add_tie, end_class, ends_class, join_tie, new_walk, start_walk
+from .rank_losses import TIE_TOLERANCE, is_tied
 
 
 class RankedGroups(NamedTuple):
@@ -113,29 +115,27 @@ def rank_listed_groups(
 
 
 @kernel
-def add_group_losses(ranked: RankedGroups, chosen: Integers, own_folds: Integers, sums: Floats) -> None:
-    """Add the chosen queries to sums[fold left out or, last, none; rank]."""
-    n_folds, n_ranks = sums.shape[0] - 1, sums.shape[1]
-    seen, tied = np.empty(n_folds + 1, np.int64), np.zeros(n_folds + 1, np.int64)
-    wrong = np.zeros(n_folds + 1)
-    for index in chosen:
+def add_group_losses(
+    ranked: RankedGroups, chosen: Integers, own_folds: Integers, classes: Integers, mistakes: Mistakes
+) -> None:
+    """The chosen queries come class by class."""
+    walk = new_walk()
+    for turn, index in enumerate(chosen):
         distances, groups, count = ranked.distances[index], ranked.groups[index], ranked.counts[index]
-        seen[:] = 0
-        seen[own_folds[index]] = -n_ranks
-        start = 0
-        while start < min(count, n_ranks):
+        losses, start = ranked.losses[0, index], 0
+        start_walk(walk, own_folds[index], mistakes)
+        while start < min(count, mistakes.n_ranks):
             stop = start + 1
             while stop < count and is_tied(distances[stop], distances[stop - 1]):
                 stop += 1
-            n_wrong = 0.0
-            for rank in range(start, stop):
-                fold = np.uint32(groups[rank]) % np.uint32(n_folds)
-                tied[fold] += 1
-                wrong[fold] += ranked.losses[0, index, rank]
-                n_wrong += ranked.losses[0, index, rank]
-            add_tie(seen, tied, wrong, start, stop - start, n_wrong, 1, sums)
-            for rank in range(start, stop):
-                fold = np.uint32(groups[rank]) % np.uint32(n_folds)
-                seen[fold] += tied[fold] * (seen[fold] >= 0)
-                tied[fold] = wrong[fold] = 0
+            if stop == start + 1:
+                add_single(walk, groups[start] % N_FOLDS, start, losses[start], mistakes)
+            else:
+                total = 0.0
+                for rank in range(start, stop):
+                    join_tie(walk, groups[rank] % N_FOLDS, 1, losses[rank])
+                    total += losses[rank]
+                add_tie(walk, start, stop - start, total, mistakes)
             start = stop
+        if ends_class(classes, chosen, turn):
+            end_class(mistakes, classes[index])

@@ -9,11 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.jit import Floats, Integers, inline, kernel, subroutine
+from ..runtime.jit import Floats, Integers, constructor, inline, kernel, subroutine
 from ..runtime.simd import item
+from .folds import N_FOLDS
+from .mistakes import (
+    Mistakes,
+    Walk,
+    add_single,
+    add_tie,
+    end_class,
+    ends_class,
+    join_tie,
+    new_walk,
+    start_walk,
+)
 
 TIE_TOLERANCE = 1e-11  # Distances this close, relatively, are equal ones that rounding has split.
-N_FOLDS = 20  # Of the jackknife. A row or group is in the fold of its number, modulo this.
 _INNER, _TIED = range(2)
 
 
@@ -169,62 +180,6 @@ def _add_votes(
 
 
 @inline
-def add_tie(
-    seen: Integers,
-    tied: Integers,
-    wrong: Floats,
-    n_inner: int,
-    n_tied: int,
-    n_wrong: float,
-    weight: int,
-    sums: Floats,
-) -> None:
-    """k = 1, for every fold at once: the loss at these ranks is the share of another class among the tied.
-
-    `seen`, `tied` and `wrong` are each fold's part of `n_inner`, `n_tied` and `n_wrong`.
-    """
-    n_ranks = sums.shape[1]
-    for without in range(len(sums) if n_wrong else 0):
-        first, size = n_inner - item(seen, without), n_tied - item(tied, without)
-        if size and first < n_ranks:
-            loss = weight * (n_wrong - item(wrong, without)) / size
-            for rank in range(first, min(first + size, n_ranks)):
-                sums[np.uint64(without), np.uint64(rank)] += loss
-
-
-@subroutine
-def _add_nearest(
-    entries: Entries,
-    listed: Integers,
-    ends: Integers,
-    own: int,
-    seen: Integers,
-    tied: Integers,
-    wrong: Floats,
-    sums: Floats,
-) -> None:
-    seen[:] = 0
-    seen[entries.folds[own]] = -sums.shape[1]  # The row's own fold has no say.
-    n_inner, start, own_class = 0, 0, entries.classes[own]
-    for end in ends:
-        n_tied = n_wrong = 0
-        for index in range(start, end):
-            entry = item(listed, index)
-            count = item(entries.counts, entry) - (entry == own)
-            fold = np.uint64(item(entries.folds, entry))
-            errors = count * (item(entries.classes, entry) != own_class)
-            n_tied, n_wrong = n_tied + count, n_wrong + errors
-            tied[fold] += count
-            wrong[fold] += errors
-        add_tie(seen, tied, wrong, n_inner, n_tied, n_wrong, entries.counts[own], sums)
-        for index in range(start, end):
-            fold = np.uint64(item(entries.folds, item(listed, index)))
-            seen[fold] += tied[fold] * (seen[fold] >= 0)
-            tied[fold] = wrong[fold] = 0
-        n_inner, start = n_inner + n_tied, end
-
-
-@inline
 def list_entries(
     entries: Entries, lists: Lists, number: int, n_needed: int, listed: Integers, ends: Integers
 ) -> int:
@@ -246,7 +201,7 @@ def list_entries(
     return 0
 
 
-@kernel
+@constructor
 def _new_election(n_classes: int, k: int) -> _Election:
     # Inner and tied votes are each tabled up to k, so up to 2 k classes can hold one.
     table = np.zeros((2, min(n_classes, 2 * k) + 1, k + 1, k + 1))
@@ -259,50 +214,60 @@ def _new_election(n_classes: int, k: int) -> _Election:
     )
 
 
-def add_rank_losses(entries: Entries, lists: Lists, k: int, sums: Floats) -> NDArray[np.bool_]:
-    """Add the entries' rows to sums[fold left out or, last, none; rank].
-
-    Returns which entries had too short a list, and so added nothing.
-    """
-    is_short = np.empty(len(lists.entries), bool)
+@kernel
+def add_vote_losses(
+    entries: Entries, lists: Lists, k: int, mistakes: Mistakes, is_short: NDArray[np.bool_]
+) -> None:
+    """The entries come class by class. One whose list is too short adds nothing."""
     listed, ends = np.empty(len(entries.counts), np.int64), np.empty(lists.points.shape[1], np.int64)
-    if k == 1:
-        _sum_nearest(entries, lists, listed, ends, sums, is_short)
-    else:
-        _sum_votes(entries, lists, listed, ends, k, sums, is_short)
-    return is_short
-
-
-@kernel
-def _sum_nearest(
-    entries: Entries,
-    lists: Lists,
-    listed: Integers,
-    ends: Integers,
-    sums: Floats,
-    is_short: NDArray[np.bool_],
-) -> None:
-    seen, tied, wrong = np.zeros(len(sums), np.int64), np.zeros(len(sums), np.int64), np.zeros(len(sums))
+    state, n_ranks = _new_election(entries.n_classes, k), mistakes.n_ranks
     for index, own in enumerate(lists.entries):
-        n_ends = list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
+        n_ends = list_entries(entries, lists, lists.numbers[index], n_ranks, listed, ends)
         is_short[index] = not n_ends
-        _add_nearest(entries, listed, ends[:n_ends], own, seen, tied, wrong, sums)
-
-
-@kernel
-def _sum_votes(
-    entries: Entries,
-    lists: Lists,
-    listed: Integers,
-    ends: Integers,
-    k: int,
-    sums: Floats,
-    is_short: NDArray[np.bool_],
-) -> None:
-    state = _new_election(entries.n_classes, k)
-    for index, own in enumerate(lists.entries):
-        n_ends = list_entries(entries, lists, lists.numbers[index], sums.shape[1], listed, ends)
-        is_short[index] = not n_ends
-        for without in range(len(sums)):
+        for without in range(N_FOLDS + 1):
             if without != entries.folds[own]:
-                _add_votes(entries, listed, ends[:n_ends], own, without, k, state, sums[without])
+                sums = mistakes.of_class[without, :n_ranks]
+                _add_votes(entries, listed, ends[:n_ends], own, without, k, state, sums)
+        if ends_class(entries.classes, lists.entries, index):
+            end_class(mistakes, entries.classes[own])
+
+
+@subroutine
+def _add_nearest(
+    entries: Entries, listed: Integers, ends: Integers, own: int, walk: Walk, mistakes: Mistakes
+) -> None:
+    start_walk(walk, entries.folds[own], mistakes)
+    rank, start, own_class, weight = 0, 0, entries.classes[own], float(entries.counts[own])
+    for end in ends:
+        entry = item(listed, start)
+        if end == start + 1 and item(entries.counts, entry) == 1 and entry != own:
+            loss = weight * (item(entries.classes, entry) != own_class)
+            add_single(walk, item(entries.folds, entry), rank, loss, mistakes)
+            rank += 1
+        else:
+            n_tied = n_wrong = 0
+            for index in range(start, end):
+                entry = item(listed, index)
+                count = item(entries.counts, entry) - (entry == own)
+                errors = count * (item(entries.classes, entry) != own_class)
+                n_tied, n_wrong = n_tied + count, n_wrong + errors
+                join_tie(walk, item(entries.folds, entry), count, weight * errors)
+            add_tie(walk, rank, n_tied, weight * n_wrong, mistakes)
+            rank += n_tied
+        start = end
+
+
+@kernel
+def add_nearest_losses(
+    entries: Entries, lists: Lists, mistakes: Mistakes, is_short: NDArray[np.bool_]
+) -> None:
+    """The same for k = 1, where one walk serves every fold."""
+    listed, ends = np.empty(len(entries.counts), np.int64), np.empty(lists.points.shape[1], np.int64)
+    walk, n_ends = new_walk(), 0
+    for index, own in enumerate(lists.entries):
+        if not index or lists.numbers[index] != lists.numbers[index - 1]:
+            n_ends = list_entries(entries, lists, lists.numbers[index], mistakes.n_ranks, listed, ends)
+        is_short[index] = not n_ends
+        _add_nearest(entries, listed, ends[:n_ends], own, walk, mistakes)
+        if ends_class(entries.classes, lists.entries, index):
+            end_class(mistakes, entries.classes[own])

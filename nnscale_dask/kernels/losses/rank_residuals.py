@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from ..runtime.jit import Floats, Integers, constructor, inline, kernel, subroutine
 from ..runtime.simd import Vector, fma, item, lanes_of, load, select, splat, store
+from .folds import N_FOLDS
 from .group_ranks import RankedGroups
-from .rank_losses import N_FOLDS, Entries, Lists, is_tied, list_entries
+from .rank_losses import Entries, Lists, is_tied, list_entries
 
 N_MOMENTS = 2
 _ALL = N_FOLDS  # In place of a fold: none is left out.

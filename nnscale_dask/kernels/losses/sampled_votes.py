@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ..runtime.jit import Floats, Integers, inline, kernel, subroutine
 from ..runtime.simd import item
-from .rank_losses import N_FOLDS, is_tied
+from .folds import N_FOLDS
+from .rank_losses import is_tied
 
 _SPLITMIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # Steele, Lea and Flood (2014).
 
