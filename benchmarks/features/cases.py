@@ -22,6 +22,7 @@ class Case:
     k: int = 1
     n_classes: int = 3
     bandwidth: float = 0.0
+    n_picks: int = 0  # Among the queries.
     kind: str = "skewed"
     file: str = "npy"
     start: str = ""  # "fresh" process, "first" call ever, temporary "server", or "help".
@@ -30,7 +31,8 @@ class Case:
         """Large has ten times the rows, and the same queries. Small has a fiftieth of both, down to a floor."""
         if size == "small":
             n_queries = min(self.n_queries, max(50, self.n_queries // 50))
-            return replace(self, n_rows=max(300, self.n_rows // 50), n_queries=n_queries)
+            n_picks = min(self.n_picks, 10)
+            return replace(self, n_rows=max(300, self.n_rows // 50), n_queries=n_queries, n_picks=n_picks)
         return replace(self, n_rows=self.n_rows * (10 if size == "large" else 1))
 
     @property
@@ -55,6 +57,7 @@ def _feature(feature, job, *cases):
 # A process costs seconds, so only a feature's first case goes through every interface.
 _FUNCTION, _ESTIMATOR, _BOTH = "function:sul", "estimator:sul", "function:sul estimator:sul"
 _OUTSIDE = " Dask:u command:u flow:u"
+_NUMBERS, _CSV = {"kind": "numbers"}, {"file": "csv"}
 CASES = [
     *_feature(
         "neighbours",
@@ -78,6 +81,7 @@ CASES = [
         ("3 classes", (55_000, 11, 7000), _ESTIMATOR + _OUTSIDE, {"k": 9}),
         ("400 classes", (55_000, 11, 7000), _ESTIMATOR, {"k": 9, "n_classes": 400}),
     ),
+    *_feature("k-NN regression", "mean", ("5-NN", (48_000, 8, 6000), _ESTIMATOR + _OUTSIDE, {"k": 5} | _NUMBERS)),
     *_feature(
         "Parzen classification",
         "window_vote",
@@ -98,7 +102,19 @@ CASES = [
         ("wide", (1400, 330, 0), _FUNCTION, {}),
         ("120 classes", (3600, 12, 0), _FUNCTION, {"n_classes": 120}),
         ("integer ties", (5500, 7, 0), _FUNCTION, {"kind": "counts"}),
+        ("numbers", (6500, 9, 0), _FUNCTION, _NUMBERS),
     ),
+    # The queries of an answer are held out, to check it.
+    *_feature(
+        "whole answer",
+        "answer",
+        ("classes", (4200, 12, 4000), _FUNCTION + " command:sul flow:u", _CSV),
+        ("numbers", (3800, 9, 4000), _FUNCTION + " command:u", _CSV | _NUMBERS),
+        ("prose", (1600, 1, 4000), _FUNCTION + " command:u", _CSV | {"kind": "prose"}),
+        ("with picks", (1500, 12, 8000), "command:u flow:u", _CSV | {"n_picks": 300}),
+    ),
+    *_feature("suspect labels", "suspects", ("3 classes", (9000, 17, 0), _FUNCTION, {})),
+    *_feature("picks", "picks", ("3 classes", (1500, 12, 60_000), _FUNCTION + " Dask:u", {"n_picks": 300})),
     *_feature("Monte Carlo study", "study", ("1-NN", (2400, 4, 0), _FUNCTION + _OUTSIDE, {})),
     *_feature(
         "file reading",
@@ -108,6 +124,12 @@ CASES = [
         ("wide CSV", (600, 1700, 0), _FUNCTION, {"file": "csv"}),
         ("Parquet", (130_000, 13, 0), _FUNCTION, {"file": "parquet"}),
         ("Excel", (2600, 9, 0), _FUNCTION, {"file": "xlsx"}),
+        ("Feather", (130_000, 13, 0), _FUNCTION, {"file": "feather"}),
+        ("Delta Lake", (130_000, 13, 0), _FUNCTION, {"file": "delta"}),
+        ("JSON Lines", (30_000, 13, 0), _FUNCTION, {"file": "jsonl"}),
+        ("SQLite", (30_000, 13, 0), _FUNCTION, {"file": "sqlite"}),
+        ("Stata", (30_000, 13, 0), _FUNCTION, {"file": "dta"}),
+        ("SPSS", (30_000, 13, 0), _FUNCTION, {"file": "sav"}),
     ),
     # No command only reads, so these end in a search that costs next to nothing.
     *_feature(

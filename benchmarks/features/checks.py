@@ -7,7 +7,9 @@ from scipy.spatial.distance import cdist
 import nnscale_dask as nn
 
 from ..harness import plain_log_density
+from . import model_peers
 from .cases import PROBLEM
+from .inputs import WRONG_SHARE
 
 
 def _spread(rows, count=12):
@@ -54,6 +56,11 @@ def vote(case, inputs, answer, exact):
     picked, distances = _distances(inputs, 30)
     for label, votes in zip(answer["label"][picked], inputs.labels[_nearest(distances, case.k)], strict=True):
         assert np.sum(votes == label) == np.bincount(votes).max(), f"{label} does not win the vote {votes}."
+
+
+def mean(case, inputs, answer, exact):
+    picked, distances = _distances(inputs, 30)
+    assert_allclose(answer["prediction"][picked], inputs.labels[_nearest(distances, case.k)].mean(axis=1))
 
 
 def density(case, inputs, answer, exact):
@@ -111,12 +118,38 @@ def curve(case, inputs, answer, exact):
         squares = norms - 2 * points[block] @ points.T
         squares[np.arange(len(block)), block] = np.inf
         tied = squares == squares.min(axis=1, keepdims=True)
-        losses.extend((tied & (inputs.labels != inputs.labels[block, None])).sum(axis=1) / tied.sum(axis=1))
+        queries, voters = np.nonzero(tied)
+        misses = inputs.labels[block[queries]] - inputs.labels[voters]
+        own = misses**2 if case.kind == "numbers" else misses != 0
+        losses.extend(np.bincount(queries, own) / np.bincount(queries))
+    errors = errors**2 if case.kind == "numbers" else errors
     is_whole = exact and len(rows) == case.n_rows
     assert sizes[-1] >= (case.n_rows - 1 if exact else 0.79 * case.n_rows), "The curve stops short."
     assert_allclose(
         errors[-1], np.mean(losses), atol=1e-6 if is_whole else 4 * np.std(losses) / len(rows) ** 0.5
     )
+
+
+def whole_answer(case, inputs, answer, exact):
+    """Against the best model's loss on the held-out queries, within four standard errors of a share or an RMSE."""
+    fitted = (model.fit(inputs.points, inputs.labels) for model in model_peers.models(case))
+    best = min(model_peers.loss(case, model.predict(inputs.queries), inputs.truth) for model in fitted)
+    spread = best if case.kind == "numbers" else (best * (1 - best)) ** 0.5
+    assert_allclose(answer["loss"], best, atol=4 * spread * (1 / case.n_rows + 1 / case.n_queries) ** 0.5)
+
+
+def picks(case, inputs, answer, exact):
+    picked = answer["picked"]
+    assert len(set(picked)) == case.n_picks, "A row was picked twice."
+    chances = model_peers.models(case)[1].fit(inputs.points, inputs.labels).predict_proba(inputs.queries)
+    doubts = 1 - chances.max(axis=1)
+    assert doubts[picked].mean() > doubts.mean(), "The picks are no more in doubt than random rows."
+
+
+def suspects(case, inputs, answer, exact):
+    n_wrong = int(WRONG_SHARE * case.n_rows)
+    precision = np.mean(np.argsort(-answer["suspicion"])[:n_wrong] < n_wrong)
+    assert precision > 4 * WRONG_SHARE, f"Only {precision:.0%} of the first suspects are wrong."
 
 
 def study(case, inputs, answer, exact):
@@ -137,6 +170,10 @@ def check(case, inputs, answer, exact):
         "neighbors": neighbors,
         "ball": ball,
         "vote": vote,
+        "mean": mean,
+        "answer": whole_answer,
+        "picks": picks,
+        "suspects": suspects,
         "density": density,
         "window_vote": window_vote,
         "pnn": window_vote,

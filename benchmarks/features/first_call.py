@@ -12,7 +12,11 @@ from ..harness import make_points, print_header, print_row
 from .ours import NNSCALE
 from .processes import own_environment, time_process
 
-BARE = "import zarr, pyarrow, numpy; from nnscale_dask.core.distance import all_finite; all_finite(numpy.ones(1))"
+BARE = """
+import numpy, pyarrow, zarr
+from nnscale_dask.kernels.search.distance import all_finite
+all_finite(numpy.ones(1))
+"""
 
 
 def commands(folder):

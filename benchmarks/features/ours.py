@@ -8,7 +8,8 @@ import numpy as np
 import nnscale_dask as nn
 
 from .cases import PROBLEM, STUDY_TARGET
-from .inputs import LABELLED, table_path
+from .files import table_path
+from .inputs import LABELLED
 
 NNSCALE = [sys.executable, "-c", "from nnscale_flows.cli import main; main()"]
 SAMPLERS = {
@@ -22,6 +23,10 @@ def _cells(result):
     return {name: result[name].values.ravel() for name in ("n_samples", "error", "error_se")}
 
 
+def _answer(result):
+    return {"loss": result.score_value.values[0, 0, -1]}
+
+
 def function(case, inputs):
     points, labels, queries = inputs[:3]
     match case.job:
@@ -33,7 +38,15 @@ def function(case, inputs):
             logs = nn.parzen_log_density(points, queries, case.bandwidth, labels=labels)
             return {"label": logs.argmax(axis=1)}
         case "curve":
-            return _cells(nn.learning_curve(points, labels))
+            return _cells(
+                nn.learning_curve(points, labels, score="rmse" if case.kind == "numbers" else "error")
+            )
+        case "answer":
+            return _answer(nn.assess(table_path(case, inputs), "label"))
+        case "suspects":
+            return {"suspicion": nn.row_scores(points, labels, values=False).suspicion.values}
+        case "picks":
+            return {"picked": nn.pick_rows(points, labels, queries, case.n_picks)}
         case "study":
             problem = nn.problems.GaussianPair(**PROBLEM)
             return _cells(
@@ -62,6 +75,8 @@ def estimator(case, inputs):
             return {"bandwidth": model.bandwidth_, "log_density": model.score_samples(queries)}
         case "vote":
             return {"label": nn.KNeighborsClassifier(case.k).fit(points, labels).predict(queries)}
+        case "mean":
+            return {"prediction": nn.KNeighborsRegressor(case.k).fit(points, labels).predict(queries)}
         case "window_vote" | "pnn":
             model = (nn.PNNClassifier if case.job == "pnn" else nn.ParzenClassifier)(case.bandwidth)
             return {"label": model.fit(points, labels).predict(queries)}
@@ -96,7 +111,10 @@ def command(case, inputs, store, as_flow):
         )
         words = ["simulate", spec]
     elif case.job == "curve":
-        words = ["curve", path, *target, "--scale", "none"]
+        words = ["curve", path, *target, "--scale", "none", "--rules", "1-NN"]
+    elif case.job == "answer":
+        words = ["curve", path, *target]
+        words += ["--pick", case.n_picks, "--picks", store.with_name("picks.csv")] * (case.n_picks > 0)
     elif case.job in LABELLED:
         words = ["predict", path, queries, "--labels", inputs.folder / "labels.npy"]
     else:
@@ -112,6 +130,8 @@ def stored_answer(case, inputs, store):
     result = xr.open_zarr(store, chunks=None)
     if case.job in ("curve", "study"):
         return _cells(result)
+    if case.job == "answer":
+        return _answer(result)
     answer = {name: variable.values for name, variable in result.items()}
     if case.job == "bandwidth":
         answer["bandwidth"] = np.array(json.loads(result.attrs["bandwidth"]))

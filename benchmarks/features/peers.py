@@ -13,12 +13,13 @@ from importlib.util import find_spec
 import numpy as np
 
 from ..search.searchers import searchers
+from . import model_peers
 from .cases import PROBLEM
-from .inputs import readers, table_path
+from .files import readers, table_path
 
 OPTIONAL = {
     "FAISS": "faiss",
-    "pykdtree": "pykdtree",
+    "cleanlab": "cleanlab",
     "statsmodels": "statsmodels",
     "imbalanced-learn": "imblearn",
 }
@@ -27,7 +28,7 @@ N_FOLDS = 5
 
 def _search(name, points, queries, k, threads):
     distances, rows = searchers(points, k, "euclidean", threads)[name]()(queries)
-    distances = np.sqrt(distances) if name == "FAISS" else distances
+    distances = np.sqrt(distances) if name.startswith("FAISS") else distances
     return distances.reshape(-1, k), rows.reshape(-1, k)
 
 
@@ -47,6 +48,10 @@ def vote(name, case, inputs, threads):
     return {"label": _majority(inputs.labels[neighbors(name, case, inputs, threads)["row"]])}
 
 
+def mean(name, case, inputs, threads):
+    return {"prediction": inputs.labels[neighbors(name, case, inputs, threads)["row"]].mean(axis=1)}
+
+
 def ball(name, case, inputs, threads):
     radii, n = neighbors(name, case, inputs, threads)["distance"][:, -1], case.n_features
     log_volumes = n * np.log(math.pi**0.5 * radii) - math.lgamma(1 + n / 2)
@@ -63,7 +68,7 @@ def curve(name, case, inputs, threads, folds=range(N_FOLDS)):
             (inputs.points[rows], inputs.labels[rows]) for rows in (fold_of != fold, fold_of == fold)
         )
         nearest = (_search(name, points[:size], queries, 1, threads)[1][:, 0] for size in sizes)
-        errors.append([np.mean(labels[rows] != truth) for rows in nearest])
+        errors.append([model_peers.loss(case, labels[rows], truth) for rows in nearest])
     return {"n_samples": np.tile(sizes, (len(errors), 1)), "error": np.array(errors)}
 
 
@@ -288,14 +293,18 @@ def read(name, case, inputs, threads):
 
 def peers(case):
     """The installed peers for a case, the likely winner first, since it sets the others' time limit."""
-    order = ["pykdtree", "cKDTree", "FAISS", "scikit-learn"]
-    if case.n_features > 12:
-        order = order[2:] + order[:2]
+    trees = ["pykdtree", "nanoflann", "intelex tree", "cKDTree"]
+    scans = ["FAISS", "FAISS in parts", "intelex", "scikit-learn"]
+    order = scans + trees if case.n_features > 12 else trees + scans
     offered = searchers(np.empty((0, case.n_features)), 1, "euclidean", 1)
     searching = [name for name in order if name in offered]
     function, names = {
         "neighbors": (neighbors, searching),
         "vote": (vote, searching),
+        "mean": (mean, searching),
+        "answer": (model_peers.answer, ["scikit-learn"]),
+        "picks": (model_peers.picks, ["scikit-learn"]),
+        "suspects": (model_peers.suspects, ["cleanlab"]),
         "ball": (ball, searching),
         "curve": (curve, searching),
         "density": (density, DENSITIES),
@@ -318,6 +327,8 @@ def on_cluster(peer, case, inputs):
     import dask
 
     def task(points, queries, **options):
+        # intelex refuses an array that has been unpickled.
+        points, queries = (own if own is None else own.astype(own.dtype.name) for own in (points, queries))
         return peer(case, inputs._replace(points=points, queries=queries), 1, **options)
 
     points = dask.delayed(np.concatenate)(list(inputs.points.to_delayed().ravel()))

@@ -20,7 +20,8 @@ from nnscale_dask.cores import thread_count
 from . import ours
 from . import peers as rivals
 from .checks import check
-from .inputs import make_inputs, write_files
+from .files import write_files
+from .inputs import make_inputs
 from .processes import in_fork, own_environment, prefect_server, time_call, time_process
 
 LIBRARIES = (
@@ -69,7 +70,14 @@ class Track:
         for name in LIBRARIES.split():
             with suppress(ImportError):
                 importlib.import_module(name)
-        for name in ("KNeighborsClassifier", "ParzenDensity", "learning_curve", "read_table", "simulate"):
+        for name in (
+            "KNeighborsClassifier",
+            "ParzenDensity",
+            "assess",
+            "learning_curve",
+            "read_table",
+            "simulate",
+        ):
             getattr(nn, name)
         nn.kneighbors(np.eye(3), n_jobs=1)
         gc.freeze()
@@ -110,8 +118,8 @@ class Track:
 
     def on_cluster(self, case, size):
         best = self.peer_in_memory(case, size)
-        # A study's peer is credited with perfect scaling already, and a bandwidth is one search.
-        rival = None if case.job in ("study", "bandwidth") else best.name
+        # A study's peer is credited with perfect scaling already, and a bandwidth or a choice of picks is one job.
+        rival = None if case.job in ("study", "bandwidth", "picks") else best.name
         mine, *mapped = in_fork(
             _on_fresh_cluster, *self.prepare(case, size), rival, self.prepare(case, "small")
         )

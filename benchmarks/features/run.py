@@ -63,6 +63,9 @@ def main(only: str = "", sizes: tuple[str, ...] = SIZES, out: Path = RESULTS, re
     reprint
         Print the kept results, and run nothing.
     """
+    rows = plan(only, sizes)
+    if not rows:
+        sys.exit(f"No FEATURE/CASE/INTERFACE matches {only!r}.")
     if not reprint:
-        run(plan(only, sizes), out)
+        run(rows, out)
     return 1 if report(out) else 0

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .cases import Case
-from .inputs import read_inputs
+from .files import read_inputs
 
 
 def run(fields, folder, side, threads, output):

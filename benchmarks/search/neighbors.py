@@ -106,13 +106,14 @@ def peer_times(reference, queries, k, metric, threads, truth):
     """Of FAISS, and of the others that a trial shows could win. A peer with wrong answers is left out."""
     builders, guesses, times = searchers(reference, k, metric, threads), {}, {}
     if "HELD_TO_AVX2" in os.environ:  # intelex cannot be held, and scikit-learn is slower than FAISS.
-        builders = {"FAISS": builders["FAISS"]}
+        builders = {name: build for name, build in builders.items() if "FAISS" in name}
     trial = queries[: max(256, len(queries) // 32)]
     for name, build in builders.items():
         building, query = best_time(build, repeats=1)
         guesses[name] = building + best_time(lambda q=query: q(trial), 0.05, 2)[0] * len(queries) / len(trial)
     for name in sorted(guesses, key=guesses.get):
-        if guesses[name] < 1.5 * min((guesses[timed] for timed in times), default=np.inf) or name == "FAISS":
+        is_likely = guesses[name] < 1.5 * min((guesses[timed] for timed in times), default=np.inf)
+        if is_likely or ("FAISS" in name and reference.shape[1] >= 16):
             seconds, (_, rows) = best_time(lambda name=name: builders[name]()(queries), 0.25)
             if truth.accepts(rows, k):
                 times[name] = seconds
@@ -152,7 +153,7 @@ def _race(case, reference, queries, truth, threads):
         "peer": peer,
     }
     row |= {"peer_seconds": times[peer], "seconds": ours, "ratio": times[peer] / ours}
-    row |= {"faiss_ratio": times.get("FAISS", np.nan) / ours}
+    row |= {"faiss_ratio": min((times[name] for name in times if "FAISS" in name), default=np.nan) / ours}
     print_row(*row.values())
     return row
 

@@ -1,5 +1,6 @@
 """Other libraries' exact neighbour searches. Each imports its own, so a fresh process pays for one only."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 
@@ -43,6 +44,23 @@ def searchers(reference, k, metric, threads):
             prepared(queries).astype(np.float32, copy=False), points, k, kinds[p], p
         )
 
+    def faiss_in_parts():
+        """With many queries, FAISS gains more from a thread for each part of them than from its own threads."""
+        import faiss
+
+        query = faiss_flat()
+
+        def query_part(queries):
+            faiss.omp_set_num_threads(1)  # For this thread alone.
+            return query(queries)
+
+        def query_all(queries):
+            with ThreadPoolExecutor(threads) as pool:
+                parts = list(pool.map(query_part, np.array_split(queries, threads)))
+            return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+        return query_all
+
     def intelex(algorithm):
         from sklearnex.neighbors import NearestNeighbors
 
@@ -66,6 +84,7 @@ def searchers(reference, k, metric, threads):
         "nanoflann": is_narrow and p <= 2 and find_spec("pynanoflann") and nanoflann,
         "scikit-learn": n_features > 3 and sklearn_brute,
         "FAISS": n_features > 3 and find_spec("faiss") and faiss_flat,
+        "FAISS in parts": n_features > 3 and threads > 1 and find_spec("faiss") and faiss_in_parts,
         "intelex tree": is_narrow and p == 2 and has_intelex and partial(intelex, "kd_tree"),
         "intelex": n_features > 3 and has_intelex and partial(intelex, "brute"),
     }

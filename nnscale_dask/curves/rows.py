@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..kernels.losses.table_traits import point_hashes
+from ..kernels.losses.hashes import point_hashes
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.checks import as_column, finite_points
 from .splits import ByGroup, ByRow, ByTime, Splits

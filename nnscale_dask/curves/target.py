@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..interface import setting
-from ..kernels.losses.table_traits import point_hashes
+from ..kernels.losses.hashes import point_hashes
 from ..kernels.runtime.jit import Floats, Integers
 from ..pairwise.checks import class_numbers, find_classes
 

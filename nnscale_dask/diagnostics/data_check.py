@@ -8,7 +8,7 @@ import numpy as np
 from ..curves.target import Target, is_dominated
 from ..findings import checks, reading
 from ..findings.base import Finding
-from ..kernels.losses.table_traits import point_hashes
+from ..kernels.losses.hashes import point_hashes
 from ..kernels.runtime.jit import Floats
 from .view import View
 

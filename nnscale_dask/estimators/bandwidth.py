@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..kernels.losses.table_traits import point_hashes
+from ..kernels.losses.hashes import point_hashes
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.arrays import Array, Matrix
 from ..pairwise.checks import finite_points, positive_per_feature

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..cores import thread_count
 from ..kernels.losses.expected_votes import win_shares
-from ..kernels.losses.table_traits import point_hashes
+from ..kernels.losses.hashes import point_hashes
 from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..pairwise.arrays import Array, Matrix, MaybeLazy, Points, TableLike
 from ..pairwise.averaging import AveragingIndex, NeighborMeans, Readings

@@ -6,7 +6,7 @@ from ..kernels.runtime.jit import Floats, Integers, frozen
 from ..kernels.search.cells import Cells
 from ..kernels.search.codes import ERROR, SLACK, Visitors, code_visitors
 from ..kernels.search.distance import Metric
-from ..kernels.search.projection import Projection, leading_directions
+from ..kernels.search.projection import Projection, leading_directions, orthonormal_columns
 from ..kernels.search.screens import BYTES
 from ..kernels.search.whole_codes import WholeCodes
 from . import costs
@@ -62,7 +62,7 @@ class Trial:
 
     def projection(self, width: int) -> Projection:
         """Mixing the directions evens out a shadow's coordinates, which makes its code sharper."""
-        mixing = np.linalg.qr(np.random.default_rng(0).standard_normal((width - 1, width - 1)))[0]
+        mixing = orthonormal_columns(np.random.default_rng(0).standard_normal((width - 1, width - 1)))
         directions = np.einsum("ik,kj->ij", self._directions[:, : width - 1], mixing)
         return Projection(directions, self._cell.centres[0], self._cell.unit)
 

@@ -13,7 +13,7 @@ import xarray as xr
 
 from ...findings.base import Finding
 from ...findings.checks import Sampled, ScatteredCopies
-from ...kernels.losses.table_traits import point_hashes
+from ...kernels.losses.hashes import point_hashes
 from ...kernels.runtime.jit import Floats, Integers
 from ...pairwise.arrays import MaybeLazy
 from ...pairwise.dask.chunks import starts_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.losses.table_traits import row_hashes
+from ...kernels.losses.hashes import row_hashes
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...pairwise.averaging import NeighborMeans, Readings
 from ...pairwise.index import NeighborIndex

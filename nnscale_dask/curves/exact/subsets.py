@@ -16,11 +16,12 @@ from ...kernels.losses.group_ranks import (
     nearest_in_groups,
     rank_listed_groups,
 )
+from ...kernels.losses.hashes import point_hashes
 from ...kernels.losses.rank_losses import Entries, Lists, add_nearest_losses, add_vote_losses
 from ...kernels.losses.rank_residuals import EntryValues, add_group_moments, add_rank_moments
 from ...kernels.losses.row_signals import add_signals
 from ...kernels.losses.sampled_votes import Draws, Voters, add_sampled_losses, new_walk
-from ...kernels.losses.table_traits import N_TRAITS, SIGNAL_SUMS, VOTES, add_traits, point_hashes
+from ...kernels.losses.table_traits import N_TRAITS, SIGNAL_SUMS, VOTES, add_traits
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from .rank_sums import MistakeSums, RankSums, ResidualSums, Vote, ranks_needed
 from .ranks import Listed, Ranker, Reader

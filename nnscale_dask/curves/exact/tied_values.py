@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.losses.table_traits import point_hashes
+from ...kernels.losses.hashes import point_hashes
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...pairwise.index import NeighborIndex
 from .sorted_values import summarised

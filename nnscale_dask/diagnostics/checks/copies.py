@@ -10,7 +10,7 @@ import numpy as np
 from ...curves.rows import sample_size
 from ...curves.target import Target
 from ...findings.checks import Copies
-from ...kernels.losses.table_traits import point_hashes
+from ...kernels.losses.hashes import point_hashes
 from ...kernels.runtime.jit import Floats, Integers
 from ..contrast import Candidate
 from ..probe import Mask, Neighborhoods, Probe

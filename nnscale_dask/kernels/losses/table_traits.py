@@ -1,11 +1,10 @@
-"""Row hashes, and what the nearest distinct points say about a table."""
+"""What the nearest distinct points say about a table."""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..runtime.jit import Floats, Integers, frozen, inline, kernel
+from ..runtime.jit import Floats, Integers, inline, kernel
 from .rank_losses import Entries, is_tied
 from .row_signals import N_SIGNAL_SUMS
 
@@ -15,23 +14,6 @@ SIGNAL_SUMS = VOTE_ERRORS + len(VOTES)
 N_TRAITS = SIGNAL_SUMS + N_SIGNAL_SUMS
 DIMENSION_RANK = 10
 CLOSE_RATIO = 0.3
-
-
-@kernel
-def row_hashes(patterns: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    hashes = np.zeros(len(patterns), np.uint64)
-    for row in range(len(patterns)):
-        state = np.uint64(1)
-        for pattern in patterns[row]:
-            state = (state ^ pattern ^ (pattern >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-            state = (state ^ (state >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            state ^= state >> np.uint64(29)
-        hashes[row] = state
-    return hashes
-
-
-def point_hashes(points: Floats) -> NDArray[np.uint64]:
-    return row_hashes(frozen((points + 0.0).view(np.uint64), np.uint64))  # Adding zero turns -0.0 into 0.0.
 
 
 @inline

@@ -1,7 +1,7 @@
 """Rows seen along their leading principal directions, with the length of the rest as one more coordinate.
 
 The distance between two such shadows is at most that between their rows. The products are our own, since a BLAS
-would choose its own threads, and promises no bound on its rounding.
+would leave its threads spinning against ours, and promises no bound on its rounding.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.jit import Floats, frozen, kernel
+from ..runtime.jit import Floats, frozen, inline, kernel
 from ..runtime.simd import fma, lane_sum, load, splat, store
 from ..runtime.threads import in_parts
 from .screens import SCRATCH_PADDING, STEP, WILD, centre_point
@@ -72,6 +72,41 @@ def _centred(points: NDArray[Any], centre: Floats, unit: float) -> tuple[Singles
     return centred, _centre_rows(frozen(points, points.dtype), centre, 1 / unit, centred)
 
 
+@inline
+def _product_of_rows(vectors: Floats, first: int, second: int) -> float:
+    sums, length = splat(0.0, STEP), vectors.shape[1]
+    for at in range(0, length, STEP):
+        sums = fma(load(vectors, first * length + at, STEP), load(vectors, second * length + at, STEP), sums)
+    return lane_sum(sums)
+
+
+@kernel
+def _orthonormalize(vectors: Floats) -> None:
+    """By Gram and Schmidt's method, twice, which is enough for a row that keeps half its length the second time."""
+    length = vectors.shape[1]
+    for row in range(len(vectors)):
+        for shortest in (1 / WILD, 0.5):
+            for earlier in range(row):
+                share = -_product_of_rows(vectors, row, earlier)
+                for at in range(0, length, STEP):
+                    own, other = (
+                        load(vectors, row * length + at, STEP),
+                        load(vectors, earlier * length + at, STEP),
+                    )
+                    store(vectors, row * length + at, fma(other, share, own))
+            norm = math.sqrt(_product_of_rows(vectors, row, row))
+            for at in range(length):
+                vectors[row, at] = vectors[row, at] / norm if shortest < norm < np.inf else 0.0
+
+
+def orthonormal_columns(rows: NDArray[Any]) -> Floats:
+    """They span these rows, in turn. A row that adds no direction may give a column of zeros."""
+    vectors = np.zeros((len(rows), _padded(rows.shape[1], STEP)))
+    vectors[:, : rows.shape[1]] = rows
+    _orthonormalize(vectors)
+    return vectors[:, : rows.shape[1]].T
+
+
 def leading_directions(sample: NDArray[Any], centre: Floats, unit: float, count: int) -> Floats:
     """Orthonormal columns, roughly the widest first, by one step of subspace iteration from the first rows."""
     centred, squares = _centred(sample, centre, unit)
@@ -79,7 +114,7 @@ def leading_directions(sample: NDArray[Any], centre: Floats, unit: float, count:
     centred[: len(sample)] /= np.sqrt(np.maximum(squares, 1 / WILD), dtype=np.float32)[:, None]
     overlaps = _product(centred, _packed(centred[: _padded(count, TILE_MULTIPLE)].T))
     spanning = _product(overlaps.T[: _padded(count, TILE_MULTIPLE)].copy(), _packed(centred))
-    return np.linalg.qr(spanning[:count, : sample.shape[1]].T.astype(float))[0]
+    return orthonormal_columns(spanning[:count, : sample.shape[1]])
 
 
 class Shadows(NamedTuple):

@@ -29,7 +29,7 @@ from ..runtime.simd import (
 NO_ROW = np.iinfo(np.int64).max  # Fills a list that has seen fewer than k rows.
 NO_ROWS = np.zeros(0, np.int64)  # As the rows to exclude: none.
 NO_BOUNDS = np.zeros(0)
-_LONGEST_SORTED = 16
+LONGEST_SORTED = 16
 BATCH = 32  # A buffer always has room for this many more.
 _WIDTH = 8
 _LONGEST_COUNTING_SORT = 160
@@ -47,7 +47,7 @@ class TopK(NamedTuple):
 
 @constructor
 def new_lists(n_lists: int, k: int) -> TopK:
-    stride = -(-(k if k <= _LONGEST_SORTED else k + k // 2 + 2 * BATCH) // _WIDTH) * _WIDTH
+    stride = -(-(k if k <= LONGEST_SORTED else k + k // 2 + 2 * BATCH) // _WIDTH) * _WIDTH
     size = (n_lists + 2) * stride + BATCH + SPARE
     distances, rows = aligned(np.empty(size)), aligned(np.empty(size, np.int64))
     return TopK(distances, rows, np.empty(n_lists, np.int64), np.empty(n_lists), k, stride)
@@ -62,7 +62,7 @@ def bound_of(bounds: Floats, query: int) -> float:
 def clear(top: TopK, slot: int, bound: float) -> None:
     """Rows beyond `bound` may then be passed over."""
     top.counts[slot], top.bounds[slot] = 0, bound
-    if top.k <= _LONGEST_SORTED:
+    if top.k <= LONGEST_SORTED:
         for offset in range(slot * top.stride, (slot + 1) * top.stride, _WIDTH):
             store(top.distances, offset, splat(np.inf, _WIDTH))
             store(top.rows, offset, splat(NO_ROW, _WIDTH))
@@ -228,7 +228,7 @@ def _insert(top: TopK, slot: int, distance: float, row: int) -> None:
 
 @inline
 def offer(top: TopK, slot: int, distance: float, row: int) -> None:
-    if top.k <= _LONGEST_SORTED:
+    if top.k <= LONGEST_SORTED:
         _insert(top, slot, distance, row)
         return
     end = np.uint64(slot * top.stride + item(top.counts, slot))
@@ -245,12 +245,12 @@ def offer_batch(top: TopK, slot: int, distances: Lanes, rows: Integers, first_ro
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         distance, row = item(top.distances, spill + lane), item(rows, first_row + lane)
-        if top.k <= _LONGEST_SORTED:
+        if top.k <= LONGEST_SORTED:
             _insert(top, slot, distance, row)
         else:
             top.distances[np.uint64(end)], top.rows[np.uint64(end)] = distance, row
             end += 1
-    if top.k > _LONGEST_SORTED:
+    if top.k > LONGEST_SORTED:
         _set_count(top, slot, end - slot * top.stride)
 
 
@@ -258,7 +258,7 @@ def offer_batch(top: TopK, slot: int, distances: Lanes, rows: Integers, first_ro
 def emit(top: TopK, slot: int, distances: Floats, rows: Integers, query: int) -> None:
     """Write a list, nearest first, into row `query` of the results."""
     count = top.k
-    if top.k > _LONGEST_SORTED:
+    if top.k > LONGEST_SORTED:
         prune(top, slot)
         _sort(top, slot)
         count = top.counts[slot]

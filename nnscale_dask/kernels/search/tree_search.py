@@ -6,13 +6,15 @@ from ..runtime.jit import Floats, Integers, inline, kernel, plain_int
 from ..runtime.simd import item, lane_max, lane_sum, larger, load, prefetch, smaller, splat
 from ..runtime.threads import in_parts
 from .distance import Metric, add_gap, key_limit, key_of, offer_range
-from .topk import TopK, bound_of, clear, emit, new_lists
+from .topk import LONGEST_SORTED, TopK, bound_of, clear, emit, new_lists
 from .tree import AXIS, BOX_WIDTH, CHILD, COPIES, START, STOP, Tree
 
 _LOOK_AHEAD = 6
 _PLACE_POINTS = 32
 _DESCENDING = 32
 _NODE_COST = 16  # Reaching a leaf costs about as much as this many points in it.
+_MARGIN_GROWTH, _MARGIN_DECAY = 1.3, 0.99  # They balance where one guess in 27 falls short.
+_NARROWEST_MARGIN, _WIDEST_MARGIN = 0.01, 2.0
 
 
 def leaf_size_for(n_features: int) -> int:
@@ -100,12 +102,13 @@ def search_tree(
     """Answer the queries listed in `order`, and return the work done, counted in points.
 
     Query i searches root i // rows_per_root and, if `excluded` is not empty, skips row excluded[i].
+    A long list is first sought within a margin of the last one's length, which saves most of its pruning.
     """
     n_features, k = queries.shape[1], distances.shape[1]
     top = new_lists(plain_int(1), k)
     query = np.zeros(tree.boxes.shape[2])
     stack, stack_keys = np.empty(tree.depth + 1, np.int64), np.empty(tree.depth + 1)
-    work = 0
+    work, last, margin = 0, np.inf, _WIDEST_MARGIN / 4
     for turn in range(len(order)):
         upcoming = order[min(turn + _LOOK_AHEAD, len(order) - 1)]
         prefetch(queries, upcoming * n_features)
@@ -116,9 +119,17 @@ def search_tree(
         for feature in range(n_features):
             query[feature] = queries[index, feature]
         excluded_row = excluded[index] if excluded.size else -1
-        clear(top, plain_int(0), bound_of(bounds, index))
-        work += _search(tree, index // rows_per_root, query, excluded_row, metric, top, stack, stack_keys)
-        emit(top, plain_int(0), distances, rows, index)
+        given = bound_of(bounds, index)
+        bound = min(given, (1 + margin) * last) if k > LONGEST_SORTED and last > 0 else given
+        while True:
+            clear(top, plain_int(0), bound)
+            work += _search(tree, index // rows_per_root, query, excluded_row, metric, top, stack, stack_keys)
+            emit(top, plain_int(0), distances, rows, index)
+            last = distances[index, k - 1]
+            if bound == given or last <= bound:
+                break
+            bound, margin = given, min(margin * _MARGIN_GROWTH, _WIDEST_MARGIN)
+        margin = max(margin * _MARGIN_DECAY, _NARROWEST_MARGIN)
     return work
 
 
