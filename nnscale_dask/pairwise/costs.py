@@ -32,9 +32,9 @@ _LEAF_FETCH = (
     0.05  # For each value: leaves are not shared among queries, so they come from farther down the cache.
 )
 _SCREENED_QUERY, _RECHECK = Linear(500, 3), Linear(20, 0.6)
-_CANDIDATE, _SHORTLIST = 25, 1000
-_WHOLE_PRODUCT = Linear(10, 0.05)
-_MULTIPLY_ADD, _FACTORING = 0.036, 0.6  # One of a float32 matrix product, and of a QR decomposition.
+_CANDIDATE, _SHORTLIST = 15, 1000
+_WHOLE_PRODUCT = Linear(3, 0.035)
+_MULTIPLY_ADD, _FACTORING = 0.022, 0.25  # One of a float32 matrix product, and of making directions orthonormal.
 _TREE_SETUP, _SCREEN_SETUP = 5e4, 1e6
 _CORE_CACHE_VALUES, _SHARED_CACHE_VALUES = 120_000, 2_500_000  # Doubles in about 1 MB and 20 MB.
 

@@ -12,6 +12,7 @@ from .topk import TopK, bound_of, clear, emit, new_lists, offer_batch
 
 _CACHED_VALUES = 3000  # A block of this many stays in the first-level cache.
 _LIST_VALUES = 2**15
+ROWS_TOGETHER = 8  # Of a tile, as `load_tile` gives it.
 
 
 @constructor
@@ -55,7 +56,7 @@ def _row_keys(reference: NDArray[Any], count: int, block: Columns, query: Floats
     whole = n_features - n_features % 8
     for lane in range(count, count + 15):
         block.rows[lane] = block.rows[count - 1]
-    for lane in range(0, count, 8):
+    for lane in range(0, count, ROWS_TOGETHER):
         keys = splat(0.0, 8)
         for feature in range(0, whole, 8):
             tile = load_tile(reference, block.rows, lane, feature)
