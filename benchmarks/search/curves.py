@@ -41,12 +41,12 @@ def _ours(inputs, threads):
     return {"n_samples": curve.n_samples.values, "error": curve.error.values.ravel()}
 
 
-def _scikit_learn(inputs, threads):
-    """At its defaults, which are five folds and five sizes."""
-    folds = np.array_split(np.arange(len(inputs.labels)), peers.N_FOLDS)
-    splits = [(np.setdiff1d(np.arange(len(inputs.labels)), fold), fold) for fold in folds]
-    model = KNeighborsClassifier(1, n_jobs=threads)
-    sizes, _, scores = learning_curve(model, inputs.points, inputs.labels, cv=splits)
+def _scikit_learn(inputs, n_jobs):
+    """At its default five sizes, on the same five folds."""
+    folds = PredefinedSplit(np.arange(len(inputs.labels)) % peers.N_FOLDS)
+    model = KNeighborsClassifier(1)
+    with parallel_config("threading"):
+        sizes, _, scores = learning_curve(model, inputs.points, inputs.labels, cv=folds, n_jobs=n_jobs)
     return {"n_samples": sizes, "error": 1 - scores.mean(axis=1)}
 
 
@@ -57,28 +57,16 @@ def _timed(call, case, inputs, is_exact=False):
 
 
 def _fastest_search(case, inputs, threads):
-    """Those race in full that come near the best on one fold."""
-    trials = {
-        name: best_time(partial(peers.curve, name, case, inputs, threads, [0]), 0.05, 2)[0]
-        for name in _likely(inputs, threads)
-    }
-    return min(
-        (_timed(partial(peers.curve, name, case, inputs, threads), case, inputs), name)
-        for name, seconds in trials.items()
-        if seconds < 1.3 * min(trials.values())
-    )
+    """Each runs one fold, in a fork that is ended once it has lost. The winner runs them all."""
 
+    def trial(name, limit):
+        with threadpool_limits(threads):
+            peers.curve(name, _SMALL, make_inputs(_SMALL, None), threads, [0])
+            return time_call(partial(peers.curve, name, case, inputs, threads, [0]), limit)[0], name
 
-def _likely(inputs, threads):
-    """The searches within three times the best, for a few queries among all the rows."""
-    points, queries = inputs.points, inputs.points[:: max(1, len(inputs.points) // 256)] * 1.01
-    guesses = {}
-    for name, build in searchers(points, 1, "euclidean", threads).items():
-        building, query = best_time(build, 0.05, 2)
-        guesses[name] = building + best_time(partial(query, queries), 0.05, 2)[0] * len(points) / 4 / len(
-            queries
-        )
-    return [name for name, seconds in guesses.items() if seconds < 3 * min(guesses.values())]
+    _, name = finishers(peers.searching(case), partial(in_fork, trial))[0]
+    with threadpool_limits(threads):
+        return _timed(partial(peers.curve, name, case, inputs, threads), case, inputs), name
 
 
 def _race(name, inputs, threads):

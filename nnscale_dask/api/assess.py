@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import xarray as xr
 
+from ..cores import using_threads
 from ..jobs.assessing import assessment_job
 from ..paths import Location
 from ..report.notebook import AssessedCurve
@@ -84,5 +85,6 @@ def assess(
         "model": model,
         "rules": rules,
     }
-    curve = assessment_job(*table_spec(table, options | given))[0].run(store, n_jobs)
+    with using_threads(n_jobs):
+        curve = assessment_job(*table_spec(table, options | given))[0].run(store, n_jobs)
     return AssessedCurve(curve.data_vars, curve.coords, curve.attrs)

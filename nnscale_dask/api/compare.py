@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from ..cores import using_threads
 from ..forecasting.comparison import compared
 from ..jobs.assessing import Sets, comparison_jobs
 from .arguments import table_spec
@@ -41,5 +42,6 @@ def compare(
     ['petals', 'sepals']
     """
     table, spec, estimators = table_spec(table, options | {"target": target})
-    jobs = comparison_jobs(table, spec, sets, estimators)
-    return compared({name: job.run(None, n_jobs) for name, job in jobs.items()})
+    with using_threads(n_jobs):
+        jobs = comparison_jobs(table, spec, sets, estimators)
+        return compared({name: job.run(None, n_jobs) for name, job in jobs.items()})

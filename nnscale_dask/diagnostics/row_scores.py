@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from .. import schema
-from ..cores import thread_count
+from ..cores import thread_count, using_threads
 from ..curves.exact.ranks import Ranker
 from ..curves.learners.base import Features
 from ..curves.model import Model
@@ -34,34 +34,30 @@ def _kinds(target: Target) -> Integers:
     return np.searchsorted(np.quantile(target.values, np.arange(1, _N_BINS) / _N_BINS), target.values)
 
 
-def _values(table: LabelledPoints, k: int, tested: Integers, n_threads: int) -> Floats:
+def _values(table: LabelledPoints, k: int, tested: Integers) -> Floats:
     n_rows, groups, kinds = len(table.points), groups_of(table), _kinds(table.target)
     exponent = int(np.frexp(abs(table.points).max())[1])
-    ranker, mask = Ranker(frozen(np.ldexp(table.points, -exponent)), 2.0), 2 ** n_rows.bit_length() - 1
+    ranker = Ranker(frozen(np.ldexp(table.points, -exponent)), 2.0)
 
     def add(part: int, _: int) -> Floats:
         queries, values = tested[part * _PART_QUERIES : (part + 1) * _PART_QUERIES], np.zeros(n_rows)
-        for rows, keys in ranker.scans(queries):
-            # With its row in a key's last bits, a plain sort ranks them, three times as fast as argsort.
-            ranked = keys[:, :n_rows].view(np.uint64) & ~np.uint64(mask)
-            ranked |= np.arange(n_rows, dtype=np.uint64)
-            ranked.sort(axis=1)
-            add_values(ranked, mask, queries[rows], kinds, groups, k, values)
+        for rows, ranked in ranker.sorted_scans(queries):
+            add_values(ranked, ranker.point_mask, queries[rows], kinds, groups, k, values)
         return values
 
     n_parts, seconds = -(-len(tested) // _PART_QUERIES), _SECONDS_PER_PAIR * n_rows * len(tested)
-    return np.sum(in_parts(add, n_parts, n_threads, seconds, 1), axis=0) / len(tested)
+    return np.sum(in_parts(add, n_parts, thread_count(), seconds, 1), axis=0) / len(tested)
 
 
 def score_rows(
-    table: LabelledPoints, features: Features, model: Model, k: int, n_threads: int, *, values: bool = True
+    table: LabelledPoints, features: Features, model: Model, k: int, *, values: bool = True
 ) -> xr.Dataset:
     """The result is in the order of the input."""
     (doubts, suggested), n_rows = suspicion_of(table, features, model), len(table.points)
     scores = {"label": table.target.labels, "suspicion": doubts, "suggested": suggested}
     tested = np.arange(0, n_rows, int(np.ceil(n_rows**2 / _MOST_PAIRS)))
     if values:
-        scores["value"] = _values(table, k, tested, n_threads)
+        scores["value"] = _values(table, k, tested)
     order = np.argsort(table.rows)
     result = schema.dataset_of({name: own[order] for name, own in scores.items()}, schema.ROW_SCORES)
     return result.assign_coords(row=table.rows[order]).assign_attrs(n_neighbors=k, n_tested=len(tested))
@@ -113,6 +109,5 @@ def row_scores(
     """
     table = table_of_arrays(X, y, groups, task)
     k = check_n_neighbors(n_neighbors, len(table.points), leaves_one_out=True)
-    return score_rows(
-        table, Features(table.points), Model.linear(table.target), k, thread_count(n_jobs), values=values
-    )
+    with using_threads(n_jobs):
+        return score_rows(table, Features(table.points), Model.linear(table.target), k, values=values)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ..cores import thread_count
 from ..curves.model import Model
 from ..io.formats.sampled import SampledSource
 from ..io.formats.source import Kind, Values
@@ -64,9 +63,7 @@ def row_table(assessment: Assessment, model: Model) -> list[Record]:
     """The rows that the curve used, with the likeliest to be mislabelled first."""
     reading, source = assessment.reading, assessment.view.whole.table
     table = reading.whole._replace(rows=assessment.source_rows)
-    scores = score_rows(
-        table, reading.features, model, min(_SHAPLEY_K, len(table.points) - 1), thread_count()
-    )
+    scores = score_rows(table, reading.features, model, min(_SHAPLEY_K, len(table.points) - 1))
     scores = scores.isel(row=np.argsort(-scores.suspicion.values, kind="stable"))
     numbers = [field.name for field in source.choice.features if field.kind is Kind.NUMBER]
     said = {str(name): own.values for name, own in scores.items()}

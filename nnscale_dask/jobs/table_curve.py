@@ -25,7 +25,7 @@ from .job import Job, Unit, Work
 from .picks import PickJob
 from .runner import run_units
 
-_METHOD_VERSION = 4  # Raise it when a unit's receipt changes. Units of another version are computed again.
+_METHOD_VERSION = 5  # Raise it when a unit's receipt changes. Units of another version are computed again.
 _NEEDLESS = np.zeros(1)  # The receipt of a unit that the others have shown to be of no use.
 
 

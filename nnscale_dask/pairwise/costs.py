@@ -19,22 +19,25 @@ class Linear(NamedTuple):
         return self.fixed + self.per_feature * n_features
 
 
-PAIR = Linear(0.1, 0.06)  # One exact distance.
+PAIR = Linear(0.1, 0.045)  # One exact distance.
 TREE_BUILD = Linear(15, 6)  # For each row.
-SCREEN_BUILD = Linear(50, 0.7)  # For each row.
-SCREENING = Linear(0.1, 0.02)  # Of one row, by the words of its code.
-LISTED = Linear(150, 0.4)  # Shortlisting and rechecking, for each of a query's k neighbours.
+SCREEN_BUILD = Linear(30, 0.65)  # For each row.
+SCREENING = Linear(0.055, 0.0085)  # Of one row, by the words of its code.
+LISTED = Linear(70, 0.4)  # Shortlisting and rechecking, for each of a query's k neighbours.
 
 # These are rough counts of instructions and cache misses, which no timing isolates.
 _POWER_FACTOR = 14  # A general power needs a logarithm and an exponential.
 _NARROW_FACTOR, _PAIRED_FACTOR = 1.25, 1.3  # Registers of half the width, and bytes without VNNI.
 _LEAF_FETCH = (
-    0.05  # For each value: leaves are not shared among queries, so they come from farther down the cache.
+    0.065  # For each value: leaves are not shared among queries, so they come from farther down the cache.
 )
-_SCREENED_QUERY, _RECHECK = Linear(500, 3), Linear(20, 0.6)
-_CANDIDATE, _SHORTLIST = 15, 1000
-_WHOLE_PRODUCT = Linear(3, 0.035)
-_MULTIPLY_ADD, _FACTORING = 0.022, 0.25  # One of a float32 matrix product, and of making directions orthonormal.
+_SCREENED_QUERY, _RECHECK = Linear(500, 2), Linear(20, 0.3)
+_CANDIDATE, _SHORTLIST = 10, 1000
+_WHOLE_PRODUCT = Linear(2, 0.018)
+_MULTIPLY_ADD, _FACTORING = (
+    0.011,
+    0.15,
+)  # One of a float32 matrix product, and of making directions orthonormal.
 _TREE_SETUP, _SCREEN_SETUP = 5e4, 1e6
 _CORE_CACHE_VALUES, _SHARED_CACHE_VALUES = 120_000, 2_500_000  # Doubles in about 1 MB and 20 MB.
 

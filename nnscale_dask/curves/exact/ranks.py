@@ -11,6 +11,7 @@ from ...kernels.losses.rank_losses import TIE_TOLERANCE
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from ...kernels.search.all_keys import fill_keys
 from ...kernels.search.distance import padded_length
+from ...kernels.search.tree import build_tree
 from ...kernels.search.tree_search import make_metric
 from ...pairwise.index import NeighborIndex
 from ...pairwise.metrics import Space
@@ -20,6 +21,7 @@ _KEY_VALUES = 2**18  # They stay in the second-level cache.
 _FEWEST_SCANNED = 16  # Queries that share one reading of the points.
 _FIRST_QUERIES = 64  # They show whether ties make the lists longer.
 _WHOLE_SHARE = 4  # Sorting all the points beats a list of a quarter of them.
+_REGION_LEAF = 512  # Points. A part has several such leaves.
 _ORDINARY = 1e100  # Beyond it, or below its inverse, a square may leave the range of float64.
 
 
@@ -36,10 +38,15 @@ class Listed(NamedTuple):
 Reader = Callable[[Listed], NDArray[np.bool_]]  # It says which items' lists were too short.
 
 
+def share(count: int, part: int, n_parts: int) -> Integers:
+    return np.arange(count * part // n_parts, count * (part + 1) // n_parts)
+
+
 class Ranker:
     def __init__(self, points: Floats, power: float) -> None:
         self.points = points
         self.power = power
+        self.point_mask = 2 ** len(points).bit_length() - 1
 
     @cached_property
     def _index(self) -> NeighborIndex:
@@ -57,6 +64,15 @@ class Ranker:
         peak = max(self.points.max(), -self.points.min())
         return self.power in (1, 2, np.inf) and 1 / _ORDINARY < peak < _ORDINARY
 
+    @cached_property
+    def _in_leaves(self) -> Integers:
+        return build_tree(self.points, _REGION_LEAF).points.rows[: len(self.points)]
+
+    def region(self, part: int, n_parts: int) -> Integers:
+        """One part of the points, ascending. They lie together, so the neighbours that they share stay in cache."""
+        places = share(len(self.points), part, n_parts)
+        return places if n_parts == 1 else np.sort(self._in_leaves[places])
+
     def scans(self, queries: Integers) -> Iterator[tuple[slice, Floats]]:
         """For a few queries at a time, the keys to all points, with padding. Each array is reused."""
         metric = make_metric(self.power, None, self.points.shape[1])
@@ -67,8 +83,19 @@ class Ranker:
             fill_keys(self._columns, len(self.points), chosen, metric, keys)
             yield slice(start, start + len(chosen)), keys[: len(chosen)]
 
+    def sorted_scans(self, queries: Integers) -> Iterator[tuple[slice, Integers]]:
+        """The same keys, ascending, as integers whose last bits hold their points. That beats argsort threefold."""
+        numbers = np.arange(len(self.points))
+        for rows, keys in self.scans(queries):
+            ranked = keys[:, : len(numbers)].view(np.int64) & ~self.point_mask
+            ranked |= numbers
+            ranked.sort(axis=1)
+            yield rows, ranked
+
     def is_long(self, width: int) -> bool:
-        return self.can_scan and _WHOLE_SHARE * width >= len(self.points)
+        """Whether to sort all the points. The bits that their numbers take from a key must not matter to a tie."""
+        is_fine = self.point_mask * np.finfo(float).eps < TIE_TOLERANCE / 2
+        return self.can_scan and is_fine and _WHOLE_SHARE * width >= len(self.points)
 
     def lists(self, queries: Integers, width: int) -> tuple[Floats, Integers]:
         """At least `width` long, or whole."""
@@ -76,9 +103,9 @@ class Ranker:
         if not self.is_long(width):
             return self._index.search(frozen(self.points[queries]), min(width, n_points))
         distances, points = np.empty((len(queries), n_points)), np.empty((len(queries), n_points), np.int64)
-        for rows, keys in self.scans(queries):
-            points[rows] = keys[:, :n_points].argsort(axis=1)
-            distances[rows] = np.sort(keys[:, :n_points], axis=1)
+        for rows, ranked in self.sorted_scans(queries):
+            np.bitwise_and(ranked, self.point_mask, out=points[rows])
+            np.bitwise_and(ranked, ~self.point_mask, out=distances[rows].view(np.int64))
         return np.sqrt(distances, out=distances) if self.power == 2 else distances, points
 
     def visit(

@@ -24,7 +24,7 @@ from ...kernels.losses.sampled_votes import Draws, Voters, add_sampled_losses, n
 from ...kernels.losses.table_traits import N_TRAITS, SIGNAL_SUMS, VOTES, add_traits
 from ...kernels.runtime.jit import Floats, Integers, frozen
 from .rank_sums import MistakeSums, RankSums, ResidualSums, Vote, ranks_needed
-from .ranks import Listed, Ranker, Reader
+from .ranks import Listed, Ranker, Reader, share
 from .sorted_values import summarised
 
 _RETRIED_SHARE = 1e-3  # Of drawn subsets. A list that proves too short is searched again.
@@ -34,15 +34,11 @@ _RANKED_VALUES = 2**19
 Sums = TypeVar("Sums", bound=RankSums)
 
 
-def _share(count: int, part: int, n_parts: int) -> Integers:
-    return np.arange(count * part // n_parts, count * (part + 1) // n_parts)
-
-
 def _items_on(first: Integers, queries: Integers) -> tuple[Integers, Integers]:
-    """The entries or rows on a run of points, and the point of each."""
-    if not len(queries):
-        return queries, queries
-    return np.arange(first[queries[0]], first[queries[-1] + 1]), np.repeat(queries, np.diff(first)[queries])
+    """The entries or rows on some points, and the point of each."""
+    counts = first[queries + 1] - first[queries]
+    skipped = first[queries] - (np.cumsum(counts) - counts)
+    return np.arange(counts.sum()) + np.repeat(skipped, counts), np.repeat(queries, counts)
 
 
 class Block(ABC, Generic[Sums]):
@@ -184,14 +180,14 @@ class Block(ABC, Generic[Sums]):
         exact = [self._sums_type(vote, self._n_groups) for vote in votes if not vote.n_draws]
         if self._starts is not None:
             for sums in exact:
-                queries = _share(len(self._points), part, n_parts)
+                queries = share(len(self._points), part, n_parts)
                 self._rank_groups(queries, self._rows_for(sums.n_ranks), sums)
                 sums.finish()
             if with_traits:
                 traits = self._one_row_a_group.add_losses(part, n_parts, [], with_traits=True)
             exact, with_traits = [], False
         ranker, _ = self._distinct
-        queries = _share(len(ranker.points), part, n_parts)
+        queries = ranker.region(part, n_parts)
         readers: list[tuple[Reader, Integers, Integers]] = []
         widths = []
         if with_traits:

@@ -1,7 +1,6 @@
 """Exact Shapley values of training rows for a k-NN vote (Jia and others, 2019, theorem 1)."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..runtime.jit import Floats, Integers, kernel
 from ..runtime.simd import item
@@ -9,7 +8,7 @@ from ..runtime.simd import item
 
 @kernel
 def add_values(
-    ranked: NDArray[np.uint64],
+    ranked: Integers,
     row_mask: int,
     queries: Integers,
     classes: Integers,
@@ -24,7 +23,7 @@ def add_values(
         rank = n_rows - sizes[groups[query]]
         value, farther = 0.0, 0
         for place in range(index * ranked.shape[1] + n_rows - 1, index * ranked.shape[1] - 1, -1):
-            row = item(ranked, place) & np.uint64(row_mask)
+            row = np.uint64(item(ranked, place) & row_mask)
             if groups[row] != groups[query]:
                 agrees = classes[row] == classes[query]
                 value += (agrees - farther) * item(steps, rank)

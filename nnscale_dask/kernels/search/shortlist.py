@@ -161,19 +161,6 @@ def _may_enter(reference: NDArray[Any], row: int, next_row: int, query: Floats, 
 
 
 @subroutine
-def _likeliest_first(lists: Shortlists, slot: int) -> int:
-    """Move to the front the candidates whose upper bound is within reach, and return their number."""
-    candidates, reach, n_likely = lists.candidates[slot], lists.reach[slot], 0
-    for index in range(lists.counts[slot]):
-        own, other = candidates[np.uint64(index)], candidates[np.uint64(n_likely)]
-        n_likely += own.upper <= reach
-        own.lower, other.lower = other.lower, own.lower
-        own.upper, other.upper = other.upper, own.upper
-        own.row, other.row = other.row, own.row
-    return n_likely
-
-
-@subroutine
 def recheck(lists: Shortlists, slot: int, exact: Exact, scratch: Scratch) -> int:
     """Write a list's k nearest to the results, and return how many rows that read.
 
@@ -185,16 +172,19 @@ def recheck(lists: Shortlists, slot: int, exact: Exact, scratch: Scratch) -> int
     for feature in range(len(query)):
         query[feature] = own[feature]
     clear(top, first, reach_of(lists, slot))
-    n_listed, n_likely = lists.counts[slot], _likeliest_first(lists, slot)
-    # Exact sums take ROWS_TOGETHER rows at once, so others fill the last of their places for nothing.
-    n_first = min(n_listed, -(-n_likely // ROWS_TOGETHER) * ROWS_TOGETHER)
-    count, n_read = plain_int(0), 0
+    count, n_read, likely, n_taken = plain_int(0), 0, lists.reach[slot], 0
     for is_first_round in (True, False):
         n_due, reach = 0, np.float32(top.bounds[0] / lists.unit)
-        for index in range(0 if is_first_round else n_first, n_first if is_first_round else n_listed):
+        for index in range(n_taken, lists.counts[slot]):
             candidate = candidates[np.uint64(index)]
             due[np.uint64(n_due)] = candidate.row
-            n_due += candidate.lower <= reach
+            n_due += ((candidate.upper <= likely) == is_first_round) & (candidate.lower <= reach)
+        # Exact sums take several rows at once, so others fill the last of their places for nothing.
+        while is_first_round and n_due % ROWS_TOGETHER and n_taken < lists.counts[slot]:
+            candidate = candidates[np.uint64(n_taken)]
+            due[np.uint64(n_due)] = candidate.row
+            n_due += not candidate.upper <= likely
+            n_taken += 1
         for index in range(n_due):
             row = block.rows[count] = due[index]
             count += (
@@ -253,8 +243,11 @@ def _recheck_in_turn(lists: Shortlists, slots: Integers, exact: Exact, scratch: 
         for index in range(0, lists.counts[later], _LINE_CANDIDATES):
             prefetch(lists.candidates, later * lists.candidates.shape[1] + index)
         fetch_row(exact.queries, lists.queries[following])
-        _likeliest_first(lists, following)
-        for index in range(min(lists.counts[following], ROWS_TOGETHER)):  # A recheck looks ahead for the rest.
+        fetch_row(exact.distances, lists.queries[following])
+        fetch_row(exact.rows, lists.queries[following])
+        for index in range(
+            min(lists.counts[following], ROWS_TOGETHER)
+        ):  # A recheck looks ahead for the rest.
             fetch_row(exact.reference, plain_int(lists.candidates[following, index].row))
         n_read += recheck(lists, slot, exact, scratch)
     return n_read
