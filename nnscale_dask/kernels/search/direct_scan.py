@@ -13,6 +13,8 @@ from .topk import TopK, bound_of, clear, emit, new_lists, offer_batch
 _CACHED_VALUES = 3000  # A block of this many stays in the first-level cache.
 _LIST_VALUES = 2**15
 ROWS_TOGETHER = 8  # Of a tile, as `load_tile` gives it.
+# Rows that fill a last tile, and those of the next, which are fetched meanwhile.
+N_AHEAD = 2 * ROWS_TOGETHER - 1
 
 
 @constructor
@@ -54,8 +56,6 @@ def _row_keys(reference: NDArray[Any], count: int, block: Columns, query: Floats
     """The sums are those of `block_keys`, but no other query shares these rows, so they stay in registers."""
     n_features = reference.shape[1]
     whole = n_features - n_features % 8
-    for lane in range(count, count + 15):
-        block.rows[lane] = block.rows[count - 1]
     for lane in range(0, count, ROWS_TOGETHER):
         keys = splat(0.0, 8)
         for feature in range(0, whole, 8):
@@ -76,7 +76,10 @@ def _row_keys(reference: NDArray[Any], count: int, block: Columns, query: Floats
 def offer_rows(
     reference: NDArray[Any], count: int, block: Columns, query: Floats, metric: Metric, top: TopK, slot: int
 ) -> None:
-    """Offer the block's first `count` rows, at most BLOCK, to one Euclidean or Manhattan query."""
+    """Offer the block's first `count` rows, at most BLOCK, to one Euclidean or Manhattan query.
+
+    N_AHEAD more rows must follow them.
+    """
     keys = _row_keys(reference, count, block, query, metric.power)
     waiting = bits(keys <= key_limit(item(top.bounds, slot), metric.power)) & ((1 << count) - 1)
     if waiting & ~bits(is_final(keys, metric.power)):

@@ -16,18 +16,15 @@ from ..runtime.jit import Floats, Integers, constructor, inline, kernel, plain_i
 from ..runtime.simd import (
     bit_count,
     bits,
-    convert,
-    fma,
     item,
-    lane_sum,
     load,
     prefetch,
     select,
     splat,
 )
 from .codes import SLACK, fetch_row
-from .direct_scan import ROWS_TOGETHER, new_columns, offer_rows
-from .distance import BLOCK, Columns, Metric, key_limit
+from .direct_scan import N_AHEAD, ROWS_TOGETHER, new_columns, offer_rows
+from .distance import BLOCK, Columns, Metric
 from .topk import NO_ROW, TopK, clear, emit, new_lists, prune
 
 Single = np.float32
@@ -149,15 +146,13 @@ def tighten(lists: Shortlists, slot: int, share_seen: float) -> bool:
 
 
 @inline
-def _may_enter(reference: NDArray[Any], row: int, next_row: int, query: Floats, reach: float) -> bool:
-    """A second, finer screen: the Euclidean sum along the row, in any order, which needs no transposing."""
-    n_features, squares = reference.shape[1], splat(0.0, 32)
-    for feature in range(0, n_features - 31, 32):
-        for line in range(0, 32, 64 // reference.itemsize):
-            prefetch(reference, next_row * n_features + feature + line)
-        gaps = convert(load(reference, row * n_features + feature, 32), np.float64) - load(query, feature, 32)
-        squares = fma(gaps, gaps, squares)
-    return lane_sum(squares) <= key_limit(reach, 2.0)
+def _likeliest_first(lists: Shortlists, slot: int, due: Integers) -> None:
+    """Fill `due` with the list's places, first those whose upper bound is within reach."""
+    candidates, front, back = lists.candidates[slot], 0, lists.counts[slot] - 1
+    for index in range(lists.counts[slot]):
+        due[np.uint64(front)] = due[np.uint64(back)] = index
+        is_likely = candidates[np.uint64(index)].upper <= lists.reach[slot]
+        front, back = front + is_likely, back - (not is_likely)
 
 
 @subroutine
@@ -166,37 +161,27 @@ def recheck(lists: Shortlists, slot: int, exact: Exact, scratch: Scratch) -> int
 
     The likeliest go first, which rules out many others.
     """
-    reference, metric, candidates = exact.reference, exact.metric, lists.candidates[slot]
+    candidates, n_listed = lists.candidates[slot], lists.counts[slot]
     top, query, due, block = scratch
     first, own = plain_int(0), exact.queries[lists.queries[slot]]
     for feature in range(len(query)):
         query[feature] = own[feature]
     clear(top, first, reach_of(lists, slot))
-    count, n_read, likely, n_taken = plain_int(0), 0, lists.reach[slot], 0
-    for is_first_round in (True, False):
-        n_due, reach = 0, np.float32(top.bounds[0] / lists.unit)
-        for index in range(n_taken, lists.counts[slot]):
-            candidate = candidates[np.uint64(index)]
-            due[np.uint64(n_due)] = candidate.row
-            n_due += ((candidate.upper <= likely) == is_first_round) & (candidate.lower <= reach)
-        # Exact sums take several rows at once, so others fill the last of their places for nothing.
-        while is_first_round and n_due % ROWS_TOGETHER and n_taken < lists.counts[slot]:
-            candidate = candidates[np.uint64(n_taken)]
-            due[np.uint64(n_due)] = candidate.row
-            n_due += not candidate.upper <= likely
-            n_taken += 1
-        for index in range(n_due):
-            row = block.rows[count] = due[index]
-            count += (
-                is_first_round
-                or metric.power != 2
-                or _may_enter(reference, row, due[min(index + 2, n_due - 1)], query, top.bounds[0])
-            )
-            if count == BLOCK or (count and index == n_due - 1):
-                offer_rows(reference, count, block, query, metric, top, first)
-                prune(top, first)
-                count = 0
-        n_read += n_due
+    _likeliest_first(lists, slot, due)
+    turn, n_read = 0, 0
+    while turn < n_listed:
+        count, reach = plain_int(0), np.float32(top.bounds[0] / lists.unit)
+        while turn < n_listed and count < BLOCK:
+            candidate = candidates[np.uint64(item(due, turn))]
+            block.rows[np.uint64(count)] = candidate.row
+            count += candidate.lower <= reach
+            turn += 1
+        for ahead in range(N_AHEAD):
+            block.rows[np.uint64(count + ahead)] = candidates[item(due, min(turn + ahead, n_listed - 1))].row
+        if count:
+            offer_rows(exact.reference, count, block, query, exact.metric, top, first)
+            prune(top, first)
+        n_read += count
     emit(top, first, exact.distances, exact.rows, lists.queries[slot])
     return n_read
 
@@ -245,10 +230,10 @@ def _recheck_in_turn(lists: Shortlists, slots: Integers, exact: Exact, scratch: 
         fetch_row(exact.queries, lists.queries[following])
         fetch_row(exact.distances, lists.queries[following])
         fetch_row(exact.rows, lists.queries[following])
-        for index in range(
-            min(lists.counts[following], ROWS_TOGETHER)
-        ):  # A recheck looks ahead for the rest.
-            fetch_row(exact.reference, plain_int(lists.candidates[following, index].row))
+        _likeliest_first(lists, following, scratch.due)
+        n_fetched = min(lists.counts[following], ROWS_TOGETHER)  # A recheck looks ahead for the rest.
+        for place in scratch.due[:n_fetched]:
+            fetch_row(exact.reference, plain_int(lists.candidates[following, place].row))
         n_read += recheck(lists, slot, exact, scratch)
     return n_read
 
