@@ -12,21 +12,23 @@ from numpy.typing import NDArray
 from ..runtime.jit import SPARE, Floats, Integers, aligned, inline, kernel, plain_int, subroutine
 from ..runtime.simd import (
     Lanes,
+    bit_count,
     bits,
     convert,
     fma,
     item,
+    lane_min,
     lane_sum,
     larger,
     load,
     lowest_bit,
+    select,
     splat,
     store,
 )
 from .codes import ERROR, N_TERMS, NORM, SCALE, SLACK, Panels, Visitors, fetch_row
 from .screens import STEP, is_manhattan
 from .shortlist import (
-    FEWEST_NEW,
     Exact,
     Scratch,
     Shortlists,
@@ -37,6 +39,7 @@ from .shortlist import (
     new_scratch,
     reach_of,
     recheck,
+    safe_rank,
     tighten,
 )
 from .tiles import PANEL, TILE_MULTIPLE, tile_sums
@@ -58,12 +61,13 @@ class _Hits(NamedTuple):
     masks: Integers  # Of each hit, whose lane is the lowest bit.
     lowers: NDArray[np.float32]  # Of each hit: bounds on its distance, in the unit of the shortlists.
     uppers: NDArray[np.float32]
+    farthest: NDArray[np.float32]  # Of each line in an opening: the highest of its upper bounds.
     radii: NDArray[np.float32]  # Of each lane in a mutual meeting: its reach plus its error.
 
 
 class _Place(NamedTuple):
     panel: int
-    lanes: int  # A mask of those to screen.
+    n_opening: int  # If not zero, only about so many lanes pass: those with the least keys.
     is_mutual: bool
     ratio: Single  # The cell's unit over that of the shortlists.
     share_seen: float
@@ -89,6 +93,20 @@ def _test(
         radius = larger(radius, load(radii, 0, PANEL) + error)
     limits = radius - norm if is_manhattan(panels.codes) else fma(radius, radius, -norm)
     return keys, bits(keys <= limits)
+
+
+@subroutine
+def _least_lanes(hits: _Hits, line: int, count: int) -> int:
+    """A mask of at least `count` lanes, or of none if the panel has too few."""
+    keys, mask = load(hits.keys, line * PANEL, PANEL), 0
+    keys = select(keys < np.inf, keys, np.inf)  # Padding is NaN.
+    while bit_count(mask) < count:
+        least = lane_min(keys)
+        if least == np.inf:
+            return 0
+        mask |= bits(keys == least)
+        keys = select(keys == least, np.inf, keys)
+    return mask
 
 
 @inline
@@ -120,9 +138,11 @@ def _screen(
             passed |= mask
         n_lines += len(sums) if passed else 0
         first += len(sums)
+    for line in range(n_lines if place.n_opening else 0):
+        hits.masks[line] = _least_lanes(hits, line, place.n_opening)
     n_hits = 0
     for line in range(n_lines):
-        mask = item(hits.masks, line) & place.lanes
+        mask = item(hits.masks, line)
         hits.masks[np.uint64(n_hits)], hits.lines[np.uint64(n_hits)] = mask, line
         n_hits += (mask != 0) & (item(hits.visitors, line) < stop)
     hit = 0
@@ -179,6 +199,18 @@ def _bound_by_whole_rows(whole: WholeCodes, place: _Place, hits: _Hits, n_hits: 
         _set_bounds(hits, hit, least, most, own[ERROR] + other[ERROR], place.ratio, caution)
 
 
+@subroutine
+def _open(slots: Integers, hits: _Hits, n_hits: int, lists: Shortlists) -> None:
+    """Bring each visitor's reach down to the farthest of its hits, which are not listed."""
+    hits.farthest[:] = 0
+    for hit in range(n_hits):
+        line, upper = hits.lines[hit], hits.uppers[hit]
+        hits.farthest[line] = max(hits.farthest[line], upper) if upper < np.inf else np.inf
+    for line in hits.lines[:n_hits]:
+        slot = slots[hits.visitors[line]]
+        lists.reach[slot] = min(lists.reach[slot], hits.farthest[line])
+
+
 @inline
 def _shortlist(
     panels: Panels,
@@ -232,17 +264,18 @@ def _meet(
         for index in range(start, stop):
             fetch_list(lists, slots[index])
             fetch_row(whole.of_visitors, index)
-        # With no reach yet, every lane passes. So a few go first, in a turn of their own.
-        opening = (1 << FEWEST_NEW) - 1 if lists.reach[slots[start]] == np.inf else 0
-        for turn in range(first_panel - (opening != 0), stop_panel):
+        # With no reach yet, every lane would pass. So an opening turn takes one from the first panel's nearest.
+        is_new = lists.reach[slots[start]] == np.inf
+        for turn in range(first_panel - is_new, stop_panel):
             panel = max(turn, first_panel)
-            lanes = opening if turn < panel else ~opening if panel == first_panel else -1
             if is_mutual and start == first_visitor:
                 for lane in range(panel * PANEL, (panel + 1) * PANEL):
                     fetch_list(lane_lists, lane)
                     fetch_row(whole.of_lanes, lane)
             n_to_come = 0 if is_mutual else stop_panel - 1 - panel
-            place, first = _Place(panel, lanes, is_mutual, ratio, (n_seen - n_to_come) / n_full_panels), start
+            share_seen = (n_seen - n_to_come) / n_full_panels
+            n_opening = safe_rank(lists, share_seen) + 1 if turn < panel else 0  # One may be excluded.
+            place, first = _Place(panel, n_opening, is_mutual, ratio, share_seen), start
             while first < stop:
                 first, n_hits = _screen(
                     panels, place, visitors, slots, first, stop, lists.reach, lane_lists.reach, hits
@@ -251,6 +284,9 @@ def _meet(
                     _bound_by_whole_rows(whole, place, hits, n_hits, lists.caution)
                 else:
                     _bound(panels, place, visitors, hits, n_hits, lists.caution)
+                if n_opening:
+                    _open(slots, hits, n_hits, lists)
+                    continue
                 hit = plain_int(0)
                 while hit < n_hits:
                     hit, slot, lane = _shortlist(panels, place, slots, hits, hit, n_hits, lists, lane_lists)
@@ -287,6 +323,7 @@ def hold_meetings(
         np.empty(n_lines * PANEL, np.int64),
         np.empty(n_lines * PANEL, np.float32),
         np.empty(n_lines * PANEL, np.float32),
+        np.empty(n_lines, np.float32),
         aligned(np.empty(PANEL + SPARE, np.float32)),
     )
     lists, exact, lane_lists, _ = sides

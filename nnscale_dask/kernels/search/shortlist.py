@@ -107,7 +107,7 @@ def admit(lists: Shortlists, slot: int, row: int, lower: Single, upper: Single) 
 
 
 @inline
-def _rank(lists: Shortlists, share_seen: float) -> int:
+def safe_rank(lists: Shortlists, share_seen: float) -> int:
     """Rows come in random order, so those seen hold a binomial number of the k nearest. This is seldom reached."""
     expected = lists.k * share_seen
     deviation = math.sqrt(expected * max(1 - share_seen, 0.0))
@@ -134,7 +134,7 @@ def _covering(candidates: NDArray[Any], count: int, rank: int, reach: Single) ->
 def tighten(lists: Shortlists, slot: int, share_seen: float) -> bool:
     """Shrink a list's reach, and drop what lies beyond. True means that it is still crowded, and needs a recheck."""
     candidates, count, kept = lists.candidates[slot], lists.counts[slot], 0
-    reach = lists.reach[slot] = _covering(candidates, count, _rank(lists, share_seen), lists.reach[slot])
+    reach = lists.reach[slot] = _covering(candidates, count, safe_rank(lists, share_seen), lists.reach[slot])
     for index in range(count):
         candidate, place = candidates[np.uint64(index)], candidates[np.uint64(kept)]
         lower = candidate.lower
