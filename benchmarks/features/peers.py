@@ -291,12 +291,12 @@ def read(name, case, inputs, threads):
     return {"points": points, "labels": labels}
 
 
-def peers(case):
+def peers(case, threads):
     """The installed peers for a case, the likely winner first, since it sets the others' time limit."""
     trees = ["pykdtree", "nanoflann", "intelex tree", "cKDTree"]
     scans = ["FAISS", "FAISS in parts", "intelex", "scikit-learn"]
     order = scans + trees if case.n_features > 12 else trees + scans
-    offered = searchers(np.empty((0, case.n_features)), 1, "euclidean", 1)
+    offered = searchers(np.empty((0, case.n_features)), 1, "euclidean", threads)
     searching = [name for name in order if name in offered]
     function, names = {
         "neighbors": (neighbors, searching),

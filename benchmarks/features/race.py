@@ -33,7 +33,7 @@ class Timing(NamedTuple):
     seconds: float
     megabytes: float
     name: str = ""
-    precision: dict | None = None  # What a study needs to scale its peer.
+    answer: dict | None = None  # Where it is needed later, as a study's is to scale its peer.
 
 
 def _checked(case, inputs, name, seconds, megabytes, answer):
@@ -44,13 +44,33 @@ def _checked(case, inputs, name, seconds, megabytes, answer):
     return Timing(seconds, megabytes, name, answer if case.job == "study" else None)
 
 
-def _race(names, measure, slack):
+def preload():
+    """Spares every fork the imports. No thread pool may start here, since OpenMP's would not survive a fork."""
+    for name in LIBRARIES.split():
+        with suppress(ImportError):
+            importlib.import_module(name)
+    for name in (
+        "KNeighborsClassifier",
+        "ParzenDensity",
+        "assess",
+        "learning_curve",
+        "read_table",
+        "simulate",
+    ):
+        getattr(nn, name)
+    nn.kneighbors(np.eye(3), n_jobs=1)
+    gc.freeze()
+
+
+def finishers(names, measure, slack):
     """Those that finish within `slack` times the best so far, the fastest first."""
     timings = []
     for name in names:
         with suppress(TimeoutError):
-            timings.append(measure(name, slack * min(timings).seconds + 0.05 if timings else 0))
-    return sorted(timings)
+            timings.append(
+                measure(name, slack * min(own.seconds for own in timings) + 0.05 if timings else 0)
+            )
+    return sorted(timings, key=lambda timing: timing.seconds)
 
 
 class Track:
@@ -64,23 +84,6 @@ class Track:
     @cached_property
     def server(self):
         return self.resources.enter_context(prefect_server(self.environment, self.folder))
-
-    def preload(self):
-        """Spares every fork the imports. No thread pool may start here, since OpenMP's would not survive a fork."""
-        for name in LIBRARIES.split():
-            with suppress(ImportError):
-                importlib.import_module(name)
-        for name in (
-            "KNeighborsClassifier",
-            "ParzenDensity",
-            "assess",
-            "learning_curve",
-            "read_table",
-            "simulate",
-        ):
-            getattr(nn, name)
-        nn.kneighbors(np.eye(3), n_jobs=1)
-        gc.freeze()
 
     def prepare(self, case, size):
         """Only the small inputs, which warm each side up, and the latest others are kept."""
@@ -105,7 +108,7 @@ class Track:
 
     def peer_in_memory(self, case, size):
         """At ten times the size, only those race that came within three times the best at the usual size."""
-        key, peers = (repr(case), size, "memory"), rivals.peers(case)
+        key, peers = (repr(case), size, "memory"), rivals.peers(case, self.threads)
 
         def measure(name, limit):
             return self.in_memory(case, size, partial(peers[name], threads=self.threads), name, limit)
@@ -113,13 +116,13 @@ class Track:
         if key not in self.standings:
             usual = self.standings.get((repr(case), "usual", "memory")) if size == "large" else None
             names = [peer.name for peer in usual if peer.seconds < 3 * usual[0].seconds] if usual else peers
-            self.standings[key] = _race(names, measure, 3 if size == "usual" else 1.2)
+            self.standings[key] = finishers(names, measure, 3 if size == "usual" else 1.2)
         return self.standings[key][0]
 
     def on_cluster(self, case, size):
         best = self.peer_in_memory(case, size)
         # A study's peer is credited with perfect scaling already, and a bandwidth or a choice of picks is one job.
-        rival = None if case.job in ("study", "bandwidth", "picks") else best.name
+        rival = None if case.job in ("study", "bandwidth", "picks") else best.name.removesuffix(" in parts")
         mine, *mapped = in_fork(
             _on_fresh_cluster, *self.prepare(case, size), rival, self.prepare(case, "small")
         )
@@ -171,8 +174,8 @@ class Track:
         key, full = (repr(case), size, "process"), self.prepare(case, size)
         if key not in self.standings:
             known = [peer.name for peer in self.standings.get((repr(case), size, "memory"), [])]
-            names = dict.fromkeys([*known, *rivals.peers(case)])
-            self.standings[key] = _race(names, partial(self.in_process, *full, "command"), 1)
+            names = dict.fromkeys([*known, *rivals.peers(case, self.threads)])
+            self.standings[key] = finishers(names, partial(self.in_process, *full, "command"), 1)
         best = self.standings[key][0]
         return self.in_process(*full, "flow", best.name) if interface == "flow" else best
 
@@ -200,10 +203,8 @@ class Track:
             mine, peer = self.in_memory(case, size, getattr(ours, interface)), self.peer_in_memory(case, size)
         seconds = peer.seconds
         if case.job == "study":
-            overhead = seconds - peer.precision["sampling"] if interface in ("command", "flow") else 0
-            seconds = (
-                overhead + np.sum(peer.precision["cost"] / mine.precision["error_se"] ** 2) / self.threads
-            )
+            overhead = seconds - peer.answer["sampling"] if interface in ("command", "flow") else 0
+            seconds = overhead + np.sum(peer.answer["cost"] / mine.answer["error_se"] ** 2) / self.threads
         return {
             "peer": peer.name,
             "scaled": case.job == "study",
@@ -232,13 +233,13 @@ def _on_fresh_cluster(case, inputs, rival, small):
     lazy = inputs._replace(points=stored("points", inputs.points, 4), queries=queries)
     calls = {"": partial(ours.on_cluster, case, lazy)}
     if rival:
-        calls[f"{rival} on Dask"] = partial(rivals.on_cluster, rivals.peers(case)[rival], case, lazy)
+        calls[f"{rival} on Dask"] = partial(rivals.on_cluster, rivals.peers(case, 1)[rival], case, lazy)
     timings = []
     with connect(ClusterSettings(workers=2)) as client:
         # The untimed call below may not reach every worker.
         client.run(ours.plainest, *small)
         if rival:
-            client.run(rivals.peers(case)[rival], *small, 1)
+            client.run(rivals.peers(case, 1)[rival], *small, 1)
         for name, call in calls.items():
             call()  # Load the kernels of this size.
             timings.append(_checked(case, inputs, name, *time_call(call, client=client)))

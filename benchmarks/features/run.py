@@ -34,11 +34,11 @@ def plan(only, sizes):
 
 def run(rows, out):
     # Dask's workers import this file, and should not carry the suite's libraries.
-    from .race import Track
+    from .race import Track, preload
 
     with ExitStack() as resources:
         track = Track(resources)
-        track.preload()
+        preload()
         for number, (case, interface, size) in enumerate(rows, 1):
             row = {"feature": case.feature, "case": case.name, "interface": interface, "size": size}
             row["shape"], start = case.at(size).shape, time.perf_counter()

@@ -20,7 +20,7 @@ def run(fields, folder, side, threads, output):
     else:
         from .peers import peers
 
-        answer = peers(case)[side](case, inputs, int(threads))
+        answer = peers(case, int(threads))[side](case, inputs, int(threads))
     np.savez(output, **answer)
 
 

@@ -7,7 +7,8 @@ from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import learning_curve
+from joblib import parallel_config
+from sklearn.model_selection import PredefinedSplit, learning_curve
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
@@ -16,73 +17,71 @@ import nnscale_dask as nn
 from ..features import checks, peers
 from ..features.cases import Case
 from ..features.inputs import Inputs, make_inputs
-from ..harness import best_time, print_header, print_row, real_tables
-from .searchers import searchers
+from ..features.processes import in_fork, time_call
+from ..features.race import Timing, finishers, preload
+from ..harness import print_header, print_row, real_tables
 
 RESULTS = Path(__file__).parents[2] / "docs/speed-curves.csv"
 GENERATED = ((2000, 8), (20_000, 3), (200_000, 4), (20_000, 16), (20_000, 64), (20_000, 384))
-
-
-def _tables(folder):
-    """Each with its rows in random order, since the peers take the first rows as a smaller sample."""
-    for n_rows, n_features in GENERATED:
-        yield "generated", make_inputs(_case(n_rows, n_features), None)
-    for name, points, labels in real_tables(folder):
-        order = np.random.default_rng(0).permutation(len(points))
-        yield name, Inputs(points[order], np.unique(labels, return_inverse=True)[1][order], None, None)
+_WARMING_ROWS = 600
 
 
 def _case(n_rows, n_features):
     return Case("table curve", "", "curve", n_rows, n_features, 0, {})
 
 
-def _ours(inputs, threads):
+def _tables(folder):
+    """Each with its rows in random order, since the peers take the first rows as a smaller sample."""
+    for shape in GENERATED:
+        yield "generated", make_inputs(_case(*shape), None)
+    for name, points, labels in real_tables(folder):
+        order = np.random.default_rng(0).permutation(len(points))
+        yield name, Inputs(points[order], np.unique(labels, return_inverse=True)[1][order], None, None)
+
+
+def _ours(case, inputs, threads):
     curve = nn.learning_curve(inputs.points, inputs.labels, n_jobs=threads)
     return {"n_samples": curve.n_samples.values, "error": curve.error.values.ravel()}
 
 
-def _scikit_learn(inputs, n_jobs):
-    """At its default five sizes, on the same five folds."""
-    folds = PredefinedSplit(np.arange(len(inputs.labels)) % peers.N_FOLDS)
-    model = KNeighborsClassifier(1)
-    with parallel_config("threading"):
-        sizes, _, scores = learning_curve(model, inputs.points, inputs.labels, cv=folds, n_jobs=n_jobs)
+def _scikit_learn(shares_folds, case, inputs, threads):
+    """At its default five sizes, on the same five folds. The threads share either the folds or each search."""
+    folds = PredefinedSplit(np.arange(case.n_rows) % peers.N_FOLDS)
+    with parallel_config("threading"), threadpool_limits(1 if shares_folds else threads):
+        sizes, _, scores = learning_curve(
+            KNeighborsClassifier(1),
+            inputs.points,
+            inputs.labels,
+            cv=folds,
+            n_jobs=threads if shares_folds else 1,
+        )
     return {"n_samples": sizes, "error": 1 - scores.mean(axis=1)}
 
 
-def _timed(call, case, inputs, is_exact=False):
-    seconds, answer = best_time(call, 0.5)
-    checks.curve(case, inputs, answer, is_exact)
-    return seconds
+def _fastest(calls, inputs, threads):
+    """Each runs in a fork, which is ended once it has lost."""
+    case = _case(*inputs.points.shape)
+    few = inputs._replace(points=inputs.points[:_WARMING_ROWS], labels=inputs.labels[:_WARMING_ROWS])
 
-
-def _fastest_search(case, inputs, threads):
-    """Each runs one fold, in a fork that is ended once it has lost. The winner runs them all."""
-
-    def trial(name, limit):
+    def measure(name, limit):
+        calls[name](_case(*few.points.shape), few, threads)
         with threadpool_limits(threads):
-            peers.curve(name, _SMALL, make_inputs(_SMALL, None), threads, [0])
-            return time_call(partial(peers.curve, name, case, inputs, threads, [0]), limit)[0], name
+            seconds, megabytes, answer = time_call(partial(calls[name], case, inputs, threads), limit)
+        return Timing(seconds, megabytes, name, answer)
 
-    _, name = finishers(peers.searching(case), partial(in_fork, trial))[0]
-    with threadpool_limits(threads):
-        return _timed(partial(peers.curve, name, case, inputs, threads), case, inputs), name
+    best = finishers(calls, partial(in_fork, measure), 1.2)[0]
+    in_fork(checks.curve, case, inputs, best.answer, best.name == "ours")
+    return best
 
 
 def _race(name, inputs, threads):
-    case = _case(*inputs.points.shape)
-    _ours(inputs, threads)  # It loads the kernels.
-    seconds = _timed(partial(_ours, inputs, threads), case, inputs, is_exact=True)
-    with threadpool_limits(threads):
-        usual = _timed(partial(_scikit_learn, inputs, threads), case, inputs)
-        fastest, peer = _fastest_search(case, inputs, threads)
-    row = {"data": name, "rows": case.n_rows, "features": case.n_features, "threads": threads}
-    row |= {
-        "seconds": seconds,
-        "scikit_learn_ratio": usual / seconds,
-        "peer": peer,
-        "ratio": fastest / seconds,
-    }
+    n_rows, n_features = inputs.points.shape
+    ways = {"folds": partial(_scikit_learn, True), "searches": partial(_scikit_learn, False)}
+    ours = _fastest({"ours": _ours}, inputs, threads).seconds
+    usual = _fastest(dict(list(ways.items())[:threads]), inputs, threads).seconds
+    peer = _fastest(peers.peers(_case(n_rows, n_features), threads), inputs, threads)
+    row = {"data": name, "rows": n_rows, "features": n_features, "threads": threads, "seconds": ours}
+    row |= {"scikit_learn_ratio": usual / ours, "peer": peer.name, "ratio": peer.seconds / ours}
     print_row(*row.values())
     return row
 
@@ -97,8 +96,7 @@ def main(tables: str | None = None, only: str = "", out: Path = RESULTS):
     only
         A regular expression for "DATA ROWS FEATURES". With it, nothing is saved.
     """
-    for build in searchers(np.eye(20), 1, "euclidean", 1).values():
-        build()  # threadpool_limits reaches only loaded libraries.
+    preload()
     print_header("data", "rows", "features", "threads", "s", "over scikit-learn", "fastest", "over it")
     frame = pd.DataFrame(
         _race(name, inputs, threads)

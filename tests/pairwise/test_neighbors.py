@@ -69,6 +69,18 @@ def test_long_lists_are_exact(kind):
         assert_equal(answer(route, None, 80), expected)
 
 
+@pytest.mark.parametrize("k", [17, 120])
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_a_tree_recovers_where_the_density_changes_between_queries(k, p):
+    rng = np.random.default_rng(0)
+    clumps = [
+        rng.standard_normal(2) + width * rng.standard_normal((150, 2)) for width in (0, 1e-9, 1e-3, 1, 50)
+    ]
+    points = finite_points(rng.permutation(np.vstack(clumps)), "points")
+    tree = TreeSearch(points, make_metric(p, None, 2))
+    assert_equal(answer(tree, None, k), brute_neighbors(points, None, k, p))
+
+
 @pytest.mark.parametrize("kind", DATA_KINDS)
 @pytest.mark.parametrize("n_features", [3, 20, 130])
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from oracles import DATA_KINDS, all_distances, awkward_points, brute_neighbors
 
 from nnscale_dask.kernels.runtime.jit import frozen
 from nnscale_dask.kernels.search.cells import find_cells
-from nnscale_dask.kernels.search.projection import Projection
+from nnscale_dask.kernels.search.projection import Projection, orthonormal_columns
 from nnscale_dask.kernels.search.screens import BYTES, usable_screens
 from nnscale_dask.kernels.search.topk import NO_BOUNDS, NO_ROWS
 from nnscale_dask.kernels.search.tree_search import make_metric
@@ -157,6 +157,27 @@ def test_a_shadow_lies_within_its_drift_of_the_exact_one(scale, noise):
     shadows = Projection(directions, np.zeros(200), scale).shadows(frozen(points * scale))
     assert (np.linalg.norm(shadows.points / scale - exact, axis=1) <= shadows.drifts).all()
     assert (shadows.drifts < 0.03 * np.linalg.norm(points, axis=1)).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_directions_are_orthonormal_or_zero_and_span_their_rows(kind):
+    rows = table(kind)[:30]
+    columns = orthonormal_columns(rows)
+    np.testing.assert_allclose(columns.T @ columns, np.diag(columns.any(axis=0)), atol=1e-12)
+    left_over = np.linalg.norm(rows - rows @ columns @ columns.T, axis=1)
+    assert (left_over <= 1e-12 * np.linalg.norm(rows, axis=1)).all()
+
+
+@pytest.mark.parametrize("n_copies", [1, 3, 40])
+@pytest.mark.parametrize("k", [1, 5, 45])
+def test_a_first_reach_taken_from_copies_of_the_query_loses_no_neighbour(n_copies, k):
+    points = frozen(np.repeat(table("normal")[: N_ROWS // n_copies], n_copies, axis=0))
+    for queries, excluded in ((points, np.arange(len(points))), (frozen(points[::7]), NO_ROWS)):
+        expected = brute_neighbors(points, None if excluded.size else queries, k)
+        for scan in every_scan(points):
+            request = Request.new(queries, excluded, NO_BOUNDS, k)
+            scan.answer(request, 1, 0)
+            assert_answers(request, expected)
 
 
 @needs_bytes

@@ -10,7 +10,8 @@ import pytest
 
 from benchmarks.features import cases, ours, peers
 from benchmarks.features.checks import check
-from benchmarks.features.inputs import make_inputs, write_files
+from benchmarks.features.files import write_files
+from benchmarks.features.inputs import make_inputs
 from benchmarks.forecasting import training, trials
 from benchmarks.studies import costs, gains
 from benchmarks.tables import answers
@@ -58,19 +59,31 @@ def test_the_shipped_weights_beat_no_change_on_new_generated_tasks():
 FIRST_OF_EACH_JOB = {case.job: case for case in reversed(cases.CASES)}
 
 
+def spoiled(answer):
+    match answer:
+        case {"error": error}:
+            return {"error": error + 0.2}
+        case {"loss": loss}:
+            return {"loss": loss + 0.2}
+        case {"picked": picked}:
+            return {"picked": np.minimum(picked, np.median(picked).astype(int))}
+        case {"suspicion": suspicion}:
+            return {"suspicion": suspicion[::-1]}
+    return {name: np.roll(values, 1, axis=0) for name, values in answer.items()}
+
+
 @pytest.mark.parametrize("job", FIRST_OF_EACH_JOB)
 @pytest.mark.slow
 def test_the_suite_tells_right_answers_from_wrong(job, tmp_path):
     case = FIRST_OF_EACH_JOB[job].at("small")
     inputs = make_inputs(case, tmp_path)
     write_files(case, inputs)
-    peer = next(iter(peers.peers(case).values()))
-    for answer, exact in ((ours.plainest(case, inputs), True), (peer(case, inputs, 1), False)):
+    installed = list(peers.peers(case, 1).values())
+    given = [(ours.plainest(case, inputs), True), *((peer(case, inputs, 1), False) for peer in installed[:1])]
+    for answer, exact in given:
         check(case, inputs, answer, exact)
-        wrong = {"error": answer["error"] + 0.2} if "error" in answer else {}
-        wrong = wrong or {name: np.roll(values, 1, axis=0) for name, values in answer.items()}
         with pytest.raises(AssertionError):
-            check(case, inputs, answer | wrong, exact)
+            check(case, inputs, answer | spoiled(answer), exact)
 
 
 @pytest.mark.slow

@@ -1,0 +1,35 @@
+"""A user's n_jobs reaches every search of a call, and ends with it."""
+
+import numpy as np
+import pytest
+
+import nnscale_dask as nn
+from benchmarks.tables.generated import blobs, frame_of
+from nnscale_dask.cores import thread_count
+from nnscale_dask.pairwise.index import NO_ROWS, NeighborIndex
+
+POINTS, LABELS = blobs(np.random.default_rng(0), 300)
+FRAME = frame_of(POINTS, LABELS)
+CALLS = {
+    "assess": lambda: nn.assess(FRAME, "y", n_jobs=1),
+    "compare": lambda: nn.compare(
+        FRAME, "y", sets={"one": [FRAME.columns[0]], "two": list(FRAME.columns[:2])}, n_jobs=1
+    ),
+    "row_scores": lambda: nn.row_scores(POINTS, LABELS, n_jobs=1),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_one_job_searches_on_one_thread(name, monkeypatch):
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    monkeypatch.setattr("dask.system.CPU_COUNT", 4)
+    asked, search = [], NeighborIndex.search
+
+    def spy(index, queries, k, excluded=NO_ROWS, n_threads=1, *rest, **options):
+        asked.append(n_threads)
+        return search(index, queries, k, excluded, n_threads, *rest, **options)
+
+    monkeypatch.setattr(NeighborIndex, "search", spy)
+    CALLS[name]()
+    assert set(asked) == {1}
+    assert thread_count() == 4
