@@ -14,6 +14,7 @@ def searchers(reference, k, metric, threads):
     p, n_features = POWERS.get(metric, 2), reference.shape[1]
 
     def prepared(points):
+        points = points if points.dtype.kind == "f" else points.astype(float)  # intelex refuses integers.
         return points / np.linalg.norm(points, axis=1, keepdims=True) if metric == "cosine" else points
 
     def scipy_tree():

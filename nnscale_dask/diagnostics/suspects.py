@@ -1,16 +1,19 @@
 """Which labels look wrong, to a row's neighbours and to a model that was not trained on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from ..cores import thread_count
 from ..curves.learners.base import Features
-from ..curves.model import MOST_CHANCES, Model
+from ..curves.model import MOST_CHANCES, Model, expected_warnings_ignored
 from ..curves.rows import LabelledPoints, sample_size
 from ..curves.splits import N_MODEL_FOLDS
 from ..curves.target import Classes, Labels, Target
 from ..kernels.runtime.jit import Floats, Integers
+from ..kernels.runtime.threads import in_parts
 from ..kernels.search.all_keys import NO_NEIGHBOR
 from .probe import Neighborhoods
 
@@ -22,6 +25,7 @@ _RIVAL_SHARE = (
 )
 _SPREAD_OF_MEDIAN = 1.4826  # A normal law's standard deviation, over its median absolute deviation.
 _SUSPECT_SPREADS = 3  # A number that is so far off has a suspicion of one half.
+_SECONDS_PER_FITTED_VALUE = 1e-7  # Measured for logistic regression. Only speed depends on it.
 
 
 class Suspicion(NamedTuple):
@@ -59,12 +63,21 @@ def _voters(table: LabelledPoints) -> Integers:
     return np.where(np.arange(voters.shape[1]) < n_others[:, None], voters, NO_NEIGHBOR)
 
 
-def _held_out(table: LabelledPoints, features: Features, model: Model) -> Iterator[tuple[Integers, Floats]]:
-    """Each fold's rows, with what a model of the other folds says of them."""
-    shuffled = np.random.default_rng(0).permutation(len(table.points))
-    for rows in _folds(table):
+def _for_each_fold(
+    table: LabelledPoints, features: Features, model: Model, note: Callable[[Integers, Floats], None]
+) -> None:
+    """`note` gets each fold's rows, with what a model of the other folds says of them. Folds run side by side."""
+    shuffled, folds = np.random.default_rng(0).permutation(len(table.points)), _folds(table)
+
+    def predict(fold: int, _: int) -> None:
+        rows = folds[fold]
         trained = shuffled[~np.isin(shuffled, rows)][: sample_size(table.points.shape[1])]
-        yield rows, model.predict(features, trained, table.target.take(trained), rows).values
+        note(rows, model.predict(features, trained, table.target.take(trained), rows).values)
+
+    seconds = _SECONDS_PER_FITTED_VALUE * table.points.size * len(folds)
+    # Threads may restore each other's warning filters, so the outermost are set here.
+    with expected_warnings_ignored(), threadpool_limits(1, "blas"):
+        in_parts(predict, len(folds), thread_count(), seconds, largest=1)
 
 
 def _model_shares(of_labels: Floats, classes: Integers) -> Floats:
@@ -80,10 +93,13 @@ def _of_classes(table: LabelledPoints, target: Classes, features: Features, mode
     voters, everyone = _voters(table), np.arange(len(target.values))
     # Only three classes matter for a row: its own, the model's and the vote's.
     candidates, chances = np.empty((len(everyone), 3), np.int64), np.empty((2, len(everyone), 3))
-    for rows, modelled in _held_out(table, features, model):
+
+    def note(rows: Integers, modelled: Floats) -> None:
         witnesses = modelled, _vote(target, voters[rows])
         candidates[rows] = np.column_stack([target.values[rows], *(own.argmax(axis=1) for own in witnesses)])
         chances[:, rows] = [np.take_along_axis(own, candidates[rows], axis=1) for own in witnesses]
+
+    _for_each_fold(table, features, model, note)
     shares = _model_shares(chances[:, :, 0], target.values)[:, None]
     mixed = shares * chances[0] + (1 - shares) * chances[1]
     rival = np.where(candidates == target.values[:, None], 0, mixed).max(axis=1)
@@ -94,8 +110,7 @@ def _of_classes(table: LabelledPoints, target: Classes, features: Features, mode
 def _of_numbers(table: LabelledPoints, features: Features, model: Model) -> Suspicion:
     values = table.target.values
     voted, modelled = _vote(table.target, _voters(table)), np.empty(len(values))
-    for rows, predicted in _held_out(table, features, model):
-        modelled[rows] = predicted
+    _for_each_fold(table, features, model, modelled.put)
     mixtures = (share * modelled + (1 - share) * voted for share in np.linspace(0, 1, 5))
     suggested = min(mixtures, key=lambda own: abs(own - values).mean())
     misses = abs(values - suggested)

@@ -1,7 +1,10 @@
-"""A user's n_jobs reaches every search of a call, and ends with it."""
+"""A user's n_jobs reaches every search of a call, ends with it, and changes no result."""
+
+import warnings
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import nnscale_dask as nn
 from benchmarks.tables.generated import blobs, frame_of
@@ -33,3 +36,13 @@ def test_one_job_searches_on_one_thread(name, monkeypatch):
     CALLS[name]()
     assert set(asked) == {1}
     assert thread_count() == 4
+
+
+@pytest.mark.parametrize("task", ["classes", "numbers"])
+def test_folds_side_by_side_score_rows_as_one_thread_does(task):
+    points, labels = blobs(np.random.default_rng(1), 3000)
+    target = labels if task == "classes" else points[:, 0] + labels
+    alone = nn.row_scores(points, target, task=task, values=False, n_jobs=1)
+    filters = list(warnings.filters)
+    xr.testing.assert_identical(alone, nn.row_scores(points, target, task=task, values=False, n_jobs=4))
+    assert warnings.filters == filters
