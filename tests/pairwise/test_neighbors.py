@@ -69,6 +69,16 @@ def test_long_lists_are_exact(kind):
         assert_equal(answer(route, None, 80), expected)
 
 
+@pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.parametrize("k", [124, 500])
+def test_long_lists_that_end_among_many_tied_rows(n_columns, k):
+    levels = np.random.default_rng(0).integers(0, 30, (1500, n_columns))
+    points = finite_points(np.eye(30)[levels].reshape(len(levels), -1), "points")
+    expected = brute_neighbors(points, None, k)
+    for route in every_route(points):
+        assert_equal(answer(route, None, k), expected)
+
+
 @pytest.mark.parametrize("k", [17, 120])
 @pytest.mark.parametrize("p", [1, 2, np.inf])
 def test_a_tree_recovers_where_the_density_changes_between_queries(k, p):

@@ -75,6 +75,12 @@ def _precedes(distance: float, row: int, other_distance: float, other_row: int) 
 
 @subroutine
 def _heap_sort(distances: Floats, rows: Integers, size: int) -> None:
+    """Tied rows mostly come in order, and are then left as they are."""
+    end = 1
+    while end < size and _precedes(distances[end - 1], rows[end - 1], distances[end], rows[end]):
+        end += 1
+    if end >= size:
+        return
     parent = size // 2
     while size > 1:
         if parent:
