@@ -70,6 +70,11 @@ def curves_of_groups(score: str) -> None:
     nn.learning_curve(points, target, groups=np.arange(len(points)) // 2, n_samples=2999, score=score)
 
 
+def curve_of_categories() -> None:
+    levels = np.random.default_rng(0).integers(0, 30, (3000, 3))
+    nn.learning_curve(np.eye(30)[levels].reshape(len(levels), -1), levels[:, 0] % 2, n_samples=2999)
+
+
 def assessment(score: str) -> None:
     import pandas as pd
 
@@ -120,6 +125,7 @@ STEPS: list[Callable[[], None]] = [
         for dtype in _DTYPES
     ),
     row_scores,
+    curve_of_categories,
     neighbors_outside_groups,
 ]
 

@@ -24,16 +24,27 @@ from ..harness import print_header, print_row, real_tables
 RESULTS = Path(__file__).parents[2] / "docs/speed-curves.csv"
 GENERATED = ((2000, 8), (20_000, 3), (200_000, 4), (20_000, 16), (20_000, 64), (20_000, 384))
 _WARMING_ROWS = 600
+_CATEGORY_ROWS, _N_LEVELS = 25_000, (2, 3, 5, 7, 12, 16, 41, 50)
 
 
 def _case(n_rows, n_features):
     return Case("table curve", "", "curve", n_rows, n_features, 0, {})
 
 
+def _categories():
+    """Only categories, with uneven shares, so that most distances tie."""
+    rng = np.random.default_rng(0)
+    shares = [rng.dirichlet(np.ones(count)) for count in _N_LEVELS]
+    points = np.hstack([rng.multinomial(1, share, _CATEGORY_ROWS) for share in shares]).astype(float)
+    scores = points @ rng.standard_normal(points.shape[1]) + rng.standard_normal(_CATEGORY_ROWS)
+    return Inputs(points, (scores > np.median(scores)).astype(int), None, None)
+
+
 def _tables(folder):
     """Each with its rows in random order, since the peers take the first rows as a smaller sample."""
     for shape in GENERATED:
         yield "generated", make_inputs(_case(*shape), None)
+    yield "categories", _categories()
     for name, points, labels in real_tables(folder):
         order = np.random.default_rng(0).permutation(len(points))
         yield name, Inputs(points[order], np.unique(labels, return_inverse=True)[1][order], None, None)

@@ -82,6 +82,11 @@ def least_shortlisting(k: int, n_features: int) -> float:
     return _SHORTLIST + _SCREENED_QUERY.at(n_features) + k * LISTED.at(n_features)
 
 
+def least_screened(n_rows: int, n_features: int, k: int) -> float:
+    """A query's whole cost under the best screen of any processor."""
+    return n_rows * SCREENING.at(n_features / BYTES.features_per_word) + least_shortlisting(k, n_features)
+
+
 def screened_query(
     screen: Screen, n_features: int, n_screened: float, n_candidates: float, n_rechecked: float
 ) -> float:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from ...kernels.losses.rank_losses import TIE_TOLERANCE
 from ...kernels.runtime.jit import Floats, Integers, frozen
-from ...kernels.search.all_keys import fill_keys
-from ...kernels.search.distance import padded_length
+from ...kernels.search.all_keys import Packed, fill_keys, fill_lists, other_values, packable, packed
 from ...kernels.search.tree import build_tree
 from ...kernels.search.tree_search import make_metric
-from ...pairwise.index import NeighborIndex
+from ...pairwise import costs
+from ...pairwise.index import MANY_FEATURES, NeighborIndex
 from ...pairwise.metrics import Space
 
 _LIST_VALUES = 2**20
@@ -46,6 +46,7 @@ class Ranker:
     def __init__(self, points: Floats, power: float) -> None:
         self.points = points
         self.power = power
+        self._metric = make_metric(power, None, points.shape[1])
         self.point_mask = 2 ** len(points).bit_length() - 1
 
     @cached_property
@@ -53,10 +54,12 @@ class Ranker:
         return NeighborIndex(self.points, Space(self.power), expected_queries=len(self.points))
 
     @cached_property
-    def _columns(self) -> Floats:
-        columns = np.zeros((self.points.shape[1], padded_length(len(self.points))))
-        columns[:, : len(self.points)] = self.points.T
-        return columns
+    def _is_bit(self) -> NDArray[np.bool_]:
+        return packable(self.points, self.power)
+
+    @cached_property
+    def _packed(self) -> Packed:
+        return packed(self.points, self._is_bit, self.power)
 
     @cached_property
     def can_scan(self) -> bool:
@@ -75,12 +78,11 @@ class Ranker:
 
     def scans(self, queries: Integers) -> Iterator[tuple[slice, Floats]]:
         """For a few queries at a time, the keys to all points, with padding. Each array is reused."""
-        metric = make_metric(self.power, None, self.points.shape[1])
         step = max(_FEWEST_SCANNED, _KEY_VALUES // len(self.points))
-        keys = np.empty((min(step, len(queries)), self._columns.shape[1]))
+        keys = np.empty((min(step, len(queries)), len(self._packed.numbers)))
         for start in range(0, len(queries), step):
-            chosen = frozen(self.points[queries[start : start + step]])
-            fill_keys(self._columns, len(self.points), chosen, metric, keys)
+            chosen = frozen(queries[start : start + step], np.int64)
+            fill_keys(self._packed, chosen, other_values(self._packed, chosen), self._metric, keys)
             yield slice(start, start + len(chosen)), keys[: len(chosen)]
 
     def sorted_scans(self, queries: Integers) -> Iterator[tuple[slice, Integers]]:
@@ -97,16 +99,38 @@ class Ranker:
         is_fine = self.point_mask * np.finfo(float).eps < TIE_TOLERANCE / 2
         return self.can_scan and is_fine and _WHOLE_SHARE * width >= len(self.points)
 
-    def lists(self, queries: Integers, width: int) -> tuple[Floats, Integers]:
-        """At least `width` long, or whole."""
-        n_points = len(self.points)
-        if not self.is_long(width):
-            return self._index.search(frozen(self.points[queries]), min(width, n_points))
-        distances, points = np.empty((len(queries), n_points)), np.empty((len(queries), n_points), np.int64)
+    def is_cheaper_packed(self, width: int) -> bool:
+        """Than any search. The answer is the same on every processor, as the order of tied points must be."""
+        n_points, n_features = self.points.shape
+        if n_features <= MANY_FEATURES or not self._is_bit.any() or not self.can_scan:
+            return False
+        n_columns = len(self._packed.values) + len(self._packed.words)
+        return n_points * costs.PAIR.at(n_columns) < costs.least_screened(n_points, n_features, width)
+
+    def _packed_lists(self, queries: Integers, width: int) -> tuple[Floats, Integers]:
+        keys, points = np.empty((len(queries), width)), np.empty((len(queries), width), np.int64)
+        chosen = frozen(queries, np.int64)
+        fill_lists(self._packed, chosen, other_values(self._packed, chosen), self._metric, keys, points)
+        return keys, points
+
+    def _whole_lists(self, queries: Integers) -> tuple[Floats, Integers]:
+        shape = len(queries), len(self.points)
+        keys, points = np.empty(shape), np.empty(shape, np.int64)
         for rows, ranked in self.sorted_scans(queries):
             np.bitwise_and(ranked, self.point_mask, out=points[rows])
-            np.bitwise_and(ranked, ~self.point_mask, out=distances[rows].view(np.int64))
-        return np.sqrt(distances, out=distances) if self.power == 2 else distances, points
+            np.bitwise_and(ranked, ~self.point_mask, out=keys[rows].view(np.int64))
+        return keys, points
+
+    def lists(self, queries: Integers, width: int) -> tuple[Floats, Integers]:
+        """At least `width` long, or whole."""
+        width = min(width, len(self.points))
+        if self.is_long(width):
+            keys, points = self._whole_lists(queries)
+        elif self.is_cheaper_packed(width):
+            keys, points = self._packed_lists(queries, width)
+        else:
+            return self._index.search(frozen(self.points[queries]), width)
+        return np.sqrt(keys, out=keys) if self.power == 2 else keys, points
 
     def visit(
         self, queries: Integers, width: int, readers: Sequence[tuple[Reader, Integers, Integers]]

@@ -105,6 +105,7 @@ _lanewise(operator.mul, _Builder.fmul, _Builder.mul)
 _lanewise(operator.truediv, _Builder.fdiv, None)
 _lanewise(operator.and_, None, _Builder.and_)
 _lanewise(operator.or_, None, _Builder.or_)
+_lanewise(operator.xor, None, _Builder.xor)
 _lanewise(operator.lshift, None, _Builder.shl)
 _lanewise(operator.rshift, None, _Builder.ashr)
 for _function, _symbol in {operator.lt: "<", operator.gt: ">", operator.le: "<=", operator.eq: "=="}.items():
@@ -219,6 +220,7 @@ def _reduction(combine: Any) -> Any:
 
 
 magnitude = _unary("fabs")
+bit_counts = _unary("ctpop")
 rounded = _unary("rint")
 square_root = _unary("sqrt")
 lane_sum = _reduction(_Builder.fadd)
