@@ -100,12 +100,13 @@ class Ranker:
         return self.can_scan and is_fine and _WHOLE_SHARE * width >= len(self.points)
 
     def is_cheaper_packed(self, width: int) -> bool:
-        """Than any search. The answer is the same on every processor, as the order of tied points must be."""
+        """Than a search. It depends on no processor, since it can change the order of tied points."""
         n_points, n_features = self.points.shape
         if n_features <= MANY_FEATURES or not self._is_bit.any() or not self.can_scan:
             return False
         n_columns = len(self._packed.values) + len(self._packed.words)
-        return n_points * costs.PAIR.at(n_columns) < costs.least_screened(n_points, n_features, width)
+        cost = n_points * costs.PAIR.at(n_columns) + costs.filling_a_list(width)
+        return cost < costs.least_screened(n_points, n_features, width)
 
     def _packed_lists(self, queries: Integers, width: int) -> tuple[Floats, Integers]:
         keys, points = np.empty((len(queries), width)), np.empty((len(queries), width), np.int64)
