@@ -111,7 +111,7 @@ def huge_curve(folder, n_rows):
         for start in range(0, n_rows, PIECE_ROWS):
             points, labels = problem.sample(rng, min(PIECE_ROWS, n_rows - start), 16)
             writer.write_table(pa.table([*np.ascontiguousarray(points.T, np.float32), labels], schema=schema))
-    options = "--target", "label", "--scale", "none", "--json", *SMALL_WORKERS
+    options = "--target", "label", "--rules", "1-NN", "--scale", "none", "--json", *SMALL_WORKERS
     seconds, _, megabytes, printed, _ = run(folder, "curve", path, *options)
     answer, exact = json.loads(printed.splitlines()[-1]), nn.theory.exact_error(problem, 16, n_rows)
     assert abs(answer["error"] - exact) < 4 * answer["error_se"]

@@ -1,4 +1,7 @@
-"""Suspect labels against cleanlab, and Shapley values against pyDVL, in CPU seconds on one thread."""
+"""Suspect labels against cleanlab, and Shapley values against pyDVL, in CPU seconds on one thread.
+
+pyDVL pins NumPy 1 but works with NumPy 2, so it is installed apart: pip install --no-deps pydvl==0.10.0
+"""
 
 import time
 import warnings
