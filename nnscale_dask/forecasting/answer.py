@@ -135,6 +135,10 @@ class Answer:
         return [self.lead, *families, *(own for own in self.rules[1:] if own.name not in names)]
 
     @property
+    def is_on_a_sample(self) -> bool:
+        return self.n_trained < self.n_in_hand
+
+    @property
     def is_founded(self) -> bool:
         return self.reason not in (Reason.IN_DOUBT, Reason.TOO_FEW)
 

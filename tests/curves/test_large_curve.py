@@ -2,6 +2,7 @@
 
 import json
 import tracemalloc
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -17,8 +18,10 @@ from nnscale_dask.curves.exact import large
 from nnscale_dask.curves.exact.layers import NestedLosses
 from nnscale_dask.curves.exact.row_losses import MeanLosses, Scored, Standardiser, VoteLosses, lots
 from nnscale_dask.diagnostics import large_input
+from nnscale_dask.forecasting.conclusion import answer_of
 from nnscale_dask.pairwise.dask.by_rows import ByRows
 from nnscale_dask.pairwise.metrics import Space
+from nnscale_dask.report.table.wording import Wording
 
 PAIR = nn.problems.GaussianPair()
 
@@ -238,3 +241,28 @@ def test_the_command_on_a_file_of_numbers(nnscale, monkeypatch, decimals):
     assert (curve.task, curve.n_rows, curve.halving_samples[-1]) == ("numbers", 23_976, 2996)
     assert abs(curve.full_error - 50 * 2**0.5) < 4 * curve.full_error_se
     assert "was scored against all the others" in curve.data_check
+
+
+@pytest.mark.slow
+def test_a_model_of_a_sample_is_forecast_for_the_rows_in_hand_before_any_are_bought():
+    curve = nn.assess(frame_of(*PAIR.sample(np.random.default_rng(0), 40_000, 16)), "y")
+    answer = answer_of(curve)
+    sample, whole = answer.lead.score.value, answer.lead.forecast[0].score.value
+    assert (answer.n_trained, answer.n_in_hand) == (5000, 40_000)
+    assert f"With all 40,000 rows, expect an error of {whole:.1%}" in Wording(answer).expectation()
+    assert "it starts from the sample" in Wording(answer).trust()
+
+    within_reach = answer_of(curve, (sample + whole) / 2)
+    assert 5000 < within_reach.need.n_samples.value < 40_000
+    for verdict, most in (("may be reachable", np.inf), ("likely reachable", 90_000)):
+        counts = within_reach.need.n_samples._replace(high=most)
+        wording = Wording(
+            replace(within_reach, need=replace(within_reach.need, verdict=verdict, n_samples=counts))
+        )
+        assert wording.headline.startswith("Do not buy labels yet")
+        assert wording.first_step().startswith("Train the model on all the rows")
+        assert "of the rows in hand" in wording.target_answer()[0]
+
+    beyond = Wording(answer_of(curve, answer.lead.forecast[2].score.value))
+    assert "more rows, but no number is sure" in beyond.target_answer()[0]
+    assert not beyond.headline.startswith("Do not buy labels yet")

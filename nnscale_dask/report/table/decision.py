@@ -22,6 +22,11 @@ def more_needed(answer: Answer, need: Need) -> str:
     return rounded(max(1, need.n_samples.value - answer.n_in_hand))
 
 
+def are_rows_in_hand_enough(answer: Answer, need: Need) -> bool:
+    """By the best guess, for a model that missed the target on a sample of them."""
+    return answer.is_on_a_sample and need.verdict != REACHED and need.n_samples.value <= answer.n_in_hand
+
+
 def _without_a_forecast(answer: Answer) -> str:
     few = "rows" if answer.n_rows < FEWEST["rows"] else answer.left_out
     return {
@@ -42,6 +47,8 @@ def _for_a_target(answer: Answer, need: Need) -> str:
         return "No more labels are needed: the target is met"
     if need.verdict == REACHED:
         return "The target seems to be met, but narrowly"
+    if are_rows_in_hand_enough(answer, need):
+        return "Do not buy labels yet: training on all the rows may reach the target"
     if need.verdict == LIKELY:
         return f"About {more_needed(answer, need)} more labelled {unit_of(answer)}s should reach the target"
     if need.verdict == UNLIKELY:
@@ -95,6 +102,8 @@ def first_step(answer: Answer) -> str:
         return small_batch if answer.verdict == HELPS else _BETTER_COLUMNS
     if need and need.verdict == REACHED:
         return "Check the model on fresh cases before you rely on the target."
+    if need and are_rows_in_hand_enough(answer, need):
+        return "Train the model on all the rows, and measure it on some that you hold out."
     if need and need.verdict == LIKELY:
         return (
             f"Label about {more_needed(answer, need)} more {units} in batches, and measure again after each."

@@ -40,7 +40,7 @@ class Wording:
         answer = self.answer
         if answer.left_out == "periods":
             return "Trained on the rows before them"
-        if answer.n_trained < answer.n_in_hand and rule is self._lead:
+        if answer.is_on_a_sample and rule is self._lead:
             return f"With a sample of {answer.n_trained:,} of the {counted(answer.n_rows, 'row')}"
         rows = f"With all {counted(answer.n_rows, 'row')}"
         return f"{rows} in {counted(answer.n_in_hand, 'group')}" if self.unit == "group" else rows
@@ -116,9 +116,14 @@ class Wording:
 
     def expectation(self) -> str:
         ahead = self._lead.forecast
-        twice, eightfold = (
-            with_range(self._score, ahead[FORECAST_FACTORS.index(times)].score) for times in (2, 8)
+        whole, twice, eightfold = (
+            with_range(self._score, ahead[FORECAST_FACTORS.index(times)].score) for times in (1, 2, 8)
         )
+        if self.answer.is_on_a_sample:  # The verdict is the gain over all the rows, and not over the sample.
+            return (
+                f"With all {counted(self.answer.n_rows, 'row')}, expect {an(self._score)} of {whole}; "
+                f"with twice the rows, {twice}; with eight times, {eightfold}."
+            )
         more = "history" if self.answer.left_out == "periods" else f"{self.unit}s"
         return f"With twice the {more}, expect {an(self._score)} of {twice}; with eight times, {eightfold}."
 
@@ -146,6 +151,11 @@ class Wording:
             Reason.GUESSING: "Nothing shows that it has learnt anything, so there is no forecast.",
         }.get(self.answer.reason):
             return unfounded
+        if self.answer.is_on_a_sample:
+            return (
+                "The forecast is rough: it starts from the sample, and forecasts have been tested "
+                f"only up to {CALIBRATED_GROWTHS[-1]} times the rows that they start from."
+            )
         if self._lead.back_test is None:
             return self.back_test()
         if self._lead.back_test.has_held:
@@ -166,6 +176,11 @@ class Wording:
             price = f", costing about {total} at {self.answer.label_cost:,g} a label"
         if need.verdict == UNLIKELY:
             return f"Even {CALIBRATED_GROWTHS[-1]} times the {self.unit}s are not expected to get there."
+        if decision.are_rows_in_hand_enough(self.answer, need):
+            guess = f"The best guess is that it takes about {self._in_all(count)} of the rows in hand"
+            if math.isfinite(high):
+                return f"{guess} ({self._in_all(low)} to {self._in_all(high)})."
+            return f"{guess}, but no number is sure to be enough."
         if math.isfinite(high):
             extra = decision.more_needed(self.answer, need)
             span = f"{self._in_all(low)} to {self._in_all(high)}"
@@ -177,6 +192,8 @@ class Wording:
         )
         if self._lead.score.low <= need.target <= self._lead.score.high:
             least = "Today's range already includes it"
+        elif self.answer.is_on_a_sample and low <= in_hand:
+            least = "With luck, the rows in hand would do"
         elif low <= in_hand or rounded(low) == rounded(in_hand):
             least = f"With luck, a few more {self.unit}s would do"
         if math.isfinite(count):
