@@ -18,6 +18,12 @@ def start(*arguments, prefix=(), **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
+def pytest_command(folder, *arguments):
+    """With folders of its own: runs that end together would race to clear those that pytest shares."""
+    own = "--basetemp", Path(folder, "pytest"), "-p", "no:cacheprovider"
+    return [sys.executable, "-m", "pytest", "-q", *own, *arguments]
+
+
 def finish(process, timeout=240):
     out, err = process.communicate(timeout=timeout)
     assert process.returncode == 0, err

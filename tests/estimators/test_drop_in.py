@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from commands import pytest_command
 from oracles import awkward_points
 from scipy import sparse, stats
 from sklearn import cluster, neighbors
@@ -34,21 +35,9 @@ def test_scikit_learns_own_tests_fail_only_where_the_manual_says(tmp_path):
     modules = [
         f"sklearn.neighbors.tests.test_{name}" for name in ("neighbors", "graph", "neighbors_pipeline")
     ]
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=no",
-        "-p",
-        "sklearn_swap",
-        "-p",
-        "no:cacheprovider",
-    ]
+    command = pytest_command(tmp_path, "--tb=no", "-p", "sklearn_swap", "--pyargs", *modules)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path])}
-    run = subprocess.run(
-        [*command, "--pyargs", *modules], cwd=tmp_path, env=environment, capture_output=True, text=True
-    )
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     failed = set(re.findall(r"^(?:FAILED|ERROR) \S*::(\w+)", run.stdout, re.MULTILINE))
     assert failed == set(re.findall(r"`(test_\w+)`", (ROOT / "docs/estimators.md").read_text())), run.stdout
     assert int(re.search(r"(\d+) passed", run.stdout)[1]) > 80

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from commands import finish, start, wait_until
+from commands import finish, pytest_command, start, wait_until
 from llvmlite.binding import get_host_cpu_features
 
 from nnscale_dask.cores import thread_count
@@ -126,7 +126,7 @@ HOST = get_host_cpu_features().flatten().split(",")
         ("AVX2", "avx2", "avx512|avx10|evex|avxvnni"),
     ],
 )
-def test_each_screen_equals_brute_force_with_every_index_checked(screen, needs, without):
+def test_each_screen_equals_brute_force_with_every_index_checked(screen, needs, without, tmp_path):
     if f"+{needs}" not in HOST:
         pytest.skip(f"This processor cannot run the screen for {screen}.")
     features = ",".join(f"-{own[1:]}" if re.match(without, own[1:]) else own for own in HOST)
@@ -135,7 +135,7 @@ def test_each_screen_equals_brute_force_with_every_index_checked(screen, needs, 
         f"{Path(__file__).parents[1] / 'pairwise/test_neighbors.py'}::test_every_route_equals_brute_force"
     ]
     tests += [str(Path(__file__).parents[1] / "pairwise/test_parzen.py")] * (without == "none")
-    command = [sys.executable, "-m", "pytest", "-q", "-x", *tests]
+    command = pytest_command(tmp_path, "-x", *tests)
     run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
 
