@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -17,7 +18,8 @@ _searchers: dict[Hashable, Searcher] = {}
 _sizes: dict[Hashable, int] = {}
 _builders: dict[Hashable, threading.Lock] = {}
 _n_users = 0
-_expiry: threading.Timer | None = None
+_last_use = 0.0
+_watcher: threading.Thread | None = None
 
 
 def _budget() -> float:
@@ -28,11 +30,18 @@ def _budget() -> float:
     return _MEMORY_SHARE * min(memory, 2 * psutil.virtual_memory().available)
 
 
-def _forget() -> None:
-    with _lock:
-        if not _n_users:
-            for table in (_searchers, _sizes, _builders):
-                table.clear()
+def _forget_when_idle() -> None:
+    """One thread serves the whole job. Starting a timer for each task would cost more than a small task does."""
+    global _watcher
+    while True:
+        with _lock:
+            idle_seconds = 0 if _n_users else time.monotonic() - _last_use
+            if idle_seconds >= _IDLE_SECONDS:
+                for table in (_searchers, _sizes, _builders):
+                    table.clear()
+                _watcher = None
+                return
+        time.sleep(_IDLE_SECONDS - idle_seconds)
 
 
 def _admit(key: Hashable, n_bytes: int) -> "threading.Lock | None":
@@ -44,7 +53,7 @@ def _admit(key: Hashable, n_bytes: int) -> "threading.Lock | None":
 
 @contextmanager
 def kept(key: Hashable, n_bytes: int, build: Callable[[], Searcher]) -> Iterator[Searcher]:
-    global _n_users, _expiry
+    global _n_users, _last_use, _watcher
     with _lock:
         _n_users += 1
         builder = _admit(key, n_bytes)
@@ -57,8 +66,7 @@ def kept(key: Hashable, n_bytes: int, build: Callable[[], Searcher]) -> Iterator
     finally:
         with _lock:
             _n_users -= 1
-            if _expiry:
-                _expiry.cancel()
-            _expiry = threading.Timer(_IDLE_SECONDS, _forget)
-            _expiry.daemon = True
-            _expiry.start()
+            _last_use = time.monotonic()
+            if _watcher is None or not _watcher.is_alive():  # A fork leaves threads behind.
+                _watcher = threading.Thread(target=_forget_when_idle, daemon=True)
+                _watcher.start()
