@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,16 +124,15 @@ class GaussianMixture(ProductProblem):
 
     def log_joint(self, informative: Floats) -> Floats:
         weights, means, covariances, classes = self.components
-        log_joint = np.full((int(classes.max()) + 1, len(informative)), -np.inf)
+        features = np.ascontiguousarray(informative.T)
+        terms: list[list[Floats]] = [[] for _ in range(int(classes.max()) + 1)]
         for weight, mean, root, label in zip(
             weights, means, np.linalg.cholesky(covariances), classes, strict=True
         ):
-            white = np.einsum("kj,ji->ki", np.linalg.inv(root), np.ascontiguousarray((informative - mean).T))
+            white = np.einsum("kj,ji->ki", np.linalg.inv(root), features - mean[:, None])
             scale = np.log(weight) - np.log(np.sqrt(2 * np.pi) * np.diag(root)).sum()
-            log_joint[int(label)] = np.logaddexp(
-                log_joint[int(label)], scale - (white * white).sum(axis=0) / 2
-            )
-        return log_joint
+            terms[int(label)].append(scale - (white * white).sum(axis=0) / 2)
+        return np.array([reduce(np.logaddexp, own) for own in terms])
 
     def breakpoints(self, reach: float) -> Sequence[Floats]:
         _, means, covariances, _ = self.components
