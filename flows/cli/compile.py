@@ -1,5 +1,6 @@
 """nnscale compile"""
 
+import gc
 import os
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import tempfile
 from ..display import note, say
 
 _KERNELS = """
-import logging
+import gc, logging
+gc.set_threshold(*{thresholds})
 logging.disable()
 from nnscale_dask.warming import run_unclaimed_steps
 run_unclaimed_steps()
@@ -31,7 +33,8 @@ def compile_kernels() -> None:
     from nnscale_dask.warming import STEPS
 
     note("Compiling kernels for this processor. It takes a minute or so, once.")
-    scripts = [_KERNELS] * min(thread_count(), len(STEPS)) + [_OTHER_CACHES]
+    compiler = _KERNELS.format(thresholds=gc.get_threshold())  # The command's own, which suit Numba too.
+    scripts = [compiler] * min(thread_count(), len(STEPS)) + [_OTHER_CACHES]
     with tempfile.TemporaryDirectory(prefix="nnscale-compile-", ignore_cleanup_errors=True) as folder:
         environment = os.environ | {FOLDER_VARIABLE: folder, "NUMBA_NUM_THREADS": "1"}
         processes = [
