@@ -1,5 +1,6 @@
 """Keeps tests away from the user's Prefect, Dask and AWS set-up, and runs the examples in docstrings and the manual."""
 
+import gc
 import os
 import signal
 
@@ -14,6 +15,7 @@ from transcripts import run_transcript
 TUTORIALS = "docs/tutorials/*.md"
 
 os.environ.setdefault("MPLBACKEND", "agg")
+gc.set_threshold(20_000)  # By default the collector would scan the libraries' million lasting objects often.
 # Started in the background or by nohup, the tests would hand ignored signals down to the commands that they interrupt.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)

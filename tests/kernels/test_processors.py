@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import dask.system
@@ -115,28 +116,33 @@ def test_ctrl_c_stops_a_command_that_is_compiling_or_condensing(tmp_path):
 
 
 HOST = get_host_cpu_features().flatten().split(",")
+EVERY_ROUTE = "pairwise/test_neighbors.py::test_every_route_equals_brute_force"
+BYTE_SCREENS = "kernels/test_screens.py", "-k", "bytes or manhattan"
 
 
+# Kernels differ by the registers' width and by VNNI. The first two cases take every route through both values
+# of each. Only the screens of bytes depend on both at once, so the other two compile no more than those.
 @pytest.mark.parametrize(
-    ("screen", "needs", "without"),
+    ("needs", "without", "tests"),
     [
-        ("AVX-512 VNNI", "avx512vnni", "none"),
-        ("AVX-512 without VNNI", "avx512bw", "avx512vnni"),
-        ("AVX-VNNI", "avxvnni", "avx512|avx10|evex"),
-        ("AVX2", "avx2", "avx512|avx10|evex|avxvnni"),
+        pytest.param("avx512vnni", "none", (EVERY_ROUTE, "pairwise/test_parzen.py"), id="AVX-512 VNNI"),
+        pytest.param("avx2", "avx512|avx10|evex|avxvnni", (EVERY_ROUTE,), id="AVX2"),
+        pytest.param("avx512bw", "avx512vnni", BYTE_SCREENS, id="AVX-512 without VNNI"),
+        pytest.param("avxvnni", "avx512|avx10|evex", BYTE_SCREENS, id="AVX-VNNI"),
     ],
 )
-def test_each_screen_equals_brute_force_with_every_index_checked(screen, needs, without, tmp_path):
+def test_each_screen_equals_brute_force_with_every_index_checked(needs, without, tests, tmp_path):
     if f"+{needs}" not in HOST:
-        pytest.skip(f"This processor cannot run the screen for {screen}.")
+        pytest.skip(f"This processor lacks {needs}.")
     features = ",".join(f"-{own[1:]}" if re.match(without, own[1:]) else own for own in HOST)
     variables = {"NNSCALE_CHECKED": "1", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
-    tests = [
-        f"{Path(__file__).parents[1] / 'pairwise/test_neighbors.py'}::test_every_route_equals_brute_force"
-    ]
-    tests += [str(Path(__file__).parents[1] / "pairwise/test_parzen.py")] * (without == "none")
-    command = pytest_command(tmp_path, "-x", *tests)
-    run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    run = subprocess.run(
+        pytest_command(tmp_path, "-x", *tests),
+        cwd=Path(__file__).parents[1],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
 
 
@@ -153,7 +159,12 @@ except IndexError:
     assert python(script, NNSCALE_CHECKED="1") == "8.0"
 
 
-def test_after_compile_no_command_compiles(tmp_path):
+def kernels_locked_in(folder):
+    """A process that shares its compiling locks a file for each kernel and signature that it compiles or loads."""
+    return {path.name for path in folder.glob("*.lock")}
+
+
+def test_after_compile_no_command_compiles(nnscale, tmp_path, tmp_path_factory, monkeypatch):
     rng = np.random.default_rng(0)
     frame = (
         pd.DataFrame(rng.normal(size=(3000, 5))).add_prefix("x").assign(y=rng.choice(["a", "b", "c"], 3000))
@@ -161,9 +172,11 @@ def test_after_compile_no_command_compiles(tmp_path):
     frame.assign(patient=frame.index // 7).to_csv(tmp_path / "t.csv", index=False)
     frame.assign(y=frame.x0 + rng.normal(size=3000)).to_csv(tmp_path / "numbers.csv", index=False)
     np.save(tmp_path / "wide.npy", rng.normal(size=(4000, 200)).astype(np.float32))
-    table, environment = ("t.csv", "--target", "y"), os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    finish(start("compile", env=environment), 600)
-    compiled = set((tmp_path / "cache").rglob("*.nbc"))
+    # Other tests fill the cache too, so what the steps ask for is what counts as compiled.
+    steps = tmp_path_factory.mktemp("steps")
+    monkeypatch.setattr("tempfile.TemporaryDirectory", lambda **_: nullcontext(str(steps)))
+    assert nnscale("compile")[:2] == (0, "Compiled.\n")
+    table = "t.csv", "--target", "y"
     for arguments in (
         ("neighbors", "wide.npy", "-k", 20, "--metric", "cosine"),
         ("neighbors", "wide.npy", "--metric", "manhattan"),
@@ -177,8 +190,11 @@ def test_after_compile_no_command_compiles(tmp_path):
         ("predict", "numbers.csv", "--target", "y", "--method", "parzen"),
         ("simulate", "paper", "--quick", "--no-prefect"),
     ):
-        finish(start(*arguments, cwd=tmp_path, env=environment))
-        assert set((tmp_path / "cache").rglob("*.nbc")) == compiled, arguments
+        folder = tmp_path_factory.mktemp("command")
+        _, err = finish(start(*arguments, cwd=tmp_path, env=os.environ | {FOLDER_VARIABLE: str(folder)}))
+        assert "Compiling" not in err, arguments
+        assert kernels_locked_in(folder), arguments
+        assert kernels_locked_in(folder) <= kernels_locked_in(steps), arguments
 
 
 def test_neighbors_imports_only_what_it_uses(tmp_path):

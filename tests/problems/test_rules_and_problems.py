@@ -96,7 +96,7 @@ def test_every_rule_agrees_with_plain_trials(problem):
 def test_votes_too_many_to_list_are_drawn():
     problem = Torus(0.9, n_classes=6)
     study = nn.simulate(problem, 1, 60, "12-NN", **BRIEF | {"max_units": 5}).squeeze()
-    assert abs(study.error - nn.theory.exact_error(problem, 1, 60, 12)) < 4 * study.error_se < 0.003
+    assert abs(study.error - study.error_exact) < 4 * study.error_se < 0.003
 
 
 def test_wide_data_goes_through_the_screened_scan_unchanged():
