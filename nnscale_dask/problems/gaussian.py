@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -125,14 +125,15 @@ class GaussianMixture(ProductProblem):
     def log_joint(self, informative: Floats) -> Floats:
         weights, means, covariances, classes = self.components
         features = np.ascontiguousarray(informative.T)
-        terms: list[list[Floats]] = [[] for _ in range(int(classes.max()) + 1)]
+        sums: dict[int, Floats] = {}
         for weight, mean, root, label in zip(
             weights, means, np.linalg.cholesky(covariances), classes, strict=True
         ):
             white = np.einsum("kj,ji->ki", np.linalg.inv(root), features - mean[:, None])
             scale = np.log(weight) - np.log(np.sqrt(2 * np.pi) * np.diag(root)).sum()
-            terms[int(label)].append(scale - (white * white).sum(axis=0) / 2)
-        return np.array([reduce(np.logaddexp, own) for own in terms])
+            term = scale - (white * white).sum(axis=0) / 2
+            sums[label] = np.logaddexp(sums[label], term) if label in sums else term
+        return np.array([sums[label] for label in sorted(sums)])
 
     def breakpoints(self, reach: float) -> Sequence[Floats]:
         _, means, covariances, _ = self.components
