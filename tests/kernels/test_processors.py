@@ -116,33 +116,28 @@ def test_ctrl_c_stops_a_command_that_is_compiling_or_condensing(tmp_path):
 
 
 HOST = get_host_cpu_features().flatten().split(",")
-EVERY_ROUTE = "pairwise/test_neighbors.py::test_every_route_equals_brute_force"
-BYTE_SCREENS = "kernels/test_screens.py", "-k", "bytes or manhattan"
 
 
-# Kernels differ by the registers' width and by VNNI. The first two cases take every route through both values
-# of each. Only the screens of bytes depend on both at once, so the other two compile no more than those.
 @pytest.mark.parametrize(
-    ("needs", "without", "tests"),
+    ("screen", "needs", "without"),
     [
-        pytest.param("avx512vnni", "none", (EVERY_ROUTE, "pairwise/test_parzen.py"), id="AVX-512 VNNI"),
-        pytest.param("avx2", "avx512|avx10|evex|avxvnni", (EVERY_ROUTE,), id="AVX2"),
-        pytest.param("avx512bw", "avx512vnni", BYTE_SCREENS, id="AVX-512 without VNNI"),
-        pytest.param("avxvnni", "avx512|avx10|evex", BYTE_SCREENS, id="AVX-VNNI"),
+        ("AVX-512 VNNI", "avx512vnni", "none"),
+        ("AVX-512 without VNNI", "avx512bw", "avx512vnni"),
+        ("AVX-VNNI", "avxvnni", "avx512|avx10|evex"),
+        ("AVX2", "avx2", "avx512|avx10|evex|avxvnni"),
     ],
 )
-def test_each_screen_equals_brute_force_with_every_index_checked(needs, without, tests, tmp_path):
+def test_each_screen_equals_brute_force_with_every_index_checked(screen, needs, without, tmp_path):
     if f"+{needs}" not in HOST:
-        pytest.skip(f"This processor lacks {needs}.")
+        pytest.skip(f"This processor cannot run the screen for {screen}.")
     features = ",".join(f"-{own[1:]}" if re.match(without, own[1:]) else own for own in HOST)
     variables = {"NNSCALE_CHECKED": "1", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
-    run = subprocess.run(
-        pytest_command(tmp_path, "-x", *tests),
-        cwd=Path(__file__).parents[1],
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-    )
+    tests = [
+        f"{Path(__file__).parents[1] / 'pairwise/test_neighbors.py'}::test_every_route_equals_brute_force"
+    ]
+    tests += [str(Path(__file__).parents[1] / "pairwise/test_parzen.py")] * (without == "none")
+    command = pytest_command(tmp_path, "-x", *tests)
+    run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-3000:] + run.stderr[-3000:]
 
 

@@ -310,8 +310,6 @@ def test_a_command_outlives_its_prefect_server(nnscale):
         child for child in psutil.Process(run.pid).children() if "temporary_server" in child.cmdline()[-1]
     )
     server.kill()
-    # The deadline is for giving up on the server, and a busy host stretches only the computing before that.
-    wait_until(lambda: fraction_done("spec.zarr", run) in (0, 1))
     out, err = finish(run, 90)
     assert "The Prefect server was lost" in err
     assert "error" not in err.lower()
